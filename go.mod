@@ -1,0 +1,3 @@
+module github.com/nomadvip/nomad-vip
+
+go 1.26
