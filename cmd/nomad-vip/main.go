@@ -1,0 +1,113 @@
+// Command nomad-vip makes Nomad workloads run where keepalived has put a
+// virtual IP. Launched by Nomad it is a plugin; run by hand it has commands.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/nomadvip/nomad-vip/internal/printable"
+	"github.com/nomadvip/nomad-vip/plugin"
+)
+
+// The exit codes.
+const (
+	exitFine    = 0
+	exitFailed  = 1 // could not run
+	exitProblem = 2 // ran, and found a problem
+)
+
+// errProblem is returned by a command that has printed the problem it found.
+var errProblem = errors.New("found a problem")
+
+// runner runs a command whose flags have been parsed.
+type runner func(ctx context.Context, args []string, stdout, stderr io.Writer) error
+
+type command struct {
+	name, arguments, summary string
+	maxArgs                  int
+	define                   func(*flag.FlagSet) runner
+}
+
+var commands = []command{
+	{"watch", "", "publish the holder to Consul and make this node's jobs follow", 0, defineWatch},
+	{"version", "", "print the version", 0, defineVersion},
+}
+
+func main() {
+	if plugin.Launched() {
+		plugin.Serve(version())
+		return
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	stop()
+	os.Exit(code)
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	if len(args) == 0 {
+		usage(stderr)
+		return exitFailed
+	}
+	switch err := dispatch(ctx, args[0], args[1:], stdout, stderr); {
+	case err == nil:
+		return exitFine
+	case errors.Is(err, errProblem):
+		return exitProblem
+	default:
+		fmt.Fprintln(stderr, "nomad-vip:", printable.Line(err.Error()))
+		return exitFailed
+	}
+}
+
+func dispatch(ctx context.Context, name string, args []string, stdout, stderr io.Writer) error {
+	switch name {
+	case "help", "-h", "-help", "--help":
+		usage(stdout)
+		return nil
+	case "-version", "--version":
+		name = "version"
+	}
+	var names []string
+	for _, c := range commands {
+		if c.name == name {
+			return c.run(ctx, args, stdout, stderr)
+		}
+		names = append(names, c.name)
+	}
+	return fmt.Errorf("%q is not a command: use one of %s", name, strings.Join(names, ", "))
+}
+
+func (c command) run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	flags := flag.NewFlagSet(c.name, flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	run := c.define(flags)
+	switch err := flags.Parse(args); {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Fprintf(stdout, "Usage: nomad-vip %s [flags] %s\n\n  %s\n\n", c.name, c.arguments, c.summary)
+		flags.SetOutput(stdout)
+		flags.PrintDefaults()
+		return nil
+	case err != nil:
+		return fmt.Errorf("%w: see nomad-vip %s -help", err, c.name)
+	case flags.NArg() > c.maxArgs:
+		return fmt.Errorf("unexpected argument %q: flags come before arguments; see nomad-vip %s -help", flags.Arg(c.maxArgs), c.name)
+	}
+	return run(ctx, flags.Args(), stdout, stderr)
+}
+
+func usage(out io.Writer) {
+	fmt.Fprint(out, "Usage: nomad-vip COMMAND [flags] [arguments]\n\n")
+	for _, c := range commands {
+		fmt.Fprintf(out, "  %-9s%s\n", c.name, c.summary)
+	}
+	fmt.Fprint(out, "\nRun nomad-vip COMMAND -help for its flags. In Nomad's plugin_dir this file is the plugin.\n")
+}

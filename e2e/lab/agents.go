@@ -1,0 +1,224 @@
+package lab
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	consul "github.com/hashicorp/consul/api"
+	nomad "github.com/hashicorp/nomad/api"
+)
+
+// Where a host has nomad-vip and its Nomad config.
+const (
+	Binary     = "/usr/local/bin/nomad-vip"
+	PluginDir  = "/opt/nomad/data/plugins"
+	NomadDir   = "/opt/nomad/config"
+	ClientConf = NomadDir + "/client.hcl"
+)
+
+// rootToken has every right in the lab's Nomad.
+const rootToken = "00000000-1111-2222-3333-444444444444"
+
+func (l *Lab) operatorEnv() []string { return []string{"NOMAD_TOKEN=" + rootToken} }
+
+func (h *Host) isClient() bool { return slices.Contains(h.lab.Clients, h) }
+func (h *Host) isServer() bool { return slices.Contains(h.lab.Servers, h) }
+
+// install fills the disk of a host that has yet to boot.
+func (h *Host) install() {
+	l := h.lab
+	write := func(path, text string, mode os.FileMode) {
+		l.Must(os.MkdirAll(filepath.Dir(h.dir+path), 0o755))
+		l.Must(os.WriteFile(h.dir+path, []byte(text), mode))
+	}
+	write(NomadDir+"/lab.hcl", h.nomadConfig(), 0o644)
+	write("/opt/consul/config/lab.hcl", h.consulConfig(), 0o644)
+	if h.isServer() {
+		write(NomadDir+"/server.hcl", l.config.Server, 0o644)
+	}
+	if !h.isClient() {
+		return
+	}
+	write(ClientConf, l.config.Client, 0o644)
+	write(KeepalivedConf, l.config.Keepalived, 0o644)
+	l.Must(copyProgram(l.config.Binary, h.dir+Binary))
+	l.Must(os.MkdirAll(h.dir+PluginDir, 0o755))
+	for _, name := range []string{"nomad-vip", "nomad-vip-device"} {
+		if strings.Contains(l.config.Client, `plugin "`+name+`"`) {
+			l.Must(os.Symlink(Binary, filepath.Join(h.dir, PluginDir, name)))
+		}
+	}
+}
+
+func (l *Lab) serverList() string {
+	var ips []string
+	for _, s := range l.Servers {
+		ips = append(ips, s.IP)
+	}
+	list, _ := json.Marshal(ips)
+	return string(list)
+}
+
+// nomadConfig is what the lab adds to the examples.
+func (h *Host) nomadConfig() string {
+	config := fmt.Sprintf(`
+name                 = %q
+data_dir             = "/opt/nomad/data"
+disable_update_check = true
+advertise {
+  http = %[2]q
+  rpc  = %[2]q
+  serf = %[2]q
+}
+acl { enabled = true }
+consul {
+  auto_advertise   = false
+  server_auto_join = false
+  client_auto_join = false
+}
+`, h.Name, h.IP)
+	if h.isServer() {
+		config += fmt.Sprintf(`
+server {
+  bootstrap_expect = %d
+  server_join {
+    retry_join     = %s
+    retry_interval = "1s"
+  }
+}
+`, len(h.lab.Servers), h.lab.serverList())
+	}
+	if h.isClient() {
+		config += fmt.Sprintf(`
+client {
+  servers           = %s
+  network_interface = "eth0"
+  cpu_total_compute = 20000
+  cni_path          = "/usr/lib/cni"
+  options = {
+    "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean"
+    "driver.allowlist"     = "exec,raw_exec,vip"
+  }
+  gc_disk_usage_threshold  = 100
+  gc_inode_usage_threshold = 100
+  chroot_env {
+%s  }
+}
+plugin "raw_exec" {
+  config { enabled = true }
+}
+`, h.lab.serverList(), chrootEnv())
+	}
+	return config
+}
+
+// chrootEnv has only what the examples run. The default would copy gigabytes
+// for each task.
+var chrootEnv = sync.OnceValue(func() string {
+	programs := []string{"/bin/busybox", "/usr/sbin/haproxy"}
+	linked, _ := exec.Command("ldd", programs...).Output() // it fails for a static busybox
+	files := append(programs, "/etc/passwd", "/etc/group", "/etc/ld.so.cache")
+	files = append(files, regexp.MustCompile(`/\S+\.so\S*`).FindAllString(string(linked), -1)...)
+	slices.Sort(files)
+	out := fmt.Sprintf("    %q = %[1]q\n", Binary)
+	for _, file := range slices.Compact(files) {
+		out += fmt.Sprintf("    %q = %[1]q\n", file)
+	}
+	return out
+})
+
+func (h *Host) consulConfig() string {
+	config := fmt.Sprintf(`
+node_name            = %q
+data_dir             = "/opt/consul/data"
+bind_addr            = %q
+client_addr          = "0.0.0.0"
+retry_join           = %s
+retry_interval       = "1s"
+disable_update_check = true
+disable_coordinates  = true
+ports { dns = -1 }
+performance { raft_multiplier = 1 }
+`, h.Name, h.IP, h.lab.serverList())
+	if h.isServer() {
+		config += fmt.Sprintf("server = true\nbootstrap_expect = %d\n", len(h.lab.Servers))
+	}
+	return config
+}
+
+func (h *Host) startAgents() {
+	if !h.lab.config.NoConsul {
+		h.StartConsul()
+	}
+	if !h.lab.config.NoNomad {
+		h.StartNomad()
+	}
+}
+
+// StartNomad starts the host's agent. It is never a -dev agent, whose short
+// delays hide the races that matter here.
+func (h *Host) StartNomad() {
+	h.lab.Note(h.Name + ": start nomad")
+	h.Spawn("nomad", "nomad", "agent", "-config", NomadDir)
+}
+
+// StartConsul starts the host's agent.
+func (h *Host) StartConsul() {
+	h.lab.Note(h.Name + ": start consul")
+	h.Spawn("consul", "consul", "agent", "-config-dir", "/opt/consul/config")
+}
+
+// dialServer connects to the port on the first server that takes the call.
+func (l *Lab) dialServer(ctx context.Context, network, address string) (net.Conn, error) {
+	_, port, _ := net.SplitHostPort(address)
+	err := errors.New("no server is on")
+	for _, s := range l.Servers {
+		var conn net.Conn
+		if conn, err = s.Dial(ctx, network, "127.0.0.1:"+port); err == nil {
+			return conn, nil
+		}
+	}
+	return nil, err
+}
+
+func (l *Lab) connect() {
+	client := &http.Client{Timeout: 15 * time.Second, Transport: &http.Transport{DialContext: l.dialServer, DisableKeepAlives: true}}
+	var err error
+	l.Nomad, err = nomad.NewClient(&nomad.Config{Address: "http://server:4646", SecretID: rootToken, HttpClient: client})
+	l.Must(err)
+	l.Consul, err = consul.NewClient(&consul.Config{Address: "server:8500", HttpClient: client})
+	l.Must(err)
+}
+
+func (l *Lab) awaitConsul() {
+	l.Await("every host in Consul's catalog", func() error {
+		nodes, _, err := l.Consul.Catalog().Nodes(nil)
+		return errors.Join(err, Equal(len(nodes), len(l.Hosts())))
+	})
+}
+
+func (l *Lab) awaitNomadServers() {
+	l.Await("Nomad's ACL bootstrap", func() error {
+		if _, _, err := l.Nomad.ACLTokens().BootstrapOpts(rootToken, nil); err == nil {
+			return nil
+		}
+		_, _, err := l.Nomad.ACLTokens().Self(nil) // an earlier try may have gone through
+		return err
+	})
+	l.Await("Nomad's keyring", func() error {
+		keys, _, err := l.Nomad.Keyring().List(nil)
+		return errors.Join(err, Equal(len(keys) > 0, true))
+	})
+}

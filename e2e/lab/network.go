@@ -1,0 +1,123 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+)
+
+// Namespace opens the host's network namespace. The caller closes it.
+func (h *Host) Namespace() (netns.NsHandle, error) { return netns.GetFromPid(h.pid()) }
+
+// Dial connects from the host to an IP address.
+func (h *Host) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	there, err := h.Namespace()
+	if err != nil {
+		return nil, err
+	}
+	defer there.Close()
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	here, err := netns.Get()
+	if err != nil {
+		return nil, err
+	}
+	defer here.Close()
+	if err := netns.Set(there); err != nil {
+		return nil, err
+	}
+	conn, err := (&net.Dialer{}).DialContext(ctx, network, address)
+	return conn, errors.Join(err, netns.Set(here))
+}
+
+// Get fetches a URL from the host, on a new connection.
+func (h *Host) Get(url string) (status int, body string, err error) {
+	client := http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DialContext: h.Dial, DisableKeepAlives: true}}
+	response, err := client.Get(url)
+	if err != nil {
+		return 0, "", err
+	}
+	defer response.Body.Close()
+	data, err := io.ReadAll(response.Body)
+	return response.StatusCode, string(data), err
+}
+
+// Answer returns what an example job says at an address and port: its node's name.
+func (l *Lab) Answer(ip string, port int) (string, error) {
+	_, body, err := l.Switch.Get("http://" + net.JoinHostPort(ip, strconv.Itoa(port)))
+	return strings.TrimSpace(body), err
+}
+
+// AwaitServing waits until h answers on the VIP.
+func (l *Lab) AwaitServing(port int, h *Host) {
+	l.t.Helper()
+	l.Await(fmt.Sprintf("%s to answer on the VIP's port %d", h.Name, port), func() error {
+		name, err := l.Answer(VIP, port)
+		return errors.Join(err, Equal(name, h.Name))
+	})
+}
+
+// Listens reports whether anything on the host accepts connections on the port.
+func (h *Host) Listens(port int) bool {
+	conn, err := h.Dial(context.Background(), "tcp", fmt.Sprint("127.0.0.1:", port))
+	return err == nil && conn.Close() == nil
+}
+
+// Netlink opens a netlink socket on the host. The caller closes it.
+func (h *Host) Netlink() (*netlink.Handle, error) {
+	namespace, err := h.Namespace()
+	if err != nil {
+		return nil, err
+	}
+	defer namespace.Close()
+	return netlink.NewHandleAt(namespace)
+}
+
+// Has reports whether the host is on and has the address.
+func (h *Host) Has(ip string) bool {
+	handle, err := h.Netlink()
+	if err != nil {
+		return false
+	}
+	defer handle.Close()
+	// Unlike a dump of the addresses, this look-up cannot be torn.
+	routes, err := handle.RouteGet(net.ParseIP(ip))
+	return err == nil && len(routes) > 0 && routes[0].Type == unix.RTN_LOCAL
+}
+
+// AwaitHolder waits until h has the VIP and no other client does. With nil it
+// waits until none has.
+func (l *Lab) AwaitHolder(h *Host) {
+	l.t.Helper()
+	l.awaitAddress(VIP, h)
+}
+
+func (l *Lab) awaitAddress(ip string, h *Host) {
+	l.t.Helper()
+	l.Await(fmt.Sprintf("%s on %v alone", ip, h), func() error {
+		for _, c := range l.Clients {
+			if c.Has(ip) != (c == h) {
+				return fmt.Errorf("%s has it: %t", c.Name, c.Has(ip))
+			}
+		}
+		return nil
+	})
+}
+
+func (h *Host) String() string {
+	if h == nil {
+		return "no host"
+	}
+	return h.Name
+}

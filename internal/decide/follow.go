@@ -1,0 +1,175 @@
+package decide
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+const (
+	// stopPatience is how long a stop may go unheeded before it is sent again.
+	stopPatience = 15 * time.Second
+	// placementPatience is how long Nomad gets to fill a system job's node by itself.
+	placementPatience = 3 * time.Second
+)
+
+// The values of vip_follow.
+const (
+	followAuto   = "auto"
+	followStrict = "strict"
+	followOff    = "off"
+)
+
+// mode returns the group's vip_follow, or "" if it is none of the three.
+func (g Group) mode() string {
+	switch mode := strings.ToLower(strings.TrimSpace(g.Follow)); {
+	case mode == followAuto, mode == followStrict, mode == followOff:
+		return mode
+	case mode != "":
+		return ""
+	case g.Type == "batch", g.Type == "sysbatch":
+		return followOff
+	}
+	return followAuto
+}
+
+// follow decides on a live allocation that is placed by a VIP.
+func (p planner) follow(a Allocation) Decision {
+	last, mode := p.memory.attempts[a.ID], a.Group.mode()
+	if last.action == Stop {
+		again := last.ended.Add(stopPatience)
+		if last.failed {
+			again = last.ended.Add(retryDelay)
+		}
+		if last.inFlight() || p.Now.Before(again) {
+			return Decision{Reason: Stopping, Again: again, NeedsCluster: last.failed && mode == followAuto}
+		}
+	} else if a.Migrating {
+		return Decision{Reason: Stopping}
+	}
+
+	byKernel, watched := p.kernelMeets(a.Group)
+	byServers := p.Node.Meets(a.Group)
+	switch {
+	case mode == "":
+		return Decision{Reason: FollowInvalid}
+	case !watched:
+		return Decision{Reason: VIPUnwatched}
+	case byKernel && byServers:
+		return Decision{Reason: InPlace}
+	case mode == followOff:
+		return Decision{Reason: FollowOff}
+	case p.Kernel.Unknown:
+		return Decision{Reason: ReadingUnknown}
+	case byKernel:
+		return Decision{Reason: ServersBehind}
+	}
+
+	d := Decision{NeedsCluster: mode == followAuto}
+	previous := p.memory.attempts[a.Previous]
+	if previous.action == Stop {
+		d.repeats = previous.repeats + 1 // the last stop landed here again
+	}
+	notBefore := previous.ended.Add(backOff(time.Second, d.repeats))
+	switch {
+	case byServers:
+		// Stopped now, it could be placed on this node again.
+		d.Reason = AwaitingServers
+	case mode == followAuto && p.Cluster == nil:
+		d.Reason = AwaitingCluster
+	case mode == followAuto && !p.hasDestination(a.Group):
+		d.Reason = NoDestination
+	case mode == followAuto && p.halted(a.Group):
+		d.Reason = DeploymentHalted
+	case d.repeats > 0 && p.Now.Before(notBefore):
+		d.Reason, d.Again = BackingOff, notBefore
+	case last.inFlight():
+		d.Reason = Restarting
+	default:
+		d.Reason, d.Action = Misplaced, Stop
+	}
+	return d
+}
+
+// kernelMeets is Node.Meets with the kernel's values for the VIP keys. The
+// answer is void unless every VIP that it rests on is watched.
+func (p planner) kernelMeets(g Group) (met, watched bool) {
+	watched = true
+	resolve := func(target string) (string, bool) {
+		key := vipKey(target)
+		servers, published := p.Node.resolve(target)
+		if key == "" {
+			return servers, published
+		}
+		name, _ := vip.SplitKey(key)
+		if _, known := p.held[name]; name != "" && !known && published {
+			watched = false
+		}
+		value, ok := p.attrs[key]
+		return value, ok
+	}
+	met = meets(g, resolve, p.held)
+	for _, d := range g.Devices {
+		for name := range p.Node.Devices {
+			if _, known := p.held[name]; !known && (d.Name == "" || d.Name == name) {
+				watched = false
+			}
+		}
+	}
+	return met, watched
+}
+
+func (p planner) hasDestination(g Group) bool {
+	return slices.ContainsFunc(p.Cluster.Nodes, func(n Node) bool {
+		return n.ID != p.Node.ID && n.Accepts(g)
+	})
+}
+
+// Accepts reports whether the node is ready, eligible, within the job's
+// datacenters and pool, and meets the group's VIP constraints.
+func (n Node) Accepts(g Group) bool {
+	inDatacenter := len(g.Datacenters) == 0 || slices.ContainsFunc(g.Datacenters, func(pattern string) bool {
+		matched, _ := path.Match(pattern, n.Datacenter)
+		return matched || pattern == n.Datacenter || pattern == "*"
+	})
+	inPool := g.Pool == "" || g.Pool == "all" || n.Pool == "" || g.Pool == n.Pool
+	return n.Ready && n.Eligible && inDatacenter && inPool && n.Meets(g)
+}
+
+// halted reports whether Nomad would withhold a placement that it cannot make at once.
+func (p planner) halted(g Group) bool {
+	deployed, ok := p.Cluster.Halted[g.Job]
+	return ok && deployed.Created == g.Revision.Created && deployed.Version >= g.Revision.Version
+}
+
+// vacancy decides on an allocation that has ended. If the VIP returns just as a
+// system allocation is stopped, Nomad leaves the node empty until the job's
+// next evaluation, so this asks for one, once.
+func (p planner) vacancy(a Allocation) Decision {
+	if a.Group.Type != "system" || !a.Group.Follows() || !a.Migrating || a.Created != p.newest[a.groupID()] {
+		return Decision{}
+	}
+	last := p.memory.attempts[a.ID]
+	asked := last.action == Reevaluate && !last.failed
+	met, watched := p.kernelMeets(a.Group)
+	if !met || !watched || !p.Node.Accepts(a.Group) {
+		return Decision{}
+	}
+	d := Decision{Reason: AwaitingPlacement}
+	due := p.since(a, AwaitingPlacement).Add(placementPatience)
+	switch {
+	case last.action == Leave || asked:
+		return Decision{} // not stopped by this watcher, or all has been done
+	case last.inFlight():
+	case p.Now.Before(due):
+		d.Again = due
+	case p.Now.Before(last.ended.Add(retryDelay)):
+		d.Again = last.ended.Add(retryDelay)
+	default:
+		d.Action = Reevaluate
+	}
+	return d
+}

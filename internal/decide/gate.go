@@ -1,0 +1,163 @@
+package decide
+
+import (
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+const (
+	// syncDelay is how long the servers' copy of task states takes to show all
+	// of a restart. The client sends it every 200 ms.
+	syncDelay = 500 * time.Millisecond
+	// eventPatience ends the wait for such a copy, in case the clock has stepped.
+	eventPatience = 5 * time.Second
+	// startPatience is how long a start or a guard gets before it is overruled.
+	startPatience = 1500 * time.Millisecond
+	// jamPatience is how long a task may stay pending with no event to explain it.
+	jamPatience = 3 * time.Second
+)
+
+// gate decides on a live allocation with a gate. It compares states rather
+// than reacting to a change, because a restart can itself go wrong in two
+// ways: it misses a task that is still starting, which then runs without the
+// VIP, or it leaves tasks pending that no gate will ever release.
+func (p planner) gate(a Allocation) Decision {
+	held, changed, reason := p.gatesHeld(a.Group)
+	tasks := p.survey(a)
+	last := p.memory.attempts[a.ID]
+	switch {
+	case reason != "":
+		return Decision{Reason: reason}
+	case a.Migrating:
+		return Decision{Reason: Stopping}
+	case tasks.failed:
+		return Decision{Reason: GuardEnding}
+	case p.Kernel.Unknown:
+		return Decision{Reason: ReadingUnknown}
+	case last.inFlight():
+		return Decision{Reason: Restarting}
+	case last.action == Restart:
+		again := last.ended.Add(syncDelay)
+		if last.failed {
+			again = last.ended.Add(retryDelay)
+		} else if !tasks.newest.After(last.started) {
+			again = last.ended.Add(eventPatience)
+		}
+		if p.Now.Before(again) {
+			return Decision{Reason: Restarting, Again: again}
+		}
+	}
+
+	// due is when a restart is called for; until then the verdict is meanwhile.
+	var due time.Time
+	d, meanwhile := Decision{Reason: GateOpen}, Starting
+	switch {
+	case !held && tasks.running && tasks.guarded:
+		due, meanwhile = changed.Add(startPatience), GuardEnding
+	case !held && tasks.running:
+	case !held && tasks.passed:
+		// A restart now would miss the task that is starting.
+		due = tasks.newest.Add(startPatience)
+	case tasks.waiting && !held:
+		return Decision{Reason: Standby}
+	case tasks.jammed && !tasks.waiting:
+		due, d.Reason = tasks.startDue.Add(jamPatience), GateJammed
+	case tasks.running:
+		return Decision{Reason: Active}
+	default:
+		return Decision{Reason: Starting}
+	}
+
+	if last.action == Restart && last.started.After(changed) {
+		d.repeats = last.repeats
+		if !last.failed {
+			d.repeats++ // the last one did not help
+		}
+		if notBefore := last.ended.Add(backOff(syncDelay/4, d.repeats)); notBefore.After(due) {
+			due, meanwhile = notBefore, BackingOff
+		}
+	}
+	if p.Now.Before(due) {
+		return Decision{Reason: meanwhile, Again: due}
+	}
+	d.Action = Restart
+	return d
+}
+
+// gatesHeld reports whether every VIP that the group waits for is held and when
+// one last changed, or else why that cannot be acted on.
+func (p planner) gatesHeld(g Group) (held bool, changed time.Time, reason Reason) {
+	held = true
+	for _, t := range g.Tasks {
+		if t.WaitFor == "" {
+			continue
+		}
+		state, watched := p.state(t.WaitFor)
+		switch {
+		case t.Hook != "prestart" || t.Sidecar:
+			return false, changed, GateNotPrestart // it holds nothing back, so a restart cannot help
+		case !watched:
+			return false, changed, VIPUnwatched
+		}
+		held = held && state.Held()
+		changed = later(changed, state.Since)
+	}
+	return held, changed, ""
+}
+
+// state finds the VIP that a gate or guard names, perhaps through a node variable.
+func (p planner) state(name string) (vip.State, bool) {
+	name, _ = p.Node.resolve(name)
+	return p.Kernel.Find(vip.CleanName(name))
+}
+
+// taskSurvey sums up the task states of an allocation.
+type taskSurvey struct {
+	running bool // a task that the gate holds back runs
+	waiting bool // a gate runs
+	passed  bool // a gate whose VIP is not held has ended
+	guarded bool // a guard whose VIP is not held has started
+	failed  bool // the allocation is about to end
+	// jammed: a main task has been pending since a restart, with nothing ahead of it.
+	jammed bool
+	// startDue is when the last such task should have started.
+	newest, startDue time.Time
+}
+
+func (p planner) survey(a Allocation) taskSurvey {
+	var s taskSurvey
+	var preparing bool
+	for _, t := range a.Group.Tasks {
+		ts := a.Tasks[t.Name]
+		running, pending, dead := ts.State == "running", ts.State == "pending", ts.State == "dead"
+		restarted := ts.Event == "Restarting" || ts.Event == "Restart Signaled"
+		s.failed = s.failed || ts.Failed
+		s.newest = later(s.newest, ts.At)
+		s.startDue = later(s.startDue, ts.At.Add(ts.Delay))
+		switch {
+		case t.WaitFor != "":
+			state, _ := p.state(t.WaitFor)
+			s.waiting = s.waiting || running
+			s.passed = s.passed || dead && !state.Held()
+		case t.Hook == "prestart":
+			preparing = preparing || running && !t.Sidecar || pending && !restarted
+		case t.Hook != "poststop":
+			s.running = s.running || running
+			s.jammed = s.jammed || pending && restarted && t.Hook == ""
+		}
+		if t.ExitWithout != "" && !pending {
+			state, watched := p.state(t.ExitWithout)
+			s.guarded = s.guarded || watched && !state.Held()
+		}
+	}
+	s.jammed = s.jammed && !preparing
+	return s
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,165 @@
+package decide
+
+import (
+	"maps"
+	"time"
+)
+
+// Action is what to ask of Nomad.
+type Action string
+
+// The actions.
+const (
+	Leave   Action = ""
+	Stop    Action = "stop"
+	Restart Action = "restart"
+	// Reevaluate stops an allocation that has already stopped. That changes
+	// nothing but makes an evaluation, for which the watcher has no other right.
+	Reevaluate Action = "reevaluate"
+)
+
+// Decision is the verdict on one allocation.
+type Decision struct {
+	Allocation Allocation
+	Reason     Reason
+	Action     Action
+	// Again is when time alone could change the verdict; zero for never.
+	Again time.Time
+	// NeedsCluster asks for World.Cluster, which it is or soon will be decided by.
+	NeedsCluster bool
+
+	repeats int // how many such actions in a row have not helped
+}
+
+// Plan decides on every allocation that follows or stands by for a VIP.
+func Plan(w World, m *Memory) []Decision {
+	p := planner{World: w, memory: m, attrs: w.Kernel.Attributes(), held: map[string]bool{}, newest: map[groupID]uint64{}}
+	for _, s := range w.Kernel.States {
+		p.held[s.Name] = s.Held()
+	}
+	for _, a := range w.Allocations {
+		p.newest[a.groupID()] = max(p.newest[a.groupID()], a.Created)
+	}
+	var decisions []Decision
+	for _, a := range w.Allocations {
+		if d := p.decide(a); d.Reason != "" {
+			d.Allocation = a
+			decisions = append(decisions, d)
+		}
+	}
+	return decisions
+}
+
+// planner is a World with what every decision would otherwise work out again.
+type planner struct {
+	World
+	memory *Memory
+	attrs  map[string]string // the VIP attributes by the kernel
+	held   map[string]bool
+	newest map[groupID]uint64
+}
+
+type groupID struct {
+	job  JobID
+	name string
+}
+
+func (a Allocation) groupID() groupID { return groupID{a.Group.Job, a.Group.Name} }
+
+// decide returns no Reason for an allocation that is none of nomad-vip's business.
+func (p planner) decide(a Allocation) Decision {
+	if !a.Live {
+		return p.vacancy(a)
+	}
+	var follow Decision
+	if a.Group.Follows() {
+		follow = p.follow(a)
+	}
+	if !a.Group.StandsBy() || follow.Reason == Misplaced || follow.Reason == Stopping {
+		return follow
+	}
+	gate := p.gate(a)
+	if follow.Reason != "" && follow.Reason != InPlace && gate.Reason.Progress() == Settled {
+		return follow
+	}
+	gate.NeedsCluster = follow.NeedsCluster
+	return gate
+}
+
+// Memory is what was decided and done before. The zero value is ready for use.
+type Memory struct {
+	verdicts map[string]verdict // by allocation
+	attempts map[string]attempt
+}
+
+type verdict struct {
+	reason Reason
+	since  time.Time
+}
+
+type attempt struct {
+	action         Action
+	started, ended time.Time // ended is zero while the call is in flight
+	failed         bool
+	repeats        int
+}
+
+func (a attempt) inFlight() bool { return a.action != Leave && a.ended.IsZero() }
+
+const (
+	// retryDelay follows a failed call.
+	retryDelay = time.Second
+	// longestBackOff keeps back-off from stranding a job.
+	longestBackOff = 30 * time.Second
+	forgetAfter    = 10 * time.Minute
+)
+
+// backOff doubles first with each repeat.
+func backOff(first time.Duration, repeats int) time.Duration {
+	return min(first<<min(repeats, 10), longestBackOff)
+}
+
+// Note records a plan, and returns the decisions whose reason is new.
+func (m *Memory) Note(decisions []Decision, now time.Time) []Decision {
+	var changed []Decision
+	verdicts := make(map[string]verdict, len(decisions))
+	for _, d := range decisions {
+		v := m.verdicts[d.Allocation.ID]
+		if v.reason != d.Reason {
+			v = verdict{d.Reason, now}
+			changed = append(changed, d)
+		}
+		verdicts[d.Allocation.ID] = v
+		if d.Reason == InPlace {
+			delete(m.attempts, d.Allocation.Previous) // that stop helped
+		}
+	}
+	m.verdicts = verdicts
+	maps.DeleteFunc(m.attempts, func(_ string, a attempt) bool { return !a.inFlight() && now.Sub(a.ended) > forgetAfter })
+	return changed
+}
+
+// Began records that the decision's action is under way. Until Ended, Plan
+// asks for no other on that allocation.
+func (m *Memory) Began(d Decision, now time.Time) {
+	if m.attempts == nil {
+		m.attempts = map[string]attempt{}
+	}
+	m.attempts[d.Allocation.ID] = attempt{action: d.Action, started: now, repeats: d.repeats}
+}
+
+// Ended records the outcome of the action on an allocation.
+func (m *Memory) Ended(allocation string, ok bool, now time.Time) {
+	if a, found := m.attempts[allocation]; found {
+		a.ended, a.failed = now, !ok
+		m.attempts[allocation] = a
+	}
+}
+
+// since returns when an allocation got a reason, or now if it has another.
+func (p planner) since(a Allocation, reason Reason) time.Time {
+	if v := p.memory.verdicts[a.ID]; v.reason == reason {
+		return v.since
+	}
+	return p.Now
+}

@@ -1,0 +1,61 @@
+package decide
+
+// Reason says why an allocation is, or is not, acted on. The same word appears
+// in logs, metrics, `status` and the manual.
+type Reason string
+
+// Reasons for an allocation that follows a VIP.
+const (
+	InPlace           Reason = "in_place"
+	AwaitingServers   Reason = "awaiting_servers"   // misplaced by the kernel, not yet by the servers
+	ServersBehind     Reason = "servers_behind"     // misplaced by the servers, not by the kernel
+	AwaitingCluster   Reason = "awaiting_cluster"   // the other nodes have yet to be read
+	Misplaced         Reason = "misplaced"          // it is stopped
+	Stopping          Reason = "stopping"           // it has been
+	AwaitingPlacement Reason = "awaiting_placement" // a system job's node is fit again, and empty
+	NoDestination     Reason = "no_destination"
+	DeploymentHalted  Reason = "deployment_halted"
+	FollowOff         Reason = "follow_off"
+	FollowInvalid     Reason = "follow_invalid"
+)
+
+// Reasons for an allocation with a gate.
+const (
+	Active          Reason = "active"
+	Standby         Reason = "standby"
+	Starting        Reason = "starting"
+	GateOpen        Reason = "gate_open"   // past its gate without the VIP: it is restarted
+	GateJammed      Reason = "gate_jammed" // an earlier restart left it pending: it is restarted
+	Restarting      Reason = "restarting"  // it has been
+	GuardEnding     Reason = "guard_ending"
+	GateNotPrestart Reason = "gate_not_prestart"
+)
+
+// Reasons for either.
+const (
+	BackingOff     Reason = "backing_off"
+	ReadingUnknown Reason = "reading_unknown"
+	VIPUnwatched   Reason = "vip_unwatched"
+)
+
+// Progress sorts the reasons by what they ask of an operator.
+type Progress string
+
+// The kinds of progress.
+const (
+	Settled Progress = "in place" // nothing is to be done
+	Moving  Progress = "moving"   // it will settle by itself
+	Stuck   Progress = "stuck"    // it will not, until something else changes
+)
+
+// Progress returns the reason's kind.
+func (r Reason) Progress() Progress {
+	switch r {
+	case InPlace, FollowOff, Active, Standby:
+		return Settled
+	case NoDestination, DeploymentHalted, FollowInvalid, GateNotPrestart, VIPUnwatched, BackingOff:
+		return Stuck
+	default:
+		return Moving
+	}
+}

@@ -1,0 +1,112 @@
+// Package decide holds every decision that the watcher makes, as functions of
+// plain values. It does no I/O and reads no clock, so `status` and the tests
+// can ask it the same questions as the watcher.
+package decide
+
+import (
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+// World is what is known about one node at one moment.
+type World struct {
+	Now time.Time
+	// Kernel is what the node itself sees.
+	Kernel *vip.Reading
+	// Node is the servers' view of it, which lags by 5 to 10 seconds.
+	Node        Node
+	Allocations []Allocation
+	// Cluster is nil until it has been read. Only a Decision with NeedsCluster
+	// depends on it.
+	Cluster *Cluster
+}
+
+// Cluster is what decides whether a stopped allocation would be placed again.
+type Cluster struct {
+	Nodes []Node
+	// Halted has the jobs whose latest deployment is failed or paused.
+	Halted map[JobID]Revision
+}
+
+// Node is a Nomad client as the servers see it.
+type Node struct {
+	ID, Name, Datacenter, Pool, Class string
+	// Ready is false for a node that is down, which keeps its last attributes.
+	Ready bool
+	// Eligible is false while it drains or is marked ineligible.
+	Eligible         bool
+	Attributes, Meta map[string]string
+	// Devices says for each VIP device whether it is healthy, that is, held.
+	Devices map[string]bool
+}
+
+// JobID names a job.
+type JobID struct{ Namespace, Name string }
+
+// Revision is one version of one registration of a job.
+type Revision struct{ Created, Version uint64 }
+
+// Group is a task group together with what its job adds to it.
+type Group struct {
+	Job         JobID
+	Revision    Revision
+	Name        string
+	Type        string // service, system, batch or sysbatch
+	Datacenters []string
+	Pool        string
+	// Follow is the vip_follow meta key as written; the group's beats the job's.
+	Follow string
+	// Constraints are those of job, group and tasks that name a VIP attribute.
+	Constraints []Constraint
+	Devices     []DeviceRequest
+	Tasks       []Task
+	// StopTime is how long ending all its tasks may take.
+	StopTime time.Duration
+}
+
+// Task is a task of a Group.
+type Task struct {
+	Name string
+	// Hook is empty for a main task, else prestart, poststart or poststop.
+	Hook    string
+	Sidecar bool
+	// WaitFor and ExitWithout are set for a gate and a guard.
+	WaitFor, ExitWithout string
+}
+
+// Allocation is an allocation as the servers see it.
+type Allocation struct {
+	ID, Previous, NodeID string
+	Created              uint64 // the Raft index
+	Group                Group
+	// Live means that it should run and has not ended.
+	Live bool
+	// Migrating means that a stop or a drain has marked it.
+	Migrating bool
+	Tasks     map[string]TaskState
+}
+
+// TaskState is the servers' copy of a task's state, some 200 ms old.
+type TaskState struct {
+	State  string // pending, running or dead
+	Failed bool
+	// Event is the type of its newest event, which happened At on the node's clock.
+	Event string
+	At    time.Time
+	// Delay is how long after a Restarting event Nomad means to start the task.
+	Delay time.Duration
+}
+
+// Follows reports whether the group is placed by a VIP.
+func (g Group) Follows() bool { return len(g.Constraints)+len(g.Devices) > 0 }
+
+// StandsBy reports whether the group has a gate.
+func (g Group) StandsBy() bool {
+	for _, t := range g.Tasks {
+		if t.WaitFor != "" {
+			return true
+		}
+	}
+	return false
+}

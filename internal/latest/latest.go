@@ -1,0 +1,59 @@
+// Package latest shares the newest value of something between goroutines.
+// Readers skip the values that they were too slow to see, which is what a
+// level-triggered loop wants.
+package latest
+
+import (
+	"context"
+	"sync"
+)
+
+// Value holds the newest T. Its zero value holds nothing yet. Neither side may
+// modify a T once it is stored.
+type Value[T any] struct {
+	mu      sync.Mutex
+	value   *T
+	changed chan struct{}
+}
+
+// Of returns a Value that already holds value.
+func Of[T any](value T) *Value[T] {
+	return &Value[T]{value: &value}
+}
+
+// Set stores value and wakes every reader. It never blocks.
+func (v *Value[T]) Set(value T) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.value = &value
+	if v.changed != nil {
+		close(v.changed)
+		v.changed = nil
+	}
+}
+
+// Get returns the value, nil before the first Set, and a channel that the next
+// Set closes.
+func (v *Value[T]) Get() (*T, <-chan struct{}) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.changed == nil {
+		v.changed = make(chan struct{})
+	}
+	return v.value, v.changed
+}
+
+// Wait blocks until there is a value or ctx ends.
+func (v *Value[T]) Wait(ctx context.Context) (*T, error) {
+	for {
+		value, changed := v.Get()
+		if value != nil {
+			return value, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}

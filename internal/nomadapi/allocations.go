@@ -1,0 +1,80 @@
+package nomadapi
+
+import (
+	"context"
+	"net/url"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/remote"
+)
+
+// wireAllocation decodes both an allocation and its entry in a list, which has no Job.
+type wireAllocation struct {
+	ID, PreviousAllocation, NodeID, TaskGroup string
+	DesiredStatus, ClientStatus               string
+	DesiredTransition                         struct{ Migrate bool }
+	CreateIndex                               uint64
+	Job                                       wireJob
+	TaskStates                                map[string]struct {
+		State  string
+		Failed bool
+		Events []struct {
+			Type             string
+			Time, StartDelay int64
+		}
+	}
+}
+
+// allocation returns false if the allocation neither follows nor stands by for a VIP.
+func (w wireAllocation) allocation() (decide.Allocation, bool) {
+	a := decide.Allocation{
+		ID: w.ID, Previous: w.PreviousAllocation, NodeID: w.NodeID, Created: w.CreateIndex,
+		Live: w.DesiredStatus == api.AllocDesiredStatusRun &&
+			(w.ClientStatus == api.AllocClientStatusPending || w.ClientStatus == api.AllocClientStatusRunning),
+		Migrating: w.DesiredTransition.Migrate,
+		Tasks:     map[string]decide.TaskState{},
+	}
+	for _, g := range w.Job.TaskGroups {
+		if g.Name == w.TaskGroup {
+			a.Group = w.Job.group(g)
+		}
+	}
+	for name, t := range w.TaskStates {
+		state := decide.TaskState{State: t.State, Failed: t.Failed}
+		if n := len(t.Events); n > 0 {
+			e := t.Events[n-1]
+			state.Event, state.At, state.Delay = e.Type, time.Unix(0, e.Time), time.Duration(e.StartDelay)
+		}
+		a.Tasks[name] = state
+	}
+	return a, a.Group.Follows() || a.Group.StandsBy()
+}
+
+// Allocations returns a node's allocations that follow or stand by for a VIP,
+// in every namespace that the token can read.
+func (c *Client) Allocations(ctx context.Context, nodeID string, block remote.Block) ([]decide.Allocation, uint64, error) {
+	list, index, err := get[[]wireAllocation](ctx, c, ruleNodeRead, "/v1/node/"+url.PathEscape(nodeID)+"/allocations", block)
+	var out []decide.Allocation
+	for _, w := range list {
+		if a, concerned := w.allocation(); concerned {
+			out = append(out, a)
+		}
+	}
+	return out, index, err
+}
+
+// Stop asks the scheduler to stop an allocation and place it anew. It uses no
+// reschedule attempt and makes no deployment.
+func (c *Client) Stop(ctx context.Context, a decide.Allocation) error {
+	return put(ctx, c, ruleLifecycle(a.Group.Job.Namespace), "/v1/allocation/"+a.ID+"/stop", struct{}{}, remote.Timeout)
+}
+
+// Restart restarts all tasks of an allocation, prestart ones too. It returns
+// when the running ones have ended.
+func (c *Client) Restart(ctx context.Context, a decide.Allocation) error {
+	return put(ctx, c, ruleLifecycle(a.Group.Job.Namespace), "/v1/client/allocation/"+a.ID+"/restart",
+		api.AllocationRestartRequest{AllTasks: true}, remote.Timeout+a.Group.StopTime)
+}

@@ -1,0 +1,132 @@
+// Package nomadapi makes the calls to Nomad, each with a deadline, and turns
+// the answers into the plain values of package decide.
+package nomadapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/internal/remote"
+)
+
+// The ACL rules that the calls need, as a policy spells them.
+const (
+	ruleNodeRead  = `node { policy = "read" }`
+	ruleNodeWrite = `node { policy = "write" }`
+	ruleAgentRead = `agent { policy = "read" }`
+	ruleReadJob   = `namespace "*" { capabilities = ["read-job"] }`
+)
+
+func ruleLifecycle(namespace string) string {
+	return fmt.Sprintf(`namespace %q { capabilities = ["read-job", "alloc-lifecycle"] }`, namespace)
+}
+
+// DefaultAddress is NOMAD_ADDR, or the local agent.
+func DefaultAddress() string { return api.DefaultConfig().Address }
+
+// Client is safe for concurrent use. It takes its token and TLS settings from
+// the NOMAD_* variables.
+type Client struct {
+	address string
+
+	mu  sync.Mutex
+	api *api.Client // nil after a failure, so that rotated certificates are read
+}
+
+// New checks the address and the TLS files. It makes no call.
+func New(address string) (*Client, error) {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "unix" {
+		return nil, fmt.Errorf("%q is not an address for Nomad: write it as http://127.0.0.1:4646, https://... or unix://PATH", address)
+	}
+	c := &Client{address: address}
+	_, err = c.connect()
+	return c, err
+}
+
+func (c *Client) connect() (*api.Client, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.api == nil {
+		config := api.DefaultConfig()
+		config.Address = c.address
+		config.Namespace = "" // in a task this is the task's own
+		config.SecretID = strings.TrimSpace(config.SecretID)
+		client, err := api.NewClient(config)
+		if err != nil {
+			return nil, fmt.Errorf("setting up the Nomad client: %w", err)
+		}
+		c.api = client
+	}
+	return c.api, nil
+}
+
+// call runs one request that needs the ACL rule. Calls hang rather than fail
+// just after the leader's host dies, hence the limit.
+func (c *Client) call(ctx context.Context, rule string, limit time.Duration, do func(context.Context, *api.Raw) error) error {
+	client, err := c.connect()
+	if err != nil {
+		return err
+	}
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if err = do(limited, client.Raw()); err == nil || ctx.Err() != nil {
+		return err
+	}
+	c.mu.Lock()
+	c.api = nil
+	c.mu.Unlock()
+	client.Close()
+	return c.explain(err, rule)
+}
+
+func (c *Client) explain(err error, rule string) error {
+	var response api.UnexpectedResponseError
+	answered := errors.As(err, &response)
+	switch {
+	case answered && (strings.Contains(response.Body(), "ACL token not found") || strings.Contains(response.Body(), "ACL token expired")):
+		return &remote.Denied{System: "Nomad"}
+	case answered && (response.StatusCode() == http.StatusForbidden || strings.Contains(response.Body(), "Permission denied")):
+		return &remote.Denied{System: "Nomad", Rule: rule}
+	case strings.HasPrefix(c.address, "unix://") && (errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EINVAL)):
+		return fmt.Errorf("the Task API socket %s is missing: Nomad makes none when its path would be too long, "+
+			"so keep data_dir and the task's name within 46 bytes together", strings.TrimPrefix(c.address, "unix://"))
+	}
+	return err
+}
+
+// get decodes the answer into a T, and returns its index.
+func get[T any](ctx context.Context, c *Client, rule, path string, block remote.Block) (T, uint64, error) {
+	var out T
+	var index uint64
+	err := c.call(ctx, rule, block.Deadline(), func(ctx context.Context, raw *api.Raw) error {
+		options := &api.QueryOptions{WaitIndex: block.Index, WaitTime: block.Wait}
+		meta, err := raw.Query(path, &out, options.WithContext(ctx))
+		if err == nil {
+			index = meta.LastIndex
+		}
+		return err
+	})
+	return out, index, err
+}
+
+func put[T any](ctx context.Context, c *Client, rule, path string, body T, limit time.Duration) error {
+	return c.call(ctx, rule, limit, func(ctx context.Context, raw *api.Raw) error {
+		_, err := raw.Write(path, body, nil, (&api.WriteOptions{}).WithContext(ctx))
+		return err
+	})
+}
+
+func notFound(err error) bool {
+	var response api.UnexpectedResponseError
+	return errors.As(err, &response) && response.StatusCode() == http.StatusNotFound
+}

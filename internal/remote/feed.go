@@ -1,0 +1,117 @@
+package remote
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// A query's wait doubles from shortestWait while nothing happens. One that
+	// hangs is thus given up soon in a failover, and an idle one costs little.
+	shortestWait = 2 * time.Second
+	longestWait  = 30 * time.Second
+	// spacing keeps a busy answer from being read without pause.
+	spacing = 50 * time.Millisecond
+
+	firstRetry   = 100 * time.Millisecond
+	longestRetry = 2 * time.Second
+)
+
+// Retry returns the pause after a failure, given the pause before it.
+func Retry(last time.Duration) time.Duration {
+	return min(max(2*last, firstRetry), longestRetry)
+}
+
+// Pause sleeps, and reports whether ctx is still live.
+func Pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// Feed keeps the answer to a blocking query current, and retries without end.
+// Its methods belong to one goroutine.
+type Feed[T any] struct {
+	// Query returns the answer and its index.
+	Query func(context.Context, Block) (T, uint64, error)
+	// Report is told the outcome of each query, and nil when the Feed stops.
+	Report func(error)
+	// Wake, which needs a buffer, is sent to when Value has changed.
+	Wake chan<- struct{}
+
+	value  *atomic.Pointer[T]
+	cancel context.CancelFunc
+}
+
+// Value returns the answer: nil before the first, and while the query fails.
+func (f *Feed[T]) Value() *T {
+	if f.value == nil {
+		return nil
+	}
+	return f.value.Load()
+}
+
+// Restart drops the answer and reads it anew, so that the next Value is no
+// older than this call. The Feed runs until ctx ends or Stop is called.
+func (f *Feed[T]) Restart(ctx context.Context) {
+	if f.cancel != nil {
+		f.cancel()
+	}
+	ctx, f.cancel = context.WithCancel(ctx)
+	f.value = &atomic.Pointer[T]{}
+	go f.run(ctx, f.value)
+}
+
+// Start starts a Feed that is not running.
+func (f *Feed[T]) Start(ctx context.Context) {
+	if f.cancel == nil {
+		f.Restart(ctx)
+	}
+}
+
+// Stop ends the query and drops the answer.
+func (f *Feed[T]) Stop() {
+	if f.cancel != nil {
+		f.cancel()
+		f.cancel, f.value = nil, nil
+		f.Report(nil)
+	}
+}
+
+func (f *Feed[T]) run(ctx context.Context, value *atomic.Pointer[T]) {
+	var block Block
+	var retry time.Duration
+	for {
+		began := time.Now()
+		answer, index, err := f.Query(ctx, block)
+		if ctx.Err() != nil {
+			return
+		}
+		f.Report(err)
+		pause := spacing - time.Since(began)
+		switch {
+		case err != nil:
+			value.Store(nil)
+			block, retry = Block{}, Retry(retry)
+			pause = retry
+		case max(index, 1) == block.Index:
+			value.Store(&answer)
+			block.Wait = min(2*block.Wait, longestWait)
+		default:
+			// The index can also fall, and waiting on the old one would then miss changes.
+			value.Store(&answer)
+			block, retry = Block{Index: max(index, 1), Wait: shortestWait}, 0
+		}
+		select {
+		case f.Wake <- struct{}{}:
+		default:
+		}
+		if pause > 0 && !Pause(ctx, pause) {
+			return
+		}
+	}
+}

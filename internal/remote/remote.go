@@ -1,0 +1,35 @@
+// Package remote has what calls to Nomad and to Consul share: their deadlines,
+// blocking queries, and a refusal by ACL.
+package remote
+
+import (
+	"fmt"
+	"time"
+)
+
+// Timeout bounds a call that does not block.
+const Timeout = 3 * time.Second
+
+// Block makes a read wait until its answer is newer than Index, for at most
+// Wait. The zero value reads at once.
+type Block struct {
+	Index uint64
+	Wait  time.Duration
+}
+
+// Deadline bounds the read. Servers add up to a sixteenth to the wait.
+func (b Block) Deadline() time.Duration { return b.Wait + b.Wait/16 + Timeout }
+
+// Denied is a refusal by ACL.
+type Denied struct {
+	System string
+	// Rule is what the policy lacks; empty if the token itself was rejected.
+	Rule string
+}
+
+func (d *Denied) Error() string {
+	if d.Rule == "" {
+		return d.System + " does not know the token, or it has expired"
+	}
+	return fmt.Sprintf("%s denied permission: add %s to the token's policy", d.System, d.Rule)
+}

@@ -1,0 +1,54 @@
+package vip
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+const savedFormat = 1
+
+// saved is the file in which a process leaves its VIPs to its successor.
+type saved struct {
+	Format int   `json:"format"`
+	VIPs   []VIP `json:"vips"`
+}
+
+// Save writes vips to path, whole or not at all.
+func Save(path string, vips []VIP) error {
+	data, err := json.Marshal(saved{savedFormat, vips})
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if err := os.WriteFile(path+".new", data, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+// Restore returns what Save wrote, or nothing if there is no such file.
+func Restore(path string) ([]VIP, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	var s saved
+	if err := json.Unmarshal(data, &s); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	malformed := func(v VIP) bool { return len(v.Addresses) == 0 || v.Name != CleanName(v.Name) }
+	if s.Format != savedFormat || slices.ContainsFunc(s.VIPs, malformed) {
+		return nil, fmt.Errorf("%s: not a set of VIPs in format %d", path, savedFormat)
+	}
+	return s.VIPs, nil
+}

@@ -1,0 +1,174 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/nomadvip/nomad-vip/internal/latest"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
+)
+
+// driver is the "vip" task driver. Its tasks start no process.
+type driver struct {
+	wire.UnimplementedDriverServer
+	version   string
+	readings  func() *latest.Value[vip.Reading]
+	published published
+	notes     chan *wire.TaskNote
+
+	mu    sync.Mutex
+	tasks map[string]*task
+}
+
+// newDriver takes the VIPs of an earlier process, whose attributes the node still has.
+func newDriver(version string, earlier []vip.VIP, readings func() *latest.Value[vip.Reading]) *driver {
+	d := &driver{version: version, readings: readings, notes: make(chan *wire.TaskNote, 1024), tasks: map[string]*task{}}
+	var before vip.Reading
+	for _, v := range earlier {
+		before.States = append(before.States, vip.State{VIP: v})
+	}
+	d.published.attrs = before.Attributes()
+	return d
+}
+
+func (*driver) TaskConfigSchema(context.Context, *wire.Nothing) (*wire.Schema, error) {
+	return schemaOf[taskConfig](), nil
+}
+
+func (*driver) Capabilities(context.Context, *wire.Nothing) (*wire.Abilities, error) {
+	return &wire.Abilities{List: &wire.Abilities_List{
+		Networks: []wire.Abilities_Network{wire.Abilities_HOST, wire.Abilities_GROUP, wire.Abilities_TASK, wire.Abilities_NONE},
+		NoLogs:   true, // spares each task a logmon process
+	}}, nil
+}
+
+func (d *driver) StartTask(ctx context.Context, req *wire.Start) (*wire.Started, error) {
+	reading, err := d.readings().Wait(ctx)
+	if err != nil {
+		return nil, err
+	}
+	config, err := decode[taskConfig](req.GetTask().GetCtyMsgpack())
+	var t *task
+	if err == nil {
+		t, err = newTask(config, reading)
+	}
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	handle, err := t.handle(req.GetTask())
+	if err != nil {
+		return nil, err
+	}
+	d.add(req.GetTask().GetId(), t)
+	if message := t.note(reading); message != "" {
+		d.note(req.GetTask(), message)
+	}
+	return &wire.Started{Handle: handle}, nil
+}
+
+func (d *driver) RecoverTask(_ context.Context, req *wire.Recover) (*wire.Nothing, error) {
+	t, err := recoverTask(req.GetHandle())
+	if err != nil {
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
+	d.add(req.GetHandle().GetTask().GetId(), t)
+	return &wire.Nothing{}, nil
+}
+
+// WaitTask judges the task only while Nomad is listening, so that a VIP that
+// came and went while the agent was down opens no gate.
+func (d *driver) WaitTask(ctx context.Context, ref *wire.TaskRef) (*wire.Ended, error) {
+	t, err := d.find(ref)
+	if err != nil {
+		return nil, err // never an exit code: 0 would open a gate
+	}
+	for {
+		reading, changed := d.readings().Get()
+		t.observe(reading)
+		select {
+		case <-t.done:
+			return t.result, nil
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (d *driver) StopTask(_ context.Context, ref *wire.TaskRef) (*wire.Nothing, error) {
+	t, err := d.find(ref)
+	if err != nil {
+		return nil, err
+	}
+	t.stop()
+	return &wire.Nothing{}, nil
+}
+
+func (d *driver) DestroyTask(_ context.Context, ref *wire.TaskRef) (*wire.Nothing, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if t, ok := d.tasks[ref.GetId()]; ok {
+		t.stop()
+		delete(d.tasks, ref.GetId())
+	}
+	return &wire.Nothing{}, nil
+}
+
+func (*driver) TaskStats(_ *wire.TaskRef, stream grpc.ServerStreamingServer[wire.Nothing]) error {
+	return hold(stream.Context())
+}
+
+// TaskEvents streams the lines that `nomad alloc status` shows.
+func (d *driver) TaskEvents(_ *wire.Nothing, stream grpc.ServerStreamingServer[wire.TaskNote]) error {
+	for {
+		select {
+		case note := <-d.notes:
+			if err := stream.Send(note); err != nil {
+				return err
+			}
+		case <-stream.Context().Done():
+			return stream.Context().Err()
+		}
+	}
+}
+
+// note drops the line rather than hold up a task when Nomad is not reading.
+func (d *driver) note(t *wire.Task, message string) {
+	now := time.Now()
+	select {
+	case d.notes <- &wire.TaskNote{
+		TaskId: t.GetId(), AllocationId: t.GetAllocationId(), TaskName: t.GetName(), Message: message,
+		Time: &wire.TaskNote_Time{Seconds: now.Unix(), Nanos: int32(now.Nanosecond())},
+	}:
+	default:
+	}
+}
+
+// add keeps a task that it already has: an agent that reattaches recovers those too.
+func (d *driver) add(id string, t *task) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if _, ok := d.tasks[id]; !ok {
+		d.tasks[id] = t
+	}
+}
+
+// errNoTask has the words that Nomad looks for.
+var errNoTask = errors.New("task not found for given id")
+
+func (d *driver) find(ref *wire.TaskRef) (*task, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	t, ok := d.tasks[ref.GetId()]
+	if !ok {
+		return nil, errNoTask
+	}
+	return t, nil
+}

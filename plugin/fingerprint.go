@@ -1,0 +1,107 @@
+package plugin
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
+)
+
+const (
+	// firstAnswer bounds how long an unreadable kernel holds up the agent's start.
+	firstAnswer = 2 * time.Second
+	// deletionDelay separates a removed VIP's "false" from its deletion.
+	deletionDelay = time.Second
+)
+
+// Fingerprint streams the node attributes: at once, then on every change.
+func (d *driver) Fingerprint(_ *wire.Nothing, stream grpc.ServerStreamingServer[wire.NodeReport]) error {
+	var sent *wire.NodeReport
+	timer := time.After(firstAnswer)
+	for due := false; ; {
+		reading, changed := d.readings().Get()
+		if reading != nil || due {
+			report, more := d.report(reading, sent == nil, due)
+			if !proto.Equal(report, sent) {
+				if err := stream.Send(report); err != nil {
+					return err
+				}
+			}
+			if sent, timer = report, nil; more {
+				timer = time.After(deletionDelay)
+			}
+		}
+		select {
+		case <-changed:
+			due = false
+		case <-timer:
+			due = true
+		case <-stream.Context().Done():
+			return stream.Context().Err()
+		}
+	}
+}
+
+// report returns the fingerprint, and whether deletions are still to be sent.
+func (d *driver) report(r *vip.Reading, first, due bool) (*wire.NodeReport, bool) {
+	if r == nil {
+		return &wire.NodeReport{Health: wire.NodeReport_UNHEALTHY, Description: "cannot read this host's addresses"}, false
+	}
+	attrs, more := d.published.next(r.Attributes(), due && !first)
+	attrs["driver.vip.version"] = d.version
+	report := &wire.NodeReport{Attributes: texts(attrs), Health: wire.NodeReport_HEALTHY, Description: "holds no VIP"}
+	// A changed description is a node event, so it names the VIPs and no time.
+	if held := r.HeldNames(); len(held) > 0 {
+		report.Description = "holds " + vip.Abridge(held)
+	}
+	if r.Problem != "" {
+		report.Health = wire.NodeReport_UNHEALTHY
+		report.Description += "; " + r.Problem
+	}
+	return report, more
+}
+
+func texts(values map[string]string) map[string]*wire.Text {
+	out := make(map[string]*wire.Text, len(values))
+	for key, value := range values {
+		out[key] = &wire.Text{Is: &wire.Text_Text{Text: value}}
+	}
+	return out
+}
+
+// published remembers the attributes that the node may have. Nomad keeps a key
+// that a fingerprint leaves out, and deletes one that is sent empty only if the
+// fingerprint before had a value for it.
+type published struct {
+	mu    sync.Mutex
+	attrs map[string]string
+}
+
+// next returns the attributes to send when current is the truth. Keys that have
+// gone are kept, with held as false, until a call with remove set sends them
+// empty. The second result says that there are such keys.
+func (p *published) next(current map[string]string, remove bool) (map[string]string, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	send, keep := maps.Clone(current), maps.Clone(current)
+	for key, value := range p.attrs {
+		if _, ok := current[key]; ok {
+			continue
+		}
+		if _, field := vip.SplitKey(key); field == vip.FieldHeld {
+			value = "false"
+		}
+		if remove {
+			send[key] = ""
+		} else {
+			send[key], keep[key] = value, value
+		}
+	}
+	p.attrs = keep
+	return send, len(keep) > len(current)
+}

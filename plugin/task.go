@@ -1,0 +1,125 @@
+package plugin
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
+)
+
+// handleFormat is the version of stored. Every later release must read it.
+const handleFormat = 1
+
+type role string
+
+const (
+	gate  role = "wait_for"     // exits 0 once the VIP is held
+	guard role = "exit_without" // exits 1 once it is not
+)
+
+// exitStopped is what a shell reports for SIGTERM. It must not be 0, which
+// would count as an open gate.
+const exitStopped = 143
+
+// stored is the part of a task that Nomad keeps in its handle.
+type stored struct {
+	Format int    `json:"format"`
+	Role   role   `json:"role"`
+	VIP    string `json:"vip"`
+	// Addresses find the VIP again if its vrrp_instance is renamed.
+	Addresses []netip.Addr `json:"addresses,omitempty"`
+}
+
+// task is a gate or a guard.
+type task struct {
+	stored
+	once   sync.Once
+	done   chan struct{}
+	result *wire.Ended // set before done closes
+}
+
+func newTask(c taskConfig, r *vip.Reading) (*task, error) {
+	waitFor, exitWithout := strings.TrimSpace(orEmpty(c.WaitFor)), strings.TrimSpace(orEmpty(c.ExitWithout))
+	if (waitFor == "") == (exitWithout == "") {
+		return nil, fmt.Errorf("set exactly one of %s and %s to a VIP's name: %s", gate, guard, r.Declared())
+	}
+	s := stored{Format: handleFormat, Role: gate, VIP: vip.CleanName(waitFor + exitWithout)}
+	if exitWithout != "" {
+		s.Role = guard
+	}
+	state, declared := r.Find(s.VIP)
+	// While the config file is broken the name may yet prove right, and a gate
+	// loses nothing by waiting.
+	if !declared && (r.Problem == "" || s.Role == guard) {
+		return nil, r.Undeclared(waitFor + exitWithout)
+	}
+	s.Addresses = state.Addresses
+	return &task{stored: s, done: make(chan struct{})}, nil
+}
+
+func (t *task) handle(nomads *wire.Task) (*wire.Handle, error) {
+	ours, err := json.Marshal(t.stored)
+	return &wire.Handle{Version: 1, Task: nomads, State: wire.Handle_RUNNING, Ours: ours}, err
+}
+
+func recoverTask(h *wire.Handle) (*task, error) {
+	var s stored
+	if err := json.Unmarshal(h.GetOurs(), &s); err != nil {
+		return nil, fmt.Errorf("reading the task handle: %w", err)
+	}
+	if s.Format != handleFormat || s.Role != gate && s.Role != guard {
+		return nil, fmt.Errorf("the task handle has format %d and role %q: this release reads format %d", s.Format, s.Role, handleFormat)
+	}
+	return &task{stored: s, done: make(chan struct{})}, nil
+}
+
+// note says what a task that has just started is waiting for, if anything.
+func (t *task) note(r *vip.Reading) string {
+	switch held, _ := t.held(r); {
+	case t.Role == gate && !held:
+		return fmt.Sprintf("Waiting for VIP %s to arrive on this node", t.VIP)
+	case t.Role == guard && held:
+		return fmt.Sprintf("Will end the allocation when VIP %s leaves this node", t.VIP)
+	}
+	return ""
+}
+
+// observe ends the task if the reading calls for it.
+func (t *task) observe(r *vip.Reading) {
+	switch held, known := t.held(r); {
+	case !known:
+	case t.Role == gate && held:
+		t.end(0, "")
+	case t.Role == guard && !held:
+		t.end(1, fmt.Sprintf("this node does not hold VIP %s", t.VIP))
+	}
+}
+
+func (t *task) held(r *vip.Reading) (held, known bool) {
+	if r == nil || r.Unknown {
+		return false, false
+	}
+	if state, ok := r.Find(t.VIP); ok {
+		return state.Held(), true
+	}
+	for _, state := range r.States {
+		if slices.ContainsFunc(t.Addresses, func(ip netip.Addr) bool { return slices.Contains(state.Addresses, ip) }) {
+			return state.Held(), true
+		}
+	}
+	return false, r.Problem == ""
+}
+
+func (t *task) stop() { t.end(exitStopped, "") }
+
+func (t *task) end(code int32, message string) {
+	t.once.Do(func() {
+		t.result = &wire.Ended{Exit: &wire.Ended_Exit{Code: code}, Error: message}
+		close(t.done)
+	})
+}

@@ -1,0 +1,128 @@
+package watcher
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomadvip/nomad-vip/internal/remote"
+)
+
+// What the watcher depends on.
+const (
+	targetKernel = "kernel"
+	targetNomad  = "nomad"
+	targetConsul = "consul"
+)
+
+const (
+	// heartbeat is the longest that a loop sleeps.
+	heartbeat = 30 * time.Second
+	// stalledAfter is how long a loop may go without a pass.
+	stalledAfter = 3 * heartbeat
+)
+
+// health knows which calls are failing and whether the loops turn. Only the
+// second makes the watcher unhealthy: a restart does not mend Nomad or Consul.
+type health struct {
+	log     hclog.Logger
+	metrics *metrics
+
+	mu      sync.Mutex
+	failing map[string]map[string]error // by target and call
+	beats   map[string]time.Time        // by loop
+}
+
+func newHealth(log hclog.Logger, m *metrics) *health {
+	return &health{log: log, metrics: m, failing: map[string]map[string]error{}, beats: map[string]time.Time{}}
+}
+
+func (h *health) beat(loop string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.beats[loop] = time.Now()
+}
+
+func (h *health) kernelRead(err error) {
+	h.beat("monitor")
+	h.record(targetKernel, "read", err) // the monitor does its own logging
+}
+
+// reporter returns a function to give the outcome of each such call to. It logs
+// a cause when it first appears, however many calls and retries it fails.
+func (h *health) reporter(target, call string) func(error) {
+	return func(err error) {
+		if errors.Is(err, context.Canceled) {
+			return
+		}
+		switch isNew, recovered := h.record(target, call, err); {
+		case isNew:
+			h.log.Error("call failed; retrying", "target", target, "call", call, "error", hclog.Quote(err.Error()))
+		case recovered:
+			h.log.Info("calls succeed again", "target", target)
+		}
+	}
+}
+
+func (h *health) record(target, call string, err error) (isNew, recovered bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	failing := h.failing[target]
+	if failing == nil {
+		failing = map[string]error{}
+		h.failing[target] = failing
+	}
+	if err == nil {
+		recovered = len(failing) == 1 && failing[call] != nil
+		delete(failing, call)
+	} else {
+		isNew = !slices.ContainsFunc(slices.Collect(maps.Values(failing)), func(old error) bool { return cause(old) == cause(err) })
+		failing[call] = err
+	}
+	h.metrics.noteCall(target, err != nil, len(failing) == 0)
+	return isNew, recovered
+}
+
+// cause tells errors apart by what the operator must do. An outage is one
+// cause, though its text differs from one retry to the next.
+func cause(err error) string {
+	if denied := (*remote.Denied)(nil); errors.As(err, &denied) {
+		return denied.Error()
+	}
+	if errors.Is(err, errNoVIPs) {
+		return err.Error()
+	}
+	return "unreachable"
+}
+
+// healthReport is the body of /v1/health.
+type healthReport struct {
+	Healthy bool     `json:"healthy"`
+	Stalled []string `json:"stalled"`
+	// Targets has "ok" or an error for each one in use.
+	Targets map[string]string `json:"targets"`
+}
+
+func (h *health) report() healthReport {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r := healthReport{Stalled: []string{}, Targets: map[string]string{}}
+	for _, loop := range slices.Sorted(maps.Keys(h.beats)) {
+		if time.Since(h.beats[loop]) > stalledAfter {
+			r.Stalled = append(r.Stalled, loop)
+		}
+	}
+	for target, failing := range h.failing {
+		r.Targets[target] = "ok"
+		if calls := slices.Sorted(maps.Keys(failing)); len(calls) > 0 {
+			r.Targets[target] = failing[calls[0]].Error()
+		}
+	}
+	r.Healthy = len(r.Stalled) == 0
+	return r
+}

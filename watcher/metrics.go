@@ -1,0 +1,154 @@
+package watcher
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/nomadvip/nomad-vip/internal/consulkv"
+	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/latest"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+var (
+	heldDesc = prometheus.NewDesc("nomad_vip_held",
+		"1 if this host holds the VIP.", []string{"vip"}, nil)
+	unknownDesc = prometheus.NewDesc("nomad_vip_reading_unknown",
+		"1 while the kernel cannot be read.", nil, nil)
+	claimsDesc = prometheus.NewDesc("nomad_vip_claims",
+		"Nodes that claim the VIP in Consul.", []string{"vip"}, nil)
+	allocationsDesc = prometheus.NewDesc("nomad_vip_allocations",
+		"Allocations on this node that follow or stand by.", []string{"namespace", "nomad_job", "reason", "progress"}, nil)
+)
+
+// metrics are the counters, and a collector that works the gauges out at each
+// scrape, so that none outlives its VIP or job.
+type metrics struct {
+	registry                                     *prometheus.Registry
+	transitions, conflicts, moves, skips, errors *prometheus.CounterVec
+	up                                           *prometheus.GaugeVec
+	publishTime                                  prometheus.Histogram
+
+	readings    *latest.Value[vip.Reading]
+	claims      atomic.Pointer[map[string]int]
+	allocations atomic.Pointer[map[allocationLabels]int]
+}
+
+type allocationLabels struct {
+	job    decide.JobID
+	reason decide.Reason
+}
+
+func newMetrics(version string, readings *latest.Value[vip.Reading]) *metrics {
+	m := &metrics{registry: prometheus.NewRegistry(), readings: readings}
+	with := promauto.With(m.registry)
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	m.transitions = counter("nomad_vip_transitions_total", "Arrivals and departures of the VIP.", "vip", "held")
+	m.conflicts = counter("nomad_vip_conflicts_total", "Times that a second claim appeared while this host held the VIP.", "vip")
+	m.moves = counter("nomad_vip_moves_total", "Stops and restarts that Nomad accepted.", "action", "reason")
+	m.skips = counter("nomad_vip_skips_total", "Times that an allocation out of place was left alone for a new reason.", "reason")
+	m.errors = counter("nomad_vip_errors_total", "Failed calls and reads.", "target")
+	m.up = with.NewGaugeVec(prometheus.GaugeOpts{Name: "nomad_vip_target_up", Help: "1 while no call to the target is failing."}, []string{"target"})
+	m.publishTime = with.NewHistogram(prometheus.HistogramOpts{
+		Name: "nomad_vip_publish_duration_seconds", Help: "Time from the kernel's event to the holder key in Consul.",
+		Buckets: prometheus.ExponentialBuckets(0.001, 4, 8),
+	})
+	with.NewGauge(prometheus.GaugeOpts{
+		Name: "nomad_vip_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version},
+	}).Set(1)
+	m.registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+func (m *metrics) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{heldDesc, unknownDesc, claimsDesc, allocationsDesc} {
+		out <- desc
+	}
+}
+
+func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	if reading, _ := m.readings.Get(); reading != nil {
+		gauge(unknownDesc, oneIf(reading.Unknown))
+		for _, s := range reading.States {
+			gauge(heldDesc, oneIf(s.Held()), s.Name)
+		}
+	}
+	if claims := m.claims.Load(); claims != nil {
+		for name, n := range *claims {
+			gauge(claimsDesc, float64(n), name)
+		}
+	}
+	if allocations := m.allocations.Load(); allocations != nil {
+		for l, n := range *allocations {
+			progress := strings.ReplaceAll(string(l.reason.Progress()), " ", "_")
+			gauge(allocationsDesc, float64(n), l.job.Namespace, l.job.Name, string(l.reason), progress)
+		}
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+func (m *metrics) noteCall(target string, failed, up bool) {
+	m.errors.WithLabelValues(target).Add(oneIf(failed))
+	m.up.WithLabelValues(target).Set(oneIf(up))
+}
+
+func (m *metrics) setPlan(plan []decide.Decision) {
+	counts := map[allocationLabels]int{}
+	for _, d := range plan {
+		counts[allocationLabels{d.Allocation.Group.Job, d.Reason}]++
+	}
+	m.allocations.Store(&counts)
+}
+
+func (m *metrics) setClaims(reading *vip.Reading, records map[string]consulkv.Record) {
+	counts := map[string]int{}
+	before := m.claims.Load()
+	for _, s := range reading.States {
+		counts[s.Name] = len(records[s.Name].Claims)
+		isNew := before == nil || (*before)[s.Name] < 2
+		m.conflicts.WithLabelValues(s.Name).Add(oneIf(s.Held() && counts[s.Name] > 1 && isNew))
+	}
+	m.claims.Store(&counts)
+}
+
+func (m *metrics) countTransitions(ctx context.Context) {
+	last := map[string]vip.State{}
+	for {
+		reading, changed := m.readings.Get()
+		if reading != nil {
+			states := map[string]vip.State{}
+			for _, s := range reading.States {
+				before, known := last[s.Name]
+				for _, held := range []bool{true, false} {
+					// Since differs also after a change there and back that this loop missed.
+					happened := known && !before.Since.Equal(s.Since) && (held == s.Held() || before.Held() == s.Held())
+					m.transitions.WithLabelValues(s.Name, strconv.FormatBool(held)).Add(oneIf(happened))
+				}
+				states[s.Name] = s
+			}
+			last = states
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		}
+	}
+}

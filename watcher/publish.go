@@ -1,0 +1,219 @@
+package watcher
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomadvip/nomad-vip/internal/consulkv"
+	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/remote"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+const (
+	renewEvery = consulkv.SessionTTL / 2
+	// nameWait is how long Nomad gets to name the node before the host's name is used.
+	nameWait = time.Second
+)
+
+// publisher is the loop that keeps this node's keys in Consul right.
+type publisher struct {
+	*watcher
+	records remote.Feed[map[string]consulkv.Record]
+
+	session string
+	renewed time.Time
+	// adopted turns true once the keys of an earlier watcher have been dealt with.
+	adopted bool
+	// written has, by VIP, the Since of the last gain that reached Consul.
+	written map[string]time.Time
+}
+
+// update is the changes to one VIP's keys, which go in one transaction.
+type update struct {
+	state   vip.State
+	changes []consulkv.Change
+}
+
+func (w *watcher) publish(ctx context.Context) {
+	named, cancel := context.WithTimeout(ctx, nameWait)
+	if _, err := w.identity.Wait(named); err != nil {
+		w.identify(w.NodeID, "")
+	}
+	cancel()
+
+	wake := make(chan struct{}, 1)
+	p := &publisher{watcher: w, records: feed(w, wake, targetConsul, "read keys", w.Consul.Records), written: map[string]time.Time{}}
+	p.records.Start(ctx)
+	report := w.health.reporter(targetConsul, "write keys")
+	for retry := time.Duration(0); ; {
+		w.health.beat("publish")
+		reading, changed := w.readings.Get()
+		self, renamed := w.identity.Get()
+		err := p.reconcile(ctx, reading, *self)
+		next, woken := time.Until(p.renewed.Add(renewEvery)), wake
+		if err == nil {
+			retry = 0
+			report(nil)
+		} else {
+			if !errors.Is(err, consulkv.ErrConflict) && !errors.Is(err, consulkv.ErrSessionLost) && ctx.Err() == nil {
+				report(err)
+			}
+			if errors.Is(err, consulkv.ErrSessionLost) {
+				w.Log.Warn("consul session ended; making a new one")
+				p.session = ""
+			}
+			// A first failure is most often a lost race, so it is retried as soon
+			// as the keys have been read again.
+			if retry > 0 {
+				woken = nil
+			}
+			retry = remote.Retry(retry)
+			next = retry
+			p.records.Restart(ctx)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		case <-renamed:
+		case <-woken:
+		case <-time.After(next):
+		}
+	}
+}
+
+func (p *publisher) reconcile(ctx context.Context, reading *vip.Reading, self identity) error {
+	if err := p.keepSession(ctx, self); err != nil || reading == nil {
+		return err
+	}
+	records := p.records.Value()
+	updates := p.plan(reading, self, records)
+	// A lost race holds up only its own transaction.
+	var conflict error
+	for batch := range slices.Chunk(updates, consulkv.MaxChanges/maxChangesPerVIP) {
+		if err := p.apply(ctx, batch); errors.Is(err, consulkv.ErrConflict) {
+			conflict = err
+		} else if err != nil {
+			return err
+		}
+	}
+	if conflict != nil {
+		return conflict
+	}
+	if len(updates) > 0 && !p.DryRun {
+		p.records.Restart(ctx) // the next decision must see these writes
+	}
+	if records != nil {
+		p.adopted = true
+		p.metrics.setClaims(reading, *records)
+	}
+	return nil
+}
+
+func (p *publisher) keepSession(ctx context.Context, self identity) (err error) {
+	now := time.Now()
+	switch {
+	case p.session != "" && now.Sub(p.renewed) < renewEvery:
+		return nil
+	case p.DryRun:
+		p.session = "dry run"
+	case p.session == "":
+		p.session, err = p.Consul.NewSession(ctx, self.name)
+	default:
+		err = p.Consul.Renew(ctx, p.session)
+	}
+	if err == nil {
+		p.renewed = now
+	}
+	return err
+}
+
+// maxChangesPerVIP is a holder key and a claim.
+const maxChangesPerVIP = 2
+
+// plan returns what to change. Without records it returns only the gains, which
+// need no read and so reach Consul in one round trip.
+func (p *publisher) plan(reading *vip.Reading, self identity, records *map[string]consulkv.Record) []update {
+	var known map[string]consulkv.Record
+	if records != nil {
+		known = *records
+	}
+	states := map[string]vip.State{}
+	for name := range known {
+		states[name] = vip.State{VIP: vip.VIP{Name: name}} // not watched, so not held
+	}
+	for _, s := range reading.States {
+		states[s.Name] = s
+	}
+	maps.DeleteFunc(p.written, func(name string, _ time.Time) bool { return !states[name].Held() })
+
+	var updates []update
+	for _, name := range slices.Sorted(maps.Keys(states)) {
+		s := states[name]
+		gained := s.Gained && !p.written[name].Equal(s.Since)
+		if records == nil && !gained {
+			continue
+		}
+		stake := decide.Stake{Node: self.name, Session: p.session, Held: s.Held(), Gained: gained, Adopting: !p.adopted}
+		for changes := range slices.Chunk(p.changes(s, self, stake, known[name]), maxChangesPerVIP) {
+			updates = append(updates, update{s, changes})
+		}
+	}
+	return updates
+}
+
+func (p *publisher) changes(s vip.State, self identity, stake decide.Stake, record consulkv.Record) []consulkv.Change {
+	var changes []consulkv.Change
+	consider := func(key, value string, current decide.Key) {
+		stake.Value = value
+		if reason := decide.Publish(stake, current); reason.Changes() {
+			changes = append(changes, consulkv.Change{Key: key, Value: value, Reason: reason, Index: current.Index})
+		}
+	}
+	consider(p.Consul.HolderKey(s.Name), self.name, record.Holder)
+
+	claim := consulkv.Claim{Node: self.name, NodeID: self.id, Addresses: s.Addresses, Interface: s.Link, Since: s.Since}
+	if old, err := consulkv.DecodeClaim(record.Claims[self.name].Value); err == nil && !s.Gained && !old.Since.IsZero() {
+		claim.Since = old.Since // the VIP was here before this watcher was
+	}
+	consider(p.Consul.ClaimKey(s.Name, self.name), claim.Encode(), record.Claims[self.name])
+
+	// A claim of this session's under another name is from before Nomad named the node.
+	stake.Held = false
+	for node, key := range record.Claims {
+		if node != self.name {
+			consider(p.Consul.ClaimKey(s.Name, node), "", key)
+		}
+	}
+	return changes
+}
+
+func (p *publisher) apply(ctx context.Context, batch []update) error {
+	var changes []consulkv.Change
+	for _, u := range batch {
+		changes = append(changes, u.changes...)
+	}
+	level, message := hclog.Debug, "dry run: would change key"
+	if !p.DryRun {
+		if err := p.Consul.Apply(ctx, p.session, changes); err != nil {
+			return err
+		}
+		level, message = hclog.Info, "key changed"
+	}
+	for _, u := range batch {
+		if u.changes[0].Reason == decide.KeyGained {
+			p.written[u.state.Name] = u.state.Since
+			p.metrics.publishTime.Observe(time.Since(u.state.Since).Seconds())
+		}
+	}
+	for _, c := range changes {
+		p.Log.Log(level, message, "key", hclog.Quote(c.Key), "reason", string(c.Reason))
+	}
+	return nil
+}
