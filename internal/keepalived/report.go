@@ -1,0 +1,102 @@
+package keepalived
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// report collects the messages of one Read. Its first error sticks, and every
+// stage stops yielding once there is one.
+type report struct {
+	err      error
+	suspect  error // the first warning that would explain a lack of VIPs
+	warnings []string
+	last     Position // of the latest warning
+	omitted  int
+	firstCut Position // of the first omitted warning
+	work     int
+}
+
+func (r *report) fail(at Position, format string, args ...any) {
+	r.failWith(fmt.Errorf("%s: %w", at, fmt.Errorf(format, args...)))
+}
+
+func (r *report) failWith(err error) {
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+// warn keeps only the first cause on a line, since the others follow from it.
+func (r *report) warn(at Position, format string, args ...any) {
+	if at == r.last {
+		return
+	}
+	r.last = at
+	if len(r.warnings) < maxWarnings {
+		r.warnings = append(r.warnings, at.String()+": "+fmt.Sprintf(format, args...))
+		return
+	}
+	if r.omitted == 0 {
+		r.firstCut = at
+	}
+	r.omitted++
+}
+
+// doubt is a warning that becomes the error if no VIP is left in the end.
+func (r *report) doubt(at Position, format string, args ...any) {
+	if r.suspect == nil {
+		r.suspect = fmt.Errorf("%s: %s", at, fmt.Sprintf(format, args...))
+	}
+	r.warn(at, format, args...)
+}
+
+func (r *report) allWarnings() []string {
+	if r.omitted == 0 {
+		return r.warnings
+	}
+	return append(r.warnings, fmt.Sprintf("%s: %d more warnings from here on", r.firstCut, r.omitted))
+}
+
+// within reports whether count is within limit, and fails if it is not.
+func (r *report) within(at Position, count, limit int, what string) bool {
+	if count > limit {
+		r.fail(at, "more than the limit of %d %s", limit, what)
+	}
+	return r.err == nil
+}
+
+// spend accounts for one step on size bytes and reports whether to go on.
+func (r *report) spend(at Position, size int) bool {
+	r.work += size + stepWork
+	if r.work > maxWork {
+		r.fail(at, "the text expands past the limit of %d MiB; look for a variable that refers to itself or a huge ~SEQ", maxWork>>20)
+	}
+	return r.err == nil
+}
+
+// quote makes a word of the configuration fit for a message.
+func quote(word string) string {
+	// A wrong separator makes one word of the keyword and the password.
+	if before, after, _ := strings.Cut(word, "auth_pass"); after != "" {
+		word = before + "auth_pass..."
+	}
+	return quoteUpTo(word, maxQuoted)
+}
+
+func quoteUpTo(text string, limit int) string {
+	if len(text) > limit {
+		text = text[:limit] + "..."
+	}
+	return fmt.Sprintf("%q", text)
+}
+
+// printable quotes a file name only if it would break a one-line message.
+func printable(name string) string {
+	if strings.ContainsFunc(name, unicode.IsControl) {
+		return strconv.Quote(name)
+	}
+	return name
+}

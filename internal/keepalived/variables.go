@@ -1,0 +1,127 @@
+package keepalived
+
+import "strings"
+
+// variable is the value of $NAME.
+type variable struct {
+	text string // its lines, joined by newlines
+	kind variableKind
+}
+
+type variableKind uint8
+
+const (
+	oneLine   variableKind = iota
+	manyLines              // expands only at the end of a line
+	directory              // ${_PWD}
+	random                 // ${_RANDOM MIN MAX}
+)
+
+func builtIns(id string) map[string]variable {
+	return map[string]variable{
+		"_INSTANCE": {text: id},
+		"_HASH":     {text: "#"},
+		"_BANG":     {text: "!"},
+		"_PWD":      {kind: directory},
+		// The number that keepalived drew is unknown. An address that holds
+		// this text instead is skipped with a warning rather than guessed.
+		"_RANDOM": {text: "_RANDOM", kind: random},
+	}
+}
+
+func (s *scanner) set(at Position, name string, v variable) {
+	s.variables[name] = v
+	s.within(at, len(s.variables), maxVariables, "variables")
+}
+
+// define reports whether l is "$NAME=value", and if so takes it and the lines
+// that continue it.
+func (s *scanner) define(l line) bool {
+	if !strings.HasPrefix(l.text, "$") {
+		return false
+	}
+	name, rest := cutName(l.text[1:])
+	if name == "" || !strings.HasPrefix(rest, "=") {
+		return false
+	}
+
+	var value strings.Builder
+	kind := oneLine
+	text, more := strings.CutSuffix(trimLeft(rest[1:]), `\`)
+	for more {
+		if text = trimRight(text); text != "" {
+			value.WriteString(text + "\n")
+			kind = manyLines
+		}
+		next, _ := s.nextLine() // the end of the input, like an empty line, ends the value
+		text, more = strings.CutSuffix(next.text, `\`)
+		if _, _, ok := cutInclude(text); ok && more {
+			s.fail(next.at, "keepalived cannot follow an include within a multi-line variable")
+		}
+	}
+	value.WriteString(text)
+	s.set(l.at, name, variable{text: value.String(), kind: kind})
+	return true
+}
+
+// substitute replaces the defined variables in l, and those in their values.
+// The later lines of a multi-line value are queued as an expansion.
+func (s *scanner) substitute(l line) (text string, replaced bool) {
+	text = l.text
+	for from := 0; ; {
+		i := strings.IndexByte(text[from:], '$')
+		if i < 0 {
+			return text, replaced
+		}
+		from += i
+		v, after, ok := s.lookUp(text[from+1:])
+		if !ok {
+			from++
+			continue
+		}
+
+		value := s.firstLine(l.at, v)
+		text, replaced = text[:from]+value+after, true
+		if !s.within(l.at, len(text), maxLine, "bytes in a line after its variables are replaced") || !s.spend(l.at, len(text)) {
+			return "", true
+		}
+		// A loop replaces the variables on its line anew in each round.
+		if strings.HasPrefix(value, "~") {
+			return text, true
+		}
+	}
+}
+
+// lookUp finds the variable that the text after a "$" refers to.
+func (s *scanner) lookUp(text string) (v variable, after string, ok bool) {
+	text, braced := strings.CutPrefix(text, "{")
+	name, after := cutName(text)
+	if v, ok = s.variables[name]; !ok || name == "" {
+		return variable{}, "", false
+	}
+	if braced {
+		if v.kind == random {
+			after = strings.TrimLeft(after, " "+digits)
+		}
+		after, ok = strings.CutPrefix(after, "}")
+	} else {
+		ok = after == "" || strings.Contains(blanks+",)", after[:1])
+	}
+	return v, after, ok && (v.kind != manyLines || after == "")
+}
+
+// firstLine returns the first line of v's value and queues the others.
+func (s *scanner) firstLine(at Position, v variable) string {
+	if v.kind == directory {
+		return s.includer.workingDir()
+	}
+	first, rest, more := strings.Cut(v.text, "\n")
+	if more {
+		s.expand(at, func() (text string, ok bool) {
+			ok = rest != ""
+			text, rest, _ = strings.Cut(rest, "\n")
+			return text, ok
+		})
+	}
+	return first
+}
