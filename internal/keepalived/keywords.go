@@ -26,11 +26,12 @@ var (
 		down_timer_adverts garp_extra_if garp_lower_prio_delay garp_lower_prio_repeat
 		garp_master_delay garp_master_refresh garp_master_refresh_repeat garp_master_repeat
 		higher_prio_send_advert kernel_rx_buf_size linkbeat_use_polling lower_prio_no_advert
-		lvs_sync_daemon_interface no_accept nopreempt notify notify_backup notify_deleted
-		notify_fault notify_master notify_master_rx_lower_pri notify_priority_changes notify_stop
-		old_unicast_checksum preempt preempt_delay promote_secondaries skip_check_adv_addr
-		smtp_alert strict_mode track_src_ip unicast_fault_no_peer unicast_ttl use_vmac
-		use_vmac_addr version virtual_router_id vmac_garp_intvl vmac_xmit_base vrf`)
+		lvs_sync_daemon_interface no_accept no_virtual_ipaddress nopreempt notify notify_backup
+		notify_deleted notify_fault notify_master notify_master_rx_lower_pri
+		notify_priority_changes notify_stop old_unicast_checksum preempt preempt_delay
+		promote_secondaries skip_check_adv_addr smtp_alert strict_mode track_src_ip
+		unicast_fault_no_peer unicast_ttl use_vmac use_vmac_addr version virtual_router_id
+		vmac_garp_intvl vmac_xmit_base vrf`)
 
 	groupSettings = wordSet(`notify notify_backup notify_fault notify_master
 		notify_priority_changes notify_stop smtp_alert`)

@@ -105,7 +105,7 @@ func (s *scanner) lookUp(text string) (v variable, after string, ok bool) {
 		}
 		after, ok = strings.CutPrefix(after, "}")
 	} else {
-		ok = after == "" || strings.Contains(blanks+",)", after[:1])
+		ok = after == "" || strings.ContainsAny(after[:1], blanks+",)")
 	}
 	return v, after, ok && (v.kind != manyLines || after == "")
 }
