@@ -1,0 +1,130 @@
+package keepalived
+
+import (
+	"io/fs"
+	"os"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestChanged(t *testing.T) {
+	put := func(name, text string) func() error {
+		return func() error { return os.WriteFile(name, []byte(text), 0o644) }
+	}
+	replace := func(name string, create func() error) func() error {
+		return func() error {
+			if err := create(); err != nil {
+				return err
+			}
+			return os.Rename("new", name)
+		}
+	}
+	for _, tc := range []struct {
+		name   string
+		change func() error
+		want   bool
+	}{
+		{"nothing", func() error { return nil }, false},
+		{"unrelated file", put("other", ""), false},
+		{"file outside the glob", put("d/b.bak", ""), false},
+		{"write of the same size", put("d/a.conf", b2), true},
+		{"rename over", replace("d/a.conf", put("new", a1)), true},
+		{"file link swapped", replace("link", func() error { return os.Symlink("v2/x", "new") }), true},
+		{"directory link swapped", replace("current", func() error { return os.Symlink("v2", "new") }), true},
+		{"chmod", func() error { return os.Chmod("d/a.conf", 0o600) }, true},
+		{"deletion", func() error { return os.Remove(mainFile) }, true},
+		{"missing file appears", put("later", ""), true},
+		{"missing directory appears", func() error { return os.Mkdir("later.d", 0o755) }, true},
+		{"added to the glob", put("d/b.conf", ""), true},
+		{"removed from the glob", func() error { return os.Remove("d/a.conf") }, true},
+		{"skipped file becomes usable", func() error { return os.Chmod("d/x.conf", 0o644) }, true},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			files := tree{"d/a.conf": a1, "d/x.conf*": "", "v1/x": "", "v2/x": "", "current@": "v1", "link@": "current/x"}
+			file := files.write(t, "include d/*.conf\ninclude link\ninclude later\ninclude later.d/*\n")
+			t.Chdir(strings.TrimSuffix(file, mainFile))
+			_, inputs, err := Read(mainFile, "n1")
+			must(t, err)
+			must(t, tc.change())
+			if got := inputs.Changed(); got != tc.want {
+				t.Errorf("got %t", got)
+			}
+		})
+	}
+}
+
+func TestChangedAfterAnError(t *testing.T) {
+	file := t.TempDir() + "/" + mainFile
+	_, inputs, err := Read(file, "n1")
+	if err == nil || inputs.Changed() || (Inputs{}).Changed() {
+		t.Fatalf("got %v, changed %t", err, inputs.Changed())
+	}
+	must(t, os.WriteFile(file, []byte(a1), 0o644))
+	if !inputs.Changed() {
+		t.Error("missed the new file")
+	}
+}
+
+// racing runs write just before a file is opened, or just after it is closed.
+type racing struct {
+	hostFiles
+	write func()
+	early bool
+}
+
+type racingFile struct {
+	fs.File
+	write func()
+}
+
+func (r racing) open(path string) (fs.File, error) {
+	if r.early {
+		r.write()
+		return r.hostFiles.open(path)
+	}
+	file, err := r.hostFiles.open(path)
+	return racingFile{file, r.write}, err
+}
+
+func (f racingFile) Close() error {
+	defer f.write()
+	return f.File.Close()
+}
+
+func TestChangedSeesARacingWrite(t *testing.T) {
+	for _, early := range []bool{true, false} {
+		for _, text := range []string{b2, a1 + b2} {
+			file := tree{}.write(t, a1)
+			write := func() { must(t, os.WriteFile(file, []byte(text), 0o644)) }
+			if _, inputs, _ := read(racing{write: write, early: early}, file, "n1"); !inputs.Changed() {
+				t.Errorf("missed a write of %d bytes, early %t", len(text), early)
+			}
+		}
+	}
+}
+
+func TestFreshStampsAreNotTrusted(t *testing.T) {
+	second := time.Unix(1_700_000_000, 0)
+	fine := second.Add(time.Millisecond)
+	for _, tc := range []struct {
+		changed   time.Time
+		age, want time.Duration
+	}{
+		{fine, 5 * time.Millisecond, fineTick - 5*time.Millisecond},
+		{fine, time.Second, 0},
+		{fine, -time.Hour, 0},
+		{second, time.Second, coarseTick - time.Second},
+		{second, 3 * time.Second, 0},
+	} {
+		if got := (stamp{changed: tc.changed.UnixNano()}).restOfTick(tc.changed.Add(tc.age)); got != tc.want {
+			t.Errorf("%v at age %v: got %v, want %v", tc.changed, tc.age, got, tc.want)
+		}
+	}
+
+	rec := newRecorder(hostFiles{})
+	rec.outwait(stamp{changed: time.Now().Truncate(time.Second).UnixNano()})
+	if !rec.inputs.Changed() {
+		t.Error("trusted a stamp whose tick is too long to wait for")
+	}
+}

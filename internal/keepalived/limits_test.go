@@ -1,0 +1,104 @@
+package keepalived
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// chain repeats format, whose arguments are a number and the next one.
+func chain(count int, format string) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintf(&text, format, i, i+1)
+	}
+	return text.String()
+}
+
+func linkedFiles(count int, format string) tree {
+	files := tree{fmt.Sprint(count): ""}
+	for i := range count {
+		files[fmt.Sprint(i)] = fmt.Sprintf(format, i+1)
+	}
+	return files
+}
+
+// cpuTime, unlike the clock, does not depend on what else the machine runs.
+func cpuTime(t *testing.T) time.Duration {
+	t.Helper()
+	var usage syscall.Rusage
+	must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+func TestLimits(t *testing.T) {
+	const forever = "~SEQ(n,999999999999) "
+	for _, f := range []form{
+		{name: "size", conf: strings.Repeat("#", maxBytes+1), want: "8 MiB"},
+		{name: "total size", conf: strings.Repeat("include a\n", 9), files: tree{"a": strings.Repeat(strings.Repeat("#", 1000)+"\n", 1000)}, want: "8 MiB"},
+		{name: "include depth", conf: "include 0", files: linkedFiles(40, "include %d"), want: "nested includes"},
+		{name: "include fan-out", conf: "include 0", files: linkedFiles(20, "include {%[1]d,%[1]d,%[1]d}"), want: "8192 files"},
+		{name: "brace bomb", conf: "include " + strings.Repeat("{a,b}", 200), want: "alternatives"},
+		{name: "missing files", conf: forever + "include x$n", want: "directory entries"},
+		{name: "wildcard bomb", conf: "include " + strings.Repeat("*/../", 40) + "x", files: tree{"a/x": "", "b/x": ""}, want: "directory entries"},
+		{name: "self-reference", conf: "$A=$A\n$A", want: "expands past"},
+		{name: "growing line", conf: "$A=$A $A\n$A", want: "bytes in a line"},
+		{name: "billion empty laughs", conf: chain(60, "$V%[1]d=${V%[2]d}${V%[2]d}\n") + "$V60=\n$V0", want: "expands past"},
+		{name: "billion lines", conf: chain(40, "$V%[1]d=$V%[2]d \\\n$V%[2]d\n") + "$V40=x\n$V0", want: "expands past"},
+		{name: "recursive lines", conf: "$A=$A \\\nx\n$A", want: "nested loops"},
+		{name: "nested sequences", conf: strings.Repeat("~SEQ(n,99) ", 10), want: "expands past"},
+		{name: "many words", conf: forever + strings.Repeat("x ", 490), want: "expands past"},
+		{name: "many braces", conf: forever + "{", want: "expands past"},
+		{name: "many bad addresses", conf: vrrp("a", vips(forever+"x")), want: "expands past"},
+		{name: "variables", conf: forever + "$V${n}=x", want: "16384 variables"},
+		{name: "instances", conf: forever + "vrrp_instance i$n { }", want: "4096 instances"},
+		{name: "addresses", conf: vrrp("a", vips(forever+"192.0.2.1")), want: "65536 addresses"},
+		{name: "scripts", conf: forever + "vrrp_script s$n { script x }", want: "4096 scripts"},
+		{name: "tracked", conf: "~SEQ(n,99) vrrp_script s$n { script x }\n" + tracking("a", "192.0.2.1", "~SEQ(n,99) s$n"), want: "64 tracked"},
+		{name: "groups", conf: forever + "vrrp_sync_group g$n { }", want: "4096 sync groups"},
+		{name: "members", conf: block("vrrp_sync_group g", block("group", forever+"a")), want: "65536 members"},
+	} {
+		t.Run(f.name, func(t *testing.T) {
+			file := f.files.write(t, f.conf)
+			runtime.GC()
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			start := cpuTime(t)
+			_, _, err := Read(file, "n1")
+			spent := cpuTime(t) - start
+			runtime.ReadMemStats(&after)
+
+			if err == nil || !strings.Contains(err.Error(), f.want) {
+				t.Fatalf("got error %v, want %q", err, f.want)
+			}
+			checkMessage(t, err.Error())
+			if grown := int64(after.HeapSys-before.HeapSys) >> 20; spent > slowdown*time.Second || grown > 128 {
+				t.Errorf("took %v and %d MiB", spent, grown)
+			}
+		})
+	}
+}
+
+func manyInstances(count int) memoryFiles {
+	return tree{}.inMemory(chain(count, block("vrrp_instance i%[1]d", "interface eth0", "priority 100",
+		block("authentication", "auth_type PASS", "auth_pass "+secret), vips("2001:db8::%[2]x/64 dev eth0"))))
+}
+
+func TestMaxInstancesAreRead(t *testing.T) {
+	config, _, err := read(manyInstances(MaxInstances), mainFile, "n1")
+	if err != nil || len(config.Instances) != MaxInstances {
+		t.Errorf("got %d instances, %v", len(config.Instances), err)
+	}
+}
+
+func BenchmarkRead256Instances(b *testing.B) {
+	files := manyInstances(256)
+	for b.Loop() {
+		if _, _, err := read(files, mainFile, "n1"); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
