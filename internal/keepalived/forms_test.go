@@ -137,6 +137,7 @@ var includeForms = []form{
 	{name: "linked file", conf: "include x\n", files: tree{"x@": "d/x", "d/x": "include a\n", "d/a": b2, "a": a1}, want: "a=.1"},
 	{name: "directory looks like a pattern", conf: "include d*/x\n", files: tree{"d[1]/x": "include a\n", "d[1]/a": a1}, want: "a=.1"},
 	{name: "spaces in a name", conf: "include\t my file # x\n", files: tree{"my file": a1}, want: "a=.1"},
+	{name: "escapes in a name", conf: `include d\/a\ \*.`, files: tree{"d/a x.": b2, "d/a *.": a1}, want: "a=.1"},
 	{name: "quoted include", conf: "include \"b\"\n" + a1, files: tree{"b": b2}, want: "a=.1", warn: "quotes"},
 	{name: "block spans files", conf: "include head\n192.0.2.1\n}\n}\n", files: tree{"head": "vrrp_instance a {\ninterface eth0\nvirtual_router_id 1\nvirtual_ipaddress {"}, want: "a=.1"},
 	{name: "variables span files", conf: "include v\n" + vrrp("a", vips("$V")), files: tree{"v": "$V=192.0.2.1"}, want: "a=.1"},

@@ -22,6 +22,7 @@ func (r *recorder) glob(dir string, patterns []string) (matches, error) {
 	var all matches
 	for _, pattern := range patterns {
 		start := dir
+		pattern = strings.ReplaceAll(pattern, `\/`, "/")
 		if strings.HasPrefix(pattern, "/") {
 			start, pattern = "/", strings.TrimLeft(pattern, "/")
 		}
