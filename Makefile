@@ -31,7 +31,7 @@ unit: ## the tests that need no root, with the race detector
 	go test -race ./...
 
 e2e: lab ## the scenarios on real agents; RUN=regexp picks some (root)
-	$(LAB) -tags e2e -timeout 40m -parallel $(LABS) -run '$(RUN)' ./e2e
+	$(LAB) -tags e2e -timeout 40m -parallel $(LABS) -run '$(RUN)' ./e2e ./internal/keepalived
 
 demo: lab ## fail a VIP over among three hosts and print the timeline (root)
 	@go build -o bin/demo ./e2e/demo

@@ -14,11 +14,18 @@ import (
 // pluginConfig is the config block in the agent's file. An unset key is nil.
 type pluginConfig struct {
 	VIPs              []string `cty:"vips"`
+	KeepalivedConf    *string  `cty:"keepalived_conf"`
+	ConfigID          *string  `cty:"keepalived_config_id"`
 	RequireKeepalived *bool    `cty:"require_keepalived"`
 }
 
 func (c pluginConfig) settings() vip.Settings {
-	return vip.Settings{VIPs: c.VIPs, RequireKeepalived: c.RequireKeepalived}
+	return vip.Settings{
+		VIPs:              c.VIPs,
+		KeepalivedConf:    orEmpty(c.KeepalivedConf),
+		ConfigID:          orEmpty(c.ConfigID),
+		RequireKeepalived: c.RequireKeepalived,
+	}
 }
 
 // taskConfig is the config block of a task.

@@ -16,7 +16,9 @@ func vipFlags(flags *flag.FlagSet) *vip.Settings {
 		s.VIPs = append(s.VIPs, spec)
 		return nil
 	})
-	flags.BoolFunc("require-keepalived", "an address that a dead keepalived left behind is not held", func(text string) error {
+	flags.StringVar(&s.KeepalivedConf, "keepalived-conf", "", "keepalived's config `file`, for one VIP per vrrp_instance")
+	flags.StringVar(&s.ConfigID, "keepalived-config-id", "", "the `id` that keepalived is given with -i; by default the short host name")
+	flags.BoolFunc("require-keepalived", "an address that a dead keepalived left behind is not held; on by default for VIPs from its config", func(text string) error {
 		value, err := strconv.ParseBool(text)
 		s.RequireKeepalived = &value
 		return err

@@ -38,6 +38,8 @@ type command struct {
 
 var commands = []command{
 	{"watch", "", "publish the holder to Consul and make this node's jobs follow", 0, defineWatch},
+	{"list", "", "show this host's VIPs, and why each is or is not held", 0, defineList},
+	{"check", "[NAME]", "exit 0 if this host holds the VIP, or without a name any VIP; 2 if not", 1, defineCheck},
 	{"version", "", "print the version", 0, defineVersion},
 }
 

@@ -84,7 +84,7 @@ func Start(t T, config Config) *Lab {
 	config.Binary = cmp.Or(config.Binary, Repo+"/bin/nomad-vip")
 	l := &Lab{t: t, Patience: 90 * time.Second, began: time.Now()}
 	config.Keepalived = cmp.Or(config.Keepalived, l.File("examples/keepalived/keepalived.conf"))
-	config.Client = cmp.Or(config.Client, l.File("examples/nomad/client-vips.hcl"))
+	config.Client = cmp.Or(config.Client, l.File("examples/nomad/client.hcl"))
 	config.Server = cmp.Or(config.Server, l.File("examples/nomad/server.hcl"))
 	if config.NoConsul {
 		config.WatcherVars = append(config.WatcherVars, "consul_address=")

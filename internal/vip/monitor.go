@@ -191,9 +191,9 @@ func (m *Monitor) publish(r Reading) {
 }
 
 // ReadOnce returns one Reading, for commands that then exit.
-func ReadOnce(d Declaration) (*Reading, error) {
+func ReadOnce(vips []VIP) (*Reading, error) {
 	var t tracker
-	t.declare(d)
+	t.declare(Declaration{VIPs: vips})
 	for giveUp := time.Now().Add(3 * time.Second); ; {
 		wait := retryFirst
 		h, err := readHost(t.needsVRRP())

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/nomadvip/nomad-vip/internal/printable"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+func defineList(flags *flag.FlagSet) runner {
+	settings := vipFlags(flags)
+	asJSON := flags.Bool("json", false, "print JSON")
+	return func(_ context.Context, _ []string, stdout, stderr io.Writer) error {
+		reading, err := readLocal(*settings, stderr)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			summaries := make([]vip.Summary, len(reading.States))
+			for i, s := range reading.States {
+				summaries[i] = s.Summary()
+			}
+			encoder := json.NewEncoder(stdout)
+			encoder.SetIndent("", "  ")
+			return encoder.Encode(summaries)
+		}
+		if len(reading.States) == 0 {
+			fmt.Fprintln(stderr, "nomad-vip: no vrrp_instance with an address was found")
+			return nil
+		}
+		table := tabwriter.NewWriter(stdout, 0, 0, 2, ' ', 0)
+		fmt.Fprintln(table, "NAME\tHELD\tREASON\tINTERFACE\tADDRESSES")
+		for _, s := range reading.States {
+			fmt.Fprintf(table, "%s\t%t\t%s\t%s\t%s\n", s.Name, s.Held(), s.Reason, cmp.Or(printable.Line(s.Link), "-"), vip.JoinAddresses(s.Addresses))
+		}
+		return table.Flush()
+	}
+}
+
+// readLocal reads the declared VIPs and the kernel once.
+func readLocal(settings vip.Settings, stderr io.Writer) (*vip.Reading, error) {
+	source, err := vip.NewSource(settings)
+	if err != nil {
+		return nil, err
+	}
+	vips, warnings, err := source.Load()
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range warnings {
+		fmt.Fprintln(stderr, "nomad-vip: warning:", printable.Line(warning))
+	}
+	return vip.ReadOnce(vips)
+}
