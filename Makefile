@@ -8,9 +8,12 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -E)
 # The scenarios mostly wait for Nomad, so more run at once than there are cores.
 LABS    ?= 8
 RUN     ?= .
+SEEDS   ?= 1,2,3
+FOR     ?= 10m
+NOMADS  ?= 1.6.3 1.9.7 1.11.3
 LAB     := go test -count=1 -exec '$(AS_ROOT)'
 
-.PHONY: help build test lint unit e2e demo bench lab proto clean
+.PHONY: help build test lint unit e2e demo bench chaos compat lab proto clean
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -39,6 +42,16 @@ demo: lab ## fail a VIP over among three hosts and print the timeline (root)
 
 bench: lab ## speed and size beside the baselines; RUN=regexp picks some (root)
 	$(LAB) -tags bench -timeout 60m -parallel 1 -v -run '$(RUN)' ./e2e/bench
+
+chaos: lab ## random faults; SEEDS=1,2,3 gives a lab each, FOR=10m how long (root)
+	$(LAB) -tags chaos -timeout 0 -parallel $(LABS) -v ./e2e/chaos -seeds '$(SEEDS)' -for '$(FOR)'
+
+compat: lab ## the core scenarios on each Nomad in NOMADS (root)
+	@failed=; for version in $(NOMADS); do \
+		scripts/tools.sh nomad $$version && echo "Nomad $$version" && \
+		NOMAD_VIP_LAB_NOMAD=$(CURDIR)/.tools/nomad-$$version/bin/nomad \
+		$(LAB) -tags e2e -timeout 40m -parallel $(LABS) -run '^TestCore' ./e2e || failed="$$failed $$version"; \
+	done; [ -z "$$failed" ] || { echo "Failed on Nomad$$failed"; exit 1; }
 
 lab: build
 	@echo "The lab needs root to make network, mount and PID namespaces. No packet leaves them."

@@ -45,7 +45,7 @@ func idler(l *lab.Lab, name, job, group, task string) *nomad.Job {
       logs { disabled = true }
       resources {
         cpu    = 10
-        memory = 16
+        memory = 64
       }
       ` + task + `
     }

@@ -39,20 +39,20 @@ func (h *Host) isServer() bool { return slices.Contains(h.lab.Servers, h) }
 // install fills the disk of a host that has yet to boot.
 func (h *Host) install() {
 	l := h.lab
-	write := func(path, text string, mode os.FileMode) {
+	write := func(path, text string) {
 		l.Must(os.MkdirAll(filepath.Dir(h.dir+path), 0o755))
-		l.Must(os.WriteFile(h.dir+path, []byte(text), mode))
+		l.Must(os.WriteFile(h.dir+path, []byte(text), 0o644))
 	}
-	write(NomadDir+"/lab.hcl", h.nomadConfig(), 0o644)
-	write("/opt/consul/config/lab.hcl", h.consulConfig(), 0o644)
+	write(NomadDir+"/lab.hcl", h.nomadConfig())
+	write("/opt/consul/config/lab.hcl", h.consulConfig())
 	if h.isServer() {
-		write(NomadDir+"/server.hcl", l.config.Server, 0o644)
+		write(NomadDir+"/server.hcl", l.config.Server)
 	}
 	if !h.isClient() {
 		return
 	}
-	write(ClientConf, l.config.Client, 0o644)
-	write(KeepalivedConf, l.config.Keepalived, 0o644)
+	write(ClientConf, l.config.Client)
+	write(KeepalivedConf, l.config.Keepalived)
 	l.Must(copyProgram(l.config.Binary, h.dir+Binary))
 	l.Must(os.MkdirAll(h.dir+PluginDir, 0o755))
 	for _, name := range []string{"nomad-vip", "nomad-vip-device"} {

@@ -41,7 +41,7 @@ job "web-meta" {
 
       resources {
         cpu    = 20
-        memory = 32
+        memory = 64
       }
     }
   }

@@ -37,7 +37,7 @@ job "web-system" {
 
       resources {
         cpu    = 20
-        memory = 32
+        memory = 64
       }
     }
   }

@@ -12,6 +12,8 @@ import (
 const (
 	// stopPatience is how long a stop may go unheeded before it is sent again.
 	stopPatience = 15 * time.Second
+	// attributeLag covers the 5 to 10 s that a client takes to tell the servers of a change.
+	attributeLag = 15 * time.Second
 	// placementPatience is how long Nomad gets to fill a system job's node by itself.
 	placementPatience = 3 * time.Second
 )
@@ -82,6 +84,9 @@ func (p planner) follow(a Allocation) Decision {
 		d.Reason = AwaitingCluster
 	case mode == followAuto && !p.hasDestination(a.Group):
 		d.Reason = NoDestination
+		if due := p.changed.Add(attributeLag); p.Now.Before(due) {
+			d.Reason, d.Again = AwaitingDestination, due
+		}
 	case mode == followAuto && p.halted(a.Group):
 		d.Reason = DeploymentHalted
 	case d.repeats > 0 && p.Now.Before(notBefore):
@@ -140,9 +145,10 @@ func (n Node) Accepts(g Group) bool {
 }
 
 // halted reports whether Nomad would withhold a placement that it cannot make at once.
+// A system job's new node gets its allocation whatever becomes of the old one.
 func (p planner) halted(g Group) bool {
 	deployed, ok := p.Cluster.Halted[g.Job]
-	return ok && deployed.Created == g.Revision.Created && deployed.Version >= g.Revision.Version
+	return ok && g.Type != "system" && deployed.Created == g.Revision.Created && deployed.Version >= g.Revision.Version
 }
 
 // vacancy decides on an allocation that has ended. If the VIP returns just as a

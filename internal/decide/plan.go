@@ -36,6 +36,7 @@ func Plan(w World, m *Memory) []Decision {
 	p := planner{World: w, memory: m, attrs: w.Kernel.Attributes(), held: map[string]bool{}, newest: map[groupID]uint64{}}
 	for _, s := range w.Kernel.States {
 		p.held[s.Name] = s.Held()
+		p.changed = later(p.changed, s.Since)
 	}
 	for _, a := range w.Allocations {
 		p.newest[a.groupID()] = max(p.newest[a.groupID()], a.Created)
@@ -57,6 +58,8 @@ type planner struct {
 	attrs  map[string]string // the VIP attributes by the kernel
 	held   map[string]bool
 	newest map[groupID]uint64
+	// changed is when a VIP last came or went.
+	changed time.Time
 }
 
 type groupID struct {

@@ -6,17 +6,18 @@ type Reason string
 
 // Reasons for an allocation that follows a VIP.
 const (
-	InPlace           Reason = "in_place"
-	AwaitingServers   Reason = "awaiting_servers"   // misplaced by the kernel, not yet by the servers
-	ServersBehind     Reason = "servers_behind"     // misplaced by the servers, not by the kernel
-	AwaitingCluster   Reason = "awaiting_cluster"   // the other nodes have yet to be read
-	Misplaced         Reason = "misplaced"          // it is stopped
-	Stopping          Reason = "stopping"           // it has been
-	AwaitingPlacement Reason = "awaiting_placement" // a system job's node is fit again, and empty
-	NoDestination     Reason = "no_destination"
-	DeploymentHalted  Reason = "deployment_halted"
-	FollowOff         Reason = "follow_off"
-	FollowInvalid     Reason = "follow_invalid"
+	InPlace             Reason = "in_place"
+	AwaitingServers     Reason = "awaiting_servers"     // misplaced by the kernel, not yet by the servers
+	ServersBehind       Reason = "servers_behind"       // misplaced by the servers, not by the kernel
+	AwaitingCluster     Reason = "awaiting_cluster"     // the other nodes have yet to be read
+	AwaitingDestination Reason = "awaiting_destination" // the new holder may yet tell the servers
+	Misplaced           Reason = "misplaced"            // it is stopped
+	Stopping            Reason = "stopping"             // it has been
+	AwaitingPlacement   Reason = "awaiting_placement"   // a system job's node is fit again, and empty
+	NoDestination       Reason = "no_destination"
+	DeploymentHalted    Reason = "deployment_halted"
+	FollowOff           Reason = "follow_off"
+	FollowInvalid       Reason = "follow_invalid"
 )
 
 // Reasons for an allocation with a gate.
