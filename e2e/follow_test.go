@@ -3,6 +3,9 @@
 package e2e
 
 import (
+	"cmp"
+	"strings"
+	"syscall"
 	"testing"
 
 	nomad "github.com/hashicorp/nomad/api"
@@ -42,4 +45,137 @@ func TestCoreJobsFollowThereAndBack(t *testing.T) {
 		}
 		return lab.Contains(events, "holds web;holds no VIP;")
 	})
+}
+
+func TestCoreTwoVIPsMoveIndependently(t *testing.T) {
+	const v6 = "2001:db8::100"
+	l := start(t, lab.Config{
+		Keepalived: lab.Instance("web", 51, lab.VIP+"/24", "use_vmac") + lab.Instance("db", 52, v6+"/128"),
+		Client:     pluginBlock(`vips = ["web=` + lab.VIP + `@eth0", "db=` + v6 + `/128"]`),
+	})
+	l.Move("db", v6, l.N1)
+	l.N1.AwaitAttribute("vip.db.held", "true")
+	l.Submit(idler(l, "on-web", constraint("${attr.vip.web.held}", "=", "true"), "", ""))
+	l.Submit(idler(l, "on-db", constraint("${attr.vip.db.held}", "=", "true"), "", ""))
+	expect := func(web, db *lab.Host) {
+		l.AwaitKey("web", web)
+		l.AwaitKey("db", db)
+		l.AwaitRunning("on-web", web)
+		l.AwaitRunning("on-db", db)
+	}
+	expect(l.N1, l.N1)
+	l.Move("db", v6, l.N2)
+	expect(l.N1, l.N2)
+	l.MustCount("on-web", 1)
+	l.MoveVIP(l.N2)
+	expect(l.N2, l.N2)
+	l.MustCount("on-db", 2)
+	l.N1.AwaitAttribute("vip.held", "false")
+	l.N2.AwaitAttribute("vip.db.address", v6)
+	l.Must(lab.Contains(l.N2.Sh("nomad-vip list"), "vrrp.51"))
+}
+
+func TestJobStaysThroughAGapAndWhileNoNodeHolds(t *testing.T) {
+	l := start(t, lab.Config{Client: lab.File(t, "examples/nomad/client-vips.hcl")})
+	l.Run("follow")
+	l.Submit(idler(l, "strict", onHolder, `meta { vip_follow = "strict" }`, ""))
+	l.AwaitRunning("web", l.N1)
+	l.AwaitRunning("strict", l.N1)
+
+	l.N2.SetFault("web", true)
+	l.N1.Sh("ip addr del " + lab.VIP + "/24 dev eth0") // keepalived puts it back in 0.4 s
+	l.Await("the gap to have come and gone", func() error {
+		n, err := l.N1.Metric("nomad_vip_transitions_total")
+		return cmp.Or(err, lab.Equal(n, 2))
+	})
+	awaitCaughtUp(l.N1)
+	l.N1.MustHaveActed(0)
+
+	l.MoveVIP(nil)
+	l.AwaitKey("web", nil)
+	l.AwaitRunning("strict")
+	l.N1.AwaitReason("web", "no_destination")
+	l.MoveVIP(l.N1)
+	l.AwaitServing(webPort, l.N1)
+	l.AwaitRunning("strict", l.N1)
+	l.MustCount("web", 1)
+}
+
+func TestCoreJobWaitsOutADrainedHolder(t *testing.T) {
+	l := start(t, lab.Config{})
+	l.Run("follow")
+	l.AwaitRunning("web", l.N1)
+	l.N1.Sh("nomad node drain -self -enable -yes -force -ignore-system")
+	l.AwaitRunning("web")
+	l.Await("web to be queued", func() error {
+		summary, _, err := l.Nomad.Jobs().Summary("web", nil)
+		if err != nil {
+			return err
+		}
+		return lab.Equal(summary.Summary["web"].Queued, 1)
+	})
+	l.AwaitKey("web", l.N1)
+	l.N1.Sh("nomad node eligibility -self -enable")
+	l.AwaitServing(webPort, l.N1)
+	l.MustCount("web", 2)
+}
+
+func TestEveryKindOfConstraintIsFollowed(t *testing.T) {
+	l := start(t, lab.Config{WatcherVars: []string{`flags=["-dry-run"]`}})
+	l.N1.Sh("nomad namespace apply other")
+	const held = "${attr.vip.web.held}"
+	moving := map[string][3]string{
+		"group":     {`namespace = "other"`, constraint(held, "!=", "false")},
+		"task":      {2: constraint(held, "regexp", "^t")},
+		"right":     {constraint("true", "=", held)},
+		"contains":  {constraint("${attr.unique.vip.host_addresses}", "set_contains", "${attr.vip.web.address}")},
+		"batch-too": {`type = "batch"` + "\n" + onHolder, `meta { vip_follow = "auto" }`},
+	}
+	staying := map[string][3]string{
+		"batch": {`type = "batch"` + "\n" + onHolder},
+		"off":   {onHolder + `meta { vip_follow = "off" }`},
+		"typo":  {onHolder + `meta { vip_follow = "of" }`},
+		"set":   {constraint(held, "is_set", "") + constraint("${node.unique.name}", "=", "n1")},
+	}
+	for _, jobs := range []map[string][3]string{moving, staying} {
+		for name, blocks := range jobs {
+			l.Submit(idler(l, name, blocks[0], blocks[1], blocks[2]))
+		}
+	}
+	awaitAll := func(jobs map[string][3]string, h *lab.Host) {
+		for name := range jobs {
+			l.AwaitRunning(name, h)
+		}
+	}
+	awaitAll(moving, l.N1)
+	awaitAll(staying, l.N1)
+
+	l.MoveVIP(l.N2)
+	l.Await("a dry run to name each", func() error { return lab.Equal(strings.Count(l.N1.WatcherLog(), "would act"), len(moving)) })
+	awaitAll(moving, l.N1)
+	l.AwaitKey("web", nil)
+
+	l.RunWatcher()
+	awaitAll(moving, l.N2)
+	awaitAll(staying, l.N1)
+	l.N1.AwaitReason("off", "follow_off")
+	l.N1.AwaitReason("typo", "follow_invalid")
+	l.N1.MustHaveActed(len(moving))
+}
+
+func TestDeadConsulDoesNotKeepAJobFromFollowing(t *testing.T) {
+	l := start(t, lab.Config{})
+	l.Run("follow")
+	l.AwaitServing(webPort, l.N1)
+	l.AwaitKey("web", l.N1)
+	for _, h := range l.Clients {
+		h.Signal(lab.ConsulAgent, syscall.SIGSTOP)
+	}
+	l.MoveVIP(l.N2)
+	l.AwaitServing(webPort, l.N2)
+	for _, h := range l.Clients {
+		h.Signal(lab.ConsulAgent, syscall.SIGCONT)
+	}
+	l.AwaitKey("web", l.N2)
+	l.AwaitClaims("web", l.N2)
 }

@@ -119,8 +119,12 @@ func (l *Lab) Placed(job string, hosts ...*Host) error {
 	allocations, err := l.Allocations(job)
 	var got, want []string
 	var newest uint64
-	for _, a := range allocations {
-		newest = max(newest, a.JobVersion)
+	if len(allocations) > 0 {
+		current, _, err := l.Nomad.Jobs().Info(job, &nomad.QueryOptions{Namespace: allocations[0].Namespace})
+		if err != nil {
+			return err
+		}
+		newest = *current.Version
 	}
 	for _, a := range allocations {
 		switch {

@@ -72,14 +72,14 @@ func (c *Client) connect() (*api.Client, error) {
 
 // call runs one request that needs the ACL rule. Calls hang rather than fail
 // just after the leader's host dies, hence the limit.
-func (c *Client) call(ctx context.Context, rule string, limit time.Duration, do func(context.Context, *api.Raw) error) error {
+func (c *Client) call(ctx context.Context, rule string, limit time.Duration, do func(context.Context, *api.Client) error) error {
 	client, err := c.connect()
 	if err != nil {
 		return err
 	}
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err = do(limited, client.Raw()); err == nil || ctx.Err() != nil {
+	if err = do(limited, client); err == nil || ctx.Err() != nil {
 		return err
 	}
 	c.mu.Lock()
@@ -108,9 +108,9 @@ func (c *Client) explain(err error, rule string) error {
 func get[T any](ctx context.Context, c *Client, rule, path string, block remote.Block) (T, uint64, error) {
 	var out T
 	var index uint64
-	err := c.call(ctx, rule, block.Deadline(), func(ctx context.Context, raw *api.Raw) error {
+	err := c.call(ctx, rule, block.Deadline(), func(ctx context.Context, client *api.Client) error {
 		options := &api.QueryOptions{WaitIndex: block.Index, WaitTime: block.Wait}
-		meta, err := raw.Query(path, &out, options.WithContext(ctx))
+		meta, err := client.Raw().Query(path, &out, options.WithContext(ctx))
 		if err == nil {
 			index = meta.LastIndex
 		}
@@ -120,8 +120,8 @@ func get[T any](ctx context.Context, c *Client, rule, path string, block remote.
 }
 
 func put[T any](ctx context.Context, c *Client, rule, path string, body T, limit time.Duration) error {
-	return c.call(ctx, rule, limit, func(ctx context.Context, raw *api.Raw) error {
-		_, err := raw.Write(path, body, nil, (&api.WriteOptions{}).WithContext(ctx))
+	return c.call(ctx, rule, limit, func(ctx context.Context, client *api.Client) error {
+		_, err := client.Raw().Write(path, body, nil, (&api.WriteOptions{}).WithContext(ctx))
 		return err
 	})
 }

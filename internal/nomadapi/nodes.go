@@ -182,5 +182,8 @@ func (c *Client) Meta(ctx context.Context) (map[string]*string, error) {
 
 // SetMeta changes the dynamic meta of the agent's own node. Nil deletes a key.
 func (c *Client) SetMeta(ctx context.Context, changes map[string]*string) error {
-	return put(ctx, c, ruleNodeWrite, "/v1/client/metadata", api.NodeMetaApplyRequest{Meta: changes}, remote.Timeout)
+	return c.call(ctx, ruleNodeWrite, remote.Timeout, func(ctx context.Context, client *api.Client) error {
+		_, err := client.Nodes().Meta().Apply(&api.NodeMetaApplyRequest{Meta: changes}, (&api.QueryOptions{}).WithContext(ctx))
+		return err
+	})
 }

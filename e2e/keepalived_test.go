@@ -1,0 +1,95 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"cmp"
+	"syscall"
+	"testing"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/e2e/lab"
+)
+
+func TestCoreVIPsComeAndGoWithKeepalivedsConfig(t *testing.T) {
+	const db = "192.0.2.101"
+	web := lab.Instance("web", 51, lab.VIP+"/24")
+	l := start(t, lab.Config{Keepalived: web + "include conf.d/*.conf\n"})
+	pids := func() [3]int { return [3]int{l.N1.PID(lab.NomadAgent), l.N1.PID(lab.Plugin), l.N1.PID(lab.Watcher)} }
+	before := pids()
+
+	const included = "/etc/keepalived/conf.d/db.conf"
+	l.N1.Write(included, lab.Instance("db", 52, db+"/24"))
+	l.N1.ReloadKeepalived()
+	l.Submit(idler(l, "on-db", constraint("${attr.vip.db.held}", "=", "true"), `meta { vip_follow = "strict" }`, ""))
+	l.AwaitKey("db", l.N1)
+	l.AwaitRunning("on-db", l.N1)
+
+	// Until keepalived reloads, the address is still here.
+	l.N1.Sh("rm " + included)
+	l.N1.Write(lab.KeepalivedConf, web+"vrrp_instance half {\nauthentication { auth_pass secret }\n")
+	l.N1.AwaitNode("reporting the broken file", func(n *nomad.Node) error {
+		return cmp.Or(lab.Contains(n.Drivers["vip"].HealthDescription, "holds web, db", "keepalived.conf:"), lab.Equal(n.Attributes["vip.db.held"], "true"))
+	})
+	l.N1.Write(lab.KeepalivedConf, web)
+	l.N1.AwaitNode("healthy again", func(n *nomad.Node) error {
+		return cmp.Or(lab.Equal(n.Drivers["vip"].Healthy, true), lab.Equal(n.Attributes["vip.db.held"], "true"))
+	})
+	l.AwaitKey("db", l.N1)
+	l.N1.MustHaveActed(0)
+
+	l.N1.ReloadKeepalived()
+	l.AwaitKey("db", nil)
+	l.AwaitClaims("db")
+	l.N1.AwaitAttribute("vip.db.held", "")
+	l.N1.AwaitAttribute("vip.db.address", "")
+	l.AwaitRunning("on-db")
+	l.Must(lab.Equal(pids(), before))
+	transitions, err := l.N1.Metric("nomad_vip_transitions_total", `vip="web"`)
+	l.Must(cmp.Or(err, lab.Equal(transitions, 0))) // the reloads raised no false alarm
+}
+
+func TestCoreKilledKeepalivedsAddressStopsCounting(t *testing.T) {
+	l := start(t, lab.Config{})
+	l.Run("follow", "standby")
+	l.AwaitServing(webPort, l.N1)
+	awaitActive(l, l.N1)
+
+	l.N1.End(lab.Keepalived, syscall.SIGKILL)
+	awaitHeld(l, l.N1, "web", "orphaned")
+	l.AwaitKey("web", l.N2)
+	l.AwaitClaims("web", l.N2)
+	l.AwaitRunning("web", l.N2)
+	awaitActive(l, l.N2)
+	l.Must(lab.Equal(l.N1.Has(lab.VIP), true))
+
+	history := l.KeyHistory("web")
+	l.N1.StartKeepalived()
+	awaitHeld(l, l.N1, "web", "absent")
+	l.Must(lab.Equal(history(), "n2"))
+}
+
+func TestKeepalivedInAContainerOrWithAHIsSeen(t *testing.T) {
+	ah := lab.Instance("web", 51, lab.VIP+"/24", "authentication {", "auth_type AH", "auth_pass secret", "}")
+	l := start(t, lab.Config{Clients: 1, NoNomad: true, NoConsul: true, NoKeepalived: true, Keepalived: ah})
+	l.N1.Spawn("watch", "setpriv", "--reuid=nobody", "--no-new-privs", "nomad-vip", "watch", "-nomad-address=", "-consul-address=")
+	l.N1.Spawn("keepalived", "unshare", "--pid", "--mount", "--ipc", "--fork", "sh", "-c",
+		"mount -t tmpfs tmpfs /run && mount -t proc proc /proc && exec keepalived --dont-fork --log-console --no-syslog --vrrp")
+	awaitHeld(l, l.N1, "web", "held")
+	l.N1.Signal(lab.Keepalived, syscall.SIGSTOP)
+	l.N1.Signal(lab.Keepalived, syscall.SIGKILL)
+	awaitHeld(l, l.N1, "web", "orphaned")
+	l.Must(lab.Equal(l.N1.Try("nomad-vip check web"), lab.Result{Stdout: "web: orphaned\n", Code: 2}))
+	l.Must(lab.Equal(l.N1.Try("nomad-vip check -require-keepalived=false web"), lab.Result{Stdout: "web: held\n"}))
+}
+
+func TestAgentStartsWithoutKeepalivedsConfig(t *testing.T) {
+	l := start(t, lab.Config{Clients: 1, NoConsul: true, NoKeepalived: true, NoWatcher: true, Keepalived: lab.Instance("web", 51, "{{ vip }}")})
+	l.N1.AwaitNode("naming the placeholder", func(n *nomad.Node) error {
+		return lab.Contains(n.Drivers["vip"].HealthDescription, lab.KeepalivedConf+":", "placeholder")
+	})
+	l.N1.Write(lab.KeepalivedConf, l.File("examples/keepalived/keepalived.conf"))
+	l.N1.StartKeepalived()
+	l.N1.AwaitAttribute("vip.web.held", "true")
+}
