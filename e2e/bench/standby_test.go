@@ -1,0 +1,204 @@
+//go:build bench
+
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"os/exec"
+	"testing"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/e2e/lab"
+)
+
+const (
+	failovers   = 50
+	ingressPort = 80
+)
+
+// takeovers times planned moves as a client sees them. After each it calls settle.
+func takeovers(l *lab.Lab, name string, start func(from, to *lab.Host), settle func(from, to *lab.Host, arrived time.Time)) samples {
+	arrivals := watchArrivals(l)
+	var serving, outage samples
+	alternate(l, failovers, func(from, to *lab.Host) {
+		_, _ = whenServing(l, ingressPort, from)
+		before := time.Now()
+		started := make(chan struct{})
+		go func() { defer close(started); start(from, to) }()
+		first, last := whenServing(l, ingressPort, to)
+		<-started
+		arrived := arrivals.of(l, to, lab.VIP)
+		serving, outage = append(serving, first.Sub(arrived)), append(outage, first.Sub(cmp.Or(last, before)))
+		settle(from, to, arrived)
+	})
+	row(name+": VIP arrival to first answer", fmt.Sprintf("%s  first%s", serving, ms(serving[0])))
+	row(name+": a client's whole outage", outage.String())
+	return serving
+}
+
+func byKeepalived(from, to *lab.Host) { failOver("web", from, to) }
+
+func lastEvent(task *nomad.TaskState, kind string) (at time.Time) {
+	for _, e := range task.Events {
+		if e.Type == kind {
+			at = time.Unix(0, e.Time)
+		}
+	}
+	return at
+}
+
+func TestStandby(t *testing.T) {
+	for _, driver := range []string{"raw_exec", "exec"} {
+		t.Run(driver, func(t *testing.T) { standby(t, driver) })
+	}
+}
+
+func standby(t *testing.T, driver string) {
+	l := lab.Start(t, lab.Config{})
+	l.Submit(l.Example("standby", "driver="+driver))
+	l.N2.AwaitTask("ingress", "gate", "running")
+
+	var gate, toStart samples
+	serving := takeovers(l, "standby, "+driver, byKeepalived, func(from, to *lab.Host, arrived time.Time) {
+		from.AwaitTask("ingress", "gate", "running")
+		// Nomad stamps this event once it has heard of the exit, so it is an upper bound.
+		gate = append(gate, lastEvent(to.AwaitTask("ingress", "gate", "dead"), nomad.TaskTerminated).Sub(arrived))
+		toStart = append(toStart, lastEvent(to.AwaitTask("ingress", "haproxy", "running"), nomad.TaskStarted).Sub(arrived))
+	})
+	row("  kernel's event to the gate's exit", gate.String())
+	row("  kernel's event to Nomad's \"Started\"", toStart.String())
+
+	inPlace := restartsInPlace(l)
+	row("the same task restarted in place: its exit to first answer", inPlace.String())
+	target(t, "median, as a multiple of a restart in place", serving.median().Seconds()/inPlace.median().Seconds(), 1.3, "")
+	target(t, "median to the gate's exit", gate.median().Seconds()*1000, 10, " ms")
+}
+
+func restartsInPlace(l *lab.Lab) (times samples) {
+	allocations, err := l.Allocations("ingress")
+	l.Must(err)
+	var active nomad.Allocation
+	for _, a := range allocations {
+		if a.NodeName == l.N1.Name {
+			active.ID = a.ID
+		}
+	}
+	for range failovers {
+		began := time.Now()
+		l.Must(l.Nomad.Allocations().Restart(&active, "haproxy", nil)) // it returns when the task has ended
+		first, _ := whenServing(l, ingressPort, l.N1)
+		l.Await("the restart in the task's events", func() error {
+			task := l.N1.AwaitTask("ingress", "haproxy", "running")
+			ended := lastEvent(task, nomad.TaskTerminated)
+			if ended.After(began) {
+				times = append(times, first.Sub(ended))
+			}
+			return lab.Equal(ended.After(began), true)
+		})
+	}
+	return times
+}
+
+// installProxy gives each host the example's HAProxy behind an init script.
+func installProxy(l *lab.Lab) {
+	for _, h := range l.Clients {
+		h.Write("/opt/haproxy.cfg", fmt.Sprintf(`global
+  maxconn 1000
+frontend ingress
+  mode http
+  timeout client 30s
+  bind :%d
+  http-request return status 200 content-type text/plain string %s
+`, ingressPort, h.Name))
+		h.Write("/opt/proxy", `#!/bin/sh
+case $1 in
+start) exec /usr/sbin/haproxy -D -p /run/proxy.pid -f /opt/haproxy.cfg ;;
+stop) [ ! -e /run/proxy.pid ] || kill -KILL "$(cat /run/proxy.pid)"; rm -f /run/proxy.pid ;;
+status) [ -e /run/proxy.pid ] || exit 3 ;;
+esac
+`)
+		h.Sh("chmod +x /opt/proxy")
+	}
+}
+
+func TestStandbyBaselineNotifyScript(t *testing.T) {
+	l := lab.Start(t, lab.Config{
+		NoNomad: true, NoConsul: true,
+		Keepalived: "global_defs {\nscript_user root\n}\n" +
+			lab.Instance("web", 51, lab.VIP+"/24", `notify_master "/bin/sh /opt/proxy start"`, `notify_fault "/bin/sh /opt/proxy stop"`),
+	})
+	installProxy(l)
+	l.N1.Sh("/opt/proxy start >/dev/null 2>&1")
+	takeovers(l, "notify script", byKeepalived, func(from, _ *lab.Host, _ time.Time) {
+		l.Await("the old proxy to end", func() error { return lab.Equal(from.Listens(ingressPort), false) })
+	})
+}
+
+func TestStandbyBaselinePacemaker(t *testing.T) {
+	if _, err := exec.LookPath("pacemakerd"); err != nil {
+		row("Pacemaker", "not measured: install pacemaker, pacemaker-cli-utils, corosync and resource-agents")
+		return
+	}
+	l := lab.Start(t, lab.Config{NoNomad: true, NoConsul: true, NoKeepalived: true})
+	installProxy(l)
+	for _, h := range l.Clients {
+		h.Write("/opt/corosync.conf", fmt.Sprintf(corosyncConf, l.N1.IP, l.N2.IP))
+		h.Sh(`set -e
+			mount -t tmpfs tmpfs /etc/init.d && cp /opt/proxy /etc/init.d/ && mount -t tmpfs tmpfs /var/log
+			mkdir -p /var/lib/corosync /var/log/pacemaker /run/resource-agents
+			install -d -o hacluster -g haclient /var/lib/pacemaker /var/lib/pacemaker/cib /var/lib/pacemaker/pengine /var/lib/pacemaker/cores`)
+		h.Spawn("corosync", "corosync", "-f", "-c", "/opt/corosync.conf")
+		l.Await("corosync", func() error { return lab.Equal(h.Try("corosync-cfgtool -s").Code, 0) })
+		h.Spawn("pacemaker", "pacemakerd")
+	}
+	l.Await("Pacemaker's election", func() error { return lab.Contains(l.N1.Try("crm_mon -1").Stdout, "with quorum", "Online: [ n1 n2 ]") })
+	l.N1.Write("/opt/resources.xml", pacemakerResources)
+	move := func(_, to *lab.Host) { l.N1.Sh("crm_resource --move -r web -N " + to.Name) }
+	l.N1.Sh("crm_attribute -n stonith-enabled -v false && cibadmin --create -o resources -x /opt/resources.xml && crm_resource --ban -r web -N n2")
+	takeovers(l, "Pacemaker with IPaddr2", move, func(_, _ *lab.Host, _ time.Time) {
+		l.Await("Pacemaker to be idle", func() error {
+			return lab.Contains(l.N1.Try(`crmadmin -S "$(crmadmin -qD)"`).Stdout, "S_IDLE")
+		})
+	})
+	var memory float64
+	for _, pid := range l.N1.PIDs(`^(corosync|pacemakerd|/usr/lib/pacemaker/)`) {
+		memory += mebibytes(l, pid, "VmRSS")
+	}
+	row("Pacemaker and Corosync on one node", fmt.Sprintf("%.0f MiB RSS", memory))
+}
+
+const corosyncConf = `totem {
+  version: 2
+  cluster_name: lab
+}
+quorum {
+  provider: corosync_votequorum
+  two_node: 1
+}
+nodelist {
+  node {
+    name: n1
+    nodeid: 1
+    ring0_addr: %s
+  }
+  node {
+    name: n2
+    nodeid: 2
+    ring0_addr: %s
+  }
+}
+`
+
+const pacemakerResources = `<group id="web">
+  <primitive id="vip" class="ocf" provider="heartbeat" type="IPaddr2">
+    <instance_attributes id="vip-attributes">
+      <nvpair id="vip-ip" name="ip" value="` + lab.VIP + `"/>
+      <nvpair id="vip-mask" name="cidr_netmask" value="24"/>
+      <nvpair id="vip-nic" name="nic" value="eth0"/>
+    </instance_attributes>
+  </primitive>
+  <primitive id="proxy" class="lsb" type="proxy"/>
+</group>`
