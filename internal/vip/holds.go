@@ -92,7 +92,7 @@ func (h host) judge(v VIP, addr address) Reason {
 	switch {
 	case v.Interface == "" && l.loopback:
 		return Loopback
-	case v.Interface != "" && !h.standsOn(addr.link, v.Interface, maxStack):
+	case v.Interface != "" && !h.standsOn(addr.link, v.Interface):
 		return OtherInterface
 	case !l.up:
 		return LinkDown
@@ -108,23 +108,24 @@ func (h host) judge(v VIP, addr address) Reason {
 	return Held
 }
 
-// maxStack is how deep the kernel lets links nest.
-const maxStack = 8
-
 // standsOn reports whether a link is the named one, or a macvlan, VLAN, bridge
-// or bond above it.
-func (h host) standsOn(index int, name string, depth int) bool {
-	l, ok := h.links[index]
-	if !ok || depth < 0 {
-		return false
-	}
-	if l.name == name || h.standsOn(l.parent, name, depth-1) {
+// or bond above it. It climbs from the named link, since going down would visit
+// every port of a bridge.
+func (h host) standsOn(index int, name string) bool {
+	if h.links[index].name == name {
 		return true
 	}
-	for port, below := range h.links {
-		if below.master == index && h.standsOn(port, name, depth-1) {
-			return true
+	above := map[int]bool{}
+	for found := -1; found < len(above) && !above[index]; {
+		found = len(above)
+		for i, l := range h.links {
+			if l.name == name || above[l.parent] {
+				above[i] = true
+			}
+			if above[i] && l.master != 0 {
+				above[l.master] = true
+			}
 		}
 	}
-	return false
+	return above[index]
 }

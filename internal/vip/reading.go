@@ -2,7 +2,6 @@ package vip
 
 import (
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -13,8 +12,9 @@ import (
 type Reading struct {
 	States        []State
 	HostAddresses []netip.Addr
-	// Problem is the Declaration's.
+	// Problem and Partial are the Declaration's.
 	Problem string
+	Partial bool
 	// Unknown means that the last read of the kernel failed. The rest is the
 	// answer before it: it stands, but nothing may be started or stopped by it.
 	Unknown bool
@@ -145,18 +145,21 @@ func (r *Reading) Attributes() map[string]string {
 // FromAttributes returns the VIPs that Attributes wrote, sorted by name.
 func FromAttributes(attrs map[string]string) []VIP {
 	var vips []VIP
-	for _, key := range slices.Sorted(maps.Keys(attrs)) {
+	for key, value := range attrs {
 		name, field := SplitKey(key)
-		if field != fieldAddresses || name != CleanName(name) {
+		if field != fieldAddresses {
 			continue
 		}
-		v, err := parseOne(name + "=" + attrs[key])
-		if err != nil {
-			continue // deleted, or not written by nomad-vip
+		v := VIP{Name: name, Interface: attrs[Key(name, fieldInterface)], RequireKeepalived: attrs[Key(name, fieldKeepalived)] == "true"}
+		// Not by Parse, which refuses some addresses that keepalived accepts.
+		for text := range strings.SplitSeq(value, ",") {
+			addr, _ := netip.ParseAddr(text)
+			v.Addresses = append(v.Addresses, addr)
 		}
-		v.Interface = attrs[Key(name, fieldInterface)]
-		v.RequireKeepalived = attrs[Key(name, fieldKeepalived)] == "true"
-		vips = append(vips, v)
+		if v.wellFormed() { // else deleted, or not written by nomad-vip
+			vips = append(vips, v)
+		}
 	}
+	slices.SortFunc(vips, func(a, b VIP) int { return strings.Compare(a.Name, b.Name) })
 	return vips
 }

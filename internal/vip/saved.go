@@ -46,7 +46,11 @@ func Restore(path string) ([]VIP, error) {
 	if err := json.Unmarshal(data, &s); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	malformed := func(v VIP) bool { return len(v.Addresses) == 0 || v.Name != CleanName(v.Name) }
+	taken := names{}
+	malformed := func(v VIP) bool {
+		_, err := taken.add(v.Name)
+		return err != nil || !v.wellFormed()
+	}
 	if s.Format != savedFormat || slices.ContainsFunc(s.VIPs, malformed) {
 		return nil, fmt.Errorf("%s: not a set of VIPs in format %d", path, savedFormat)
 	}

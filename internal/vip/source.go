@@ -125,10 +125,7 @@ func (s *Source) Follow(ctx context.Context, declared *latest.Value[Declaration]
 		declared.Set(Declaration{VIPs: s.listed})
 		return
 	}
-	current := Declaration{VIPs: earlier, Linger: true}
-	if len(earlier) == 0 {
-		current.VIPs = s.listed
-	}
+	current := Declaration{VIPs: s.withEarlier(earlier), Partial: len(earlier) == 0, Linger: true}
 	ticker := time.NewTicker(confPoll)
 	defer ticker.Stop()
 	var warned []string
@@ -136,12 +133,12 @@ func (s *Source) Follow(ctx context.Context, declared *latest.Value[Declaration]
 		vips, warnings, inputs, err := s.load()
 		if !first {
 			time.Sleep(confSettle)
-			if inputs.Changed() {
+			if inputs.Changed() && !s.failsAgain(err) {
 				continue
 			}
 		}
 		if err == nil {
-			current.VIPs, current.Problem = vips, ""
+			current = Declaration{VIPs: vips, Linger: true}
 		} else if current.Problem != err.Error() {
 			current.Problem = err.Error()
 			log.Error("cannot read keepalived's config; the last good set of vips stands", "error", hclog.Quote(current.Problem))
@@ -162,4 +159,29 @@ func (s *Source) Follow(ctx context.Context, declared *latest.Value[Declaration]
 			}
 		}
 	}
+}
+
+// failsAgain tells a lasting fault from an edit in progress where the files
+// never look settled, as after an I/O error.
+func (s *Source) failsAgain(before error) bool {
+	if before == nil {
+		return false
+	}
+	_, _, err := s.Load()
+	return err != nil && err.Error() == before.Error()
+}
+
+// withEarlier returns the listed VIPs, which may have changed since an earlier
+// process ran, and those of its VIPs that do not clash with them.
+func (s *Source) withEarlier(earlier []VIP) []VIP {
+	vips := slices.Clone(s.listed)
+	for _, old := range earlier {
+		clashes := func(v VIP) bool {
+			return v.Name == old.Name || slices.ContainsFunc(v.Addresses, func(ip netip.Addr) bool { return slices.Contains(old.Addresses, ip) })
+		}
+		if !slices.ContainsFunc(s.listed, clashes) {
+			vips = append(vips, old)
+		}
+	}
+	return vips
 }

@@ -27,7 +27,7 @@ type tracker struct {
 // and may yet bring it here.
 type retiredAddress struct {
 	owner VIP
-	vrrp  string // keepalived's sockets at the time
+	vrrp  string // the sockets of the last keepalived known to have it
 }
 
 // declare replaces the set of VIPs.
@@ -61,6 +61,8 @@ func (t *tracker) watched(h host) []VIP {
 			}
 			continue
 		}
+		// The keepalived that runs now has kept it, and so may bring it back.
+		t.retired[ip] = retiredAddress{r.owner, h.vrrp}
 		i := slices.IndexFunc(vips, func(v VIP) bool { return v.Name == r.owner.Name })
 		if i < 0 {
 			r.owner.Addresses = nil
@@ -80,7 +82,7 @@ func (t *tracker) needsVRRP() bool {
 // how soon time alone could change it (0 for never).
 func (t *tracker) observe(h host, now time.Time) (*Reading, time.Duration) {
 	t.vrrp = h.vrrp
-	r := &Reading{Problem: t.declared.Problem}
+	r := &Reading{Problem: t.declared.Problem, Partial: t.declared.Partial}
 	for _, v := range t.watched(h) {
 		r.States = append(r.States, h.evaluate(v))
 	}
@@ -96,6 +98,10 @@ func (t *tracker) observe(h host, now time.Time) (*Reading, time.Duration) {
 	}
 
 	states := make(map[string]State, len(r.States))
+	for _, retired := range t.retired {
+		// Though not listed while it is away, it is watched, and its return is a gain.
+		states[retired.owner.Name] = State{Reason: Absent, Since: now}
+	}
 	for i := range r.States {
 		s := &r.States[i]
 		before, known := t.last[s.Name]

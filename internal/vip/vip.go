@@ -30,11 +30,18 @@ type VIP struct {
 	RequireKeepalived bool `json:"require_keepalived,omitempty"`
 }
 
+// wellFormed checks a VIP that comes from another process.
+func (v VIP) wellFormed() bool {
+	return v.Name == CleanName(v.Name) && len(v.Addresses) > 0 && !slices.Contains(v.Addresses, netip.Addr{})
+}
+
 // Declaration is the set of VIPs to watch.
 type Declaration struct {
 	VIPs []VIP
 	// Problem says why the source cannot be read. VIPs is then the last good set.
 	Problem string
+	// Partial means that there has been no good set yet, so VIPs may lack some.
+	Partial bool
 	// Linger keeps an address that leaves the set watched while the host has it.
 	Linger bool
 }
@@ -79,6 +86,12 @@ func parseOne(spec string) (VIP, error) {
 	v := VIP{Name: strings.TrimSpace(name), Interface: strings.TrimSpace(link)}
 	if named && v.Name == "" {
 		return VIP{}, errors.New("there is no name before the =: write " + syntax)
+	}
+	if first, _, several := strings.Cut(v.Name, ","); several {
+		// Cleaned, it would pass for a name, and that address would go unwatched.
+		if _, err := parseAddress(strings.TrimSpace(first)); err == nil {
+			return VIP{}, errors.New("there is an address before the =: give each VIP by itself, as " + syntax)
+		}
 	}
 	if narrowed && !interfaceName.MatchString(v.Interface) {
 		return VIP{}, fmt.Errorf("%.40q is not an interface name: write one that `ip link` lists, such as eth0", v.Interface)
