@@ -1,13 +1,19 @@
 package vip
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomadvip/nomad-vip/internal/latest"
 )
 
 const savedFormat = 1
@@ -31,6 +37,25 @@ func Save(path string, vips []VIP) error {
 		return err
 	}
 	return os.Rename(path+".new", path)
+}
+
+// KeepSaved saves the VIPs of each reading that has other ones than last, until
+// ctx ends. A partial set is not saved, since a successor would take it for a good one.
+func KeepSaved(ctx context.Context, path string, readings *latest.Value[Reading], last []VIP, log hclog.Logger) {
+	for {
+		reading, changed := readings.Get()
+		if reading != nil && !reading.Partial && !reflect.DeepEqual(reading.VIPs(), last) {
+			last = reading.VIPs()
+			if err := Save(path, last); err != nil {
+				log.Warn("cannot save the vips for the next process", "error", err)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		}
+	}
 }
 
 // Restore returns what Save wrote, or nothing if there is no such file.

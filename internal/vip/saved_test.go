@@ -5,8 +5,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 
+	"github.com/hashicorp/go-hclog"
 	"pgregory.net/rapid"
+
+	"github.com/nomadvip/nomad-vip/internal/latest"
 )
 
 func writeFile(t *testing.T, path, text string) {
@@ -31,6 +35,25 @@ func TestRestoreReturnsWhatWasSaved(t *testing.T) {
 		}
 		if got, err := Restore(path); err != nil || specs(got) != specs(vips) {
 			t.Fatalf("%s came back as %s, %v", specs(vips), specs(got), err)
+		}
+	})
+}
+
+func TestKeepSavedSkipsAPartialSet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "vips.json")
+		var readings latest.Value[Reading]
+		go KeepSaved(t.Context(), path, &readings, nil, hclog.NewNullLogger())
+		for _, c := range []struct {
+			vips    string
+			partial bool
+			want    string
+		}{{"a=::1", true, ""}, {"a=::1 b=::2", false, "a=::1 b=::2"}, {"", false, ""}} {
+			readings.Set(Reading{States: readingOf(mustParse(c.vips), host{}).States, Partial: c.partial})
+			synctest.Wait()
+			if got, err := Restore(path); err != nil || specs(got) != c.want {
+				t.Errorf("after %q: got %q, %v", c.vips, specs(got), err)
+			}
 		}
 	})
 }
