@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"reflect"
 	"strings"
 	"sync"
 
@@ -71,7 +70,7 @@ func (b *base) watch() *latest.Value[vip.Reading] {
 	monitor := &vip.Monitor{Declared: &latest.Value[vip.Declaration]{}, Readings: &b.readings, Log: b.log, Earlier: b.earlier}
 	go b.source.Follow(ctx, monitor.Declared, b.earlier, b.log)
 	go monitor.Run(ctx)
-	go b.save(b.earlier)
+	go vip.KeepSaved(ctx, b.savedPath(), &b.readings, b.earlier, b.log)
 	return &b.readings
 }
 
@@ -89,17 +88,4 @@ func (b *base) restore() []vip.VIP {
 		b.log.Warn("cannot read the previous process's vips", "error", err)
 	}
 	return vips
-}
-
-func (b *base) save(saved []vip.VIP) {
-	for {
-		reading, changed := b.readings.Get()
-		if reading != nil && !reflect.DeepEqual(reading.VIPs(), saved) {
-			saved = reading.VIPs()
-			if err := vip.Save(b.savedPath(), saved); err != nil {
-				b.log.Warn("cannot save the vips for the next process", "error", err)
-			}
-		}
-		<-changed
-	}
 }

@@ -58,6 +58,9 @@ func (w *watcher) correctMeta(ctx context.Context, reading *vip.Reading) error {
 func metaChanges(current map[string]*string, reading *vip.Reading) map[string]*string {
 	wanted := reading.Attributes()
 	delete(wanted, vip.HostAddressesKey)
+	if reading.Partial && len(reading.HeldNames()) == 0 {
+		delete(wanted, vip.AnyHeldKey) // a VIP that is not known may be held
+	}
 	changes := map[string]*string{}
 	for key, value := range wanted {
 		if now := current[key]; now == nil || *now != value {
@@ -65,7 +68,7 @@ func metaChanges(current map[string]*string, reading *vip.Reading) map[string]*s
 		}
 	}
 	for key, value := range current {
-		if _, ok := wanted[key]; !ok && value != nil && vip.IsKey(key) {
+		if _, ok := wanted[key]; !ok && value != nil && vip.IsKey(key) && !reading.Partial {
 			changes[key] = nil
 		}
 	}

@@ -28,8 +28,8 @@ type publisher struct {
 
 	session string
 	renewed time.Time
-	// adopted turns true once the keys of an earlier watcher have been dealt with.
-	adopted bool
+	// adopted is the node name whose keys from an earlier watcher have been dealt with.
+	adopted string
 	// written has, by VIP, the Since of the last gain that reached Consul.
 	written map[string]time.Time
 }
@@ -55,11 +55,15 @@ func (w *watcher) publish(ctx context.Context) {
 		w.health.beat("publish")
 		reading, changed := w.readings.Get()
 		self, renamed := w.identity.Get()
-		err := p.reconcile(ctx, reading, *self)
+		records := p.records.Value()
+		err := p.reconcile(ctx, reading, *self, records)
 		next, woken := time.Until(p.renewed.Add(renewEvery)), wake
 		if err == nil {
-			retry = 0
-			report(nil)
+			// Without the keys, the write that failed has not been tried again.
+			if records != nil {
+				retry = 0
+				report(nil)
+			}
 		} else {
 			if !errors.Is(err, consulkv.ErrConflict) && !errors.Is(err, consulkv.ErrSessionLost) && ctx.Err() == nil {
 				report(err)
@@ -88,11 +92,10 @@ func (w *watcher) publish(ctx context.Context) {
 	}
 }
 
-func (p *publisher) reconcile(ctx context.Context, reading *vip.Reading, self identity) error {
+func (p *publisher) reconcile(ctx context.Context, reading *vip.Reading, self identity, records *map[string]consulkv.Record) error {
 	if err := p.keepSession(ctx, self); err != nil || reading == nil {
 		return err
 	}
-	records := p.records.Value()
 	updates := p.plan(reading, self, records)
 	// A lost race holds up only its own transaction.
 	var conflict error
@@ -110,7 +113,9 @@ func (p *publisher) reconcile(ctx context.Context, reading *vip.Reading, self id
 		p.records.Restart(ctx) // the next decision must see these writes
 	}
 	if records != nil {
-		p.adopted = true
+		if !reading.Partial {
+			p.adopted = self.name
+		}
 		p.metrics.setClaims(reading, *records)
 	}
 	return nil
@@ -146,7 +151,9 @@ func (p *publisher) plan(reading *vip.Reading, self identity, records *map[strin
 	}
 	states := map[string]vip.State{}
 	for name := range known {
-		states[name] = vip.State{VIP: vip.VIP{Name: name}} // not watched, so not held
+		if !reading.Partial {
+			states[name] = vip.State{VIP: vip.VIP{Name: name}} // not watched, so not held
+		}
 	}
 	for _, s := range reading.States {
 		states[s.Name] = s
@@ -160,7 +167,7 @@ func (p *publisher) plan(reading *vip.Reading, self identity, records *map[strin
 		if records == nil && !gained {
 			continue
 		}
-		stake := decide.Stake{Node: self.name, Session: p.session, Held: s.Held(), Gained: gained, Adopting: !p.adopted}
+		stake := decide.Stake{Node: self.name, Session: p.session, Held: s.Held(), Gained: gained, Adopting: p.adopted != self.name}
 		for changes := range slices.Chunk(p.changes(s, self, stake, known[name]), maxChangesPerVIP) {
 			updates = append(updates, update{s, changes})
 		}

@@ -33,7 +33,7 @@ type Config struct {
 	Consul *consulkv.Store
 	// NodeID and NodeName are asked of Nomad when empty.
 	NodeID, NodeName string
-	// StateFile, if set, keeps the VIPs from the attributes across a restart.
+	// StateFile, if set, keeps the VIPs across a restart.
 	StateFile   string
 	HTTPAddress string
 	NodeMeta    bool
@@ -74,12 +74,16 @@ func Run(ctx context.Context, config Config) error {
 	}
 	w.Log.Info("watching", "version", w.Version, "nomad", w.Nomad != nil, "consul", w.Consul != nil, "dry_run", w.DryRun)
 
+	earlier := w.restore()
 	if w.Source != nil {
-		start(func(ctx context.Context) { w.Source.Follow(ctx, &w.declared, nil, w.Log) })
-	} else {
-		w.restore()
+		start(func(ctx context.Context) { w.Source.Follow(ctx, &w.declared, earlier, w.Log) })
+	} else if len(earlier) > 0 {
+		w.declared.Set(vip.Declaration{VIPs: earlier})
 	}
-	monitor := &vip.Monitor{Declared: &w.declared, Readings: &w.readings, Log: w.Log, OnRead: w.health.kernelRead}
+	if w.StateFile != "" && !w.DryRun {
+		start(func(ctx context.Context) { vip.KeepSaved(ctx, w.StateFile, &w.readings, earlier, w.Log) })
+	}
+	monitor := &vip.Monitor{Declared: &w.declared, Readings: &w.readings, Log: w.Log, Earlier: earlier, OnRead: w.health.kernelRead}
 	start(monitor.Run)
 	start(w.metrics.countTransitions)
 	if w.Nomad == nil || w.NodeName != "" {
@@ -124,18 +128,17 @@ func (w *watcher) findNode(ctx context.Context) string {
 	return id
 }
 
-// restore lets a watcher publish after a restart with no Nomad server in reach.
-func (w *watcher) restore() {
+// restore lets a watcher publish after a restart with no Nomad server in reach,
+// or with keepalived's config broken.
+func (w *watcher) restore() []vip.VIP {
 	if w.StateFile == "" {
-		return
+		return nil
 	}
 	vips, err := vip.Restore(w.StateFile)
 	if err != nil {
-		w.Log.Warn("cannot read the saved vips; waiting for nomad", "error", err)
+		w.Log.Warn("cannot read the saved vips", "error", err)
 	}
-	if len(vips) > 0 {
-		w.declared.Set(vip.Declaration{VIPs: vips})
-	}
+	return vips
 }
 
 // learn takes from the servers' view of the node what no flag has given.
@@ -154,11 +157,6 @@ func (w *watcher) learn(node nomadapi.Node) {
 		return
 	}
 	w.declared.Set(vip.Declaration{VIPs: node.Declared})
-	if w.StateFile != "" && !w.DryRun {
-		if err := vip.Save(w.StateFile, node.Declared); err != nil {
-			w.Log.Warn("cannot save the vips", "error", err)
-		}
-	}
 }
 
 var errNoVIPs = errors.New("this node's attributes name no VIP: load the plugin, or give the watcher -vip or -keepalived-conf")
