@@ -51,7 +51,7 @@ func idler(l *lab.Lab, name, job, group, task string) *nomad.Job {
       logs { disabled = true }
       resources {
         cpu    = 10
-        memory = 64
+        memory = 192
       }
       ` + task + `
     }

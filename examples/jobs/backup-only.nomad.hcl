@@ -36,7 +36,7 @@ job "backup" {
 
       resources {
         cpu    = 20
-        memory = 64
+        memory = 192
       }
     }
   }

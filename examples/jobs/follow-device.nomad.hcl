@@ -32,7 +32,7 @@ job "web-device" {
 
       resources {
         cpu    = 20
-        memory = 64
+        memory = 192
 
         # The task gets the address in VIP_WEB_ADDRESS.
         device "keepalived/vip/web" {}

@@ -41,7 +41,7 @@ job "web-meta" {
 
       resources {
         cpu    = 20
-        memory = 64
+        memory = 192
       }
     }
   }

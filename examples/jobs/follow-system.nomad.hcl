@@ -37,7 +37,7 @@ job "web-system" {
 
       resources {
         cpu    = 20
-        memory = 64
+        memory = 192
       }
     }
   }

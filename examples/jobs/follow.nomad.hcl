@@ -36,7 +36,7 @@ job "web" {
 
       resources {
         cpu    = 20
-        memory = 64
+        memory = 192
       }
     }
   }

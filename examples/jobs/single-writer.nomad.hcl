@@ -86,7 +86,7 @@ job "writer" {
 
       resources {
         cpu    = 20
-        memory = 64
+        memory = 192
       }
     }
   }

@@ -52,7 +52,7 @@ job "standby-system" {
 
       resources {
         cpu    = 20
-        memory = 64
+        memory = 192
       }
     }
   }

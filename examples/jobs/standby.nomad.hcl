@@ -96,7 +96,7 @@ job "ingress" {
 
       resources {
         cpu    = 50
-        memory = 64
+        memory = 192
       }
     }
   }
