@@ -147,7 +147,7 @@ func TestStandbyBaselinePacemaker(t *testing.T) {
 	for _, h := range l.Clients {
 		h.Write("/opt/corosync.conf", fmt.Sprintf(corosyncConf, l.N1.IP, l.N2.IP))
 		h.Sh(`set -e
-			mount -t tmpfs tmpfs /etc/init.d && cp /opt/proxy /etc/init.d/ && mount -t tmpfs tmpfs /var/log
+			mount -t tmpfs tmpfs /etc/init.d && cp /opt/proxy /etc/init.d/ && mount -t tmpfs tmpfs /var/log && mount -t tmpfs tmpfs /dev/shm
 			mkdir -p /var/lib/corosync /var/log/pacemaker /run/resource-agents
 			install -d -o hacluster -g haclient /var/lib/pacemaker /var/lib/pacemaker/cib /var/lib/pacemaker/pengine /var/lib/pacemaker/cores`)
 		h.Spawn("corosync", "corosync", "-f", "-c", "/opt/corosync.conf")
