@@ -79,18 +79,20 @@ func meets(g Group, resolve resolver, devices map[string]bool) bool {
 			return false
 		}
 	}
+	// No two requests can share a device.
+	missing := 0
 	for _, d := range g.Devices {
-		found := 0
-		for name, held := range devices {
-			if held && (d.Name == "" || d.Name == name) {
-				found++
-			}
-		}
-		if found < d.Count {
+		if d.Name != "" && (!devices[d.Name] || d.Count > 1) {
 			return false
 		}
+		missing += d.Count
 	}
-	return true
+	for _, held := range devices {
+		if held {
+			missing--
+		}
+	}
+	return missing <= 0
 }
 
 // holds evaluates the constraint as Nomad's scheduler does.

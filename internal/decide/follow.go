@@ -1,7 +1,7 @@
 package decide
 
 import (
-	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// stopPatience is how long a stop may go unheeded before it is sent again.
+	// stopPatience is how long a stop may leave no mark before it is sent again.
 	stopPatience = 15 * time.Second
 	// attributeLag covers the 5 to 10 s that a client takes to tell the servers of a change.
 	attributeLag = 15 * time.Second
@@ -41,16 +41,11 @@ func (g Group) mode() string {
 // follow decides on a live allocation that is placed by a VIP.
 func (p planner) follow(a Allocation) Decision {
 	last, mode := p.memory.attempts[a.ID], a.Group.mode()
-	if last.action == Stop {
-		again := last.ended.Add(stopPatience)
-		if last.failed {
-			again = last.ended.Add(retryDelay)
-		}
-		if last.inFlight() || p.Now.Before(again) {
-			return Decision{Reason: Stopping, Again: again, NeedsCluster: last.failed && mode == followAuto}
-		}
-	} else if a.Migrating {
-		return Decision{Reason: Stopping}
+	if a.Migrating || last.action == Stop && last.inFlight() {
+		return Decision{Reason: Stopping} // another stop would only add an evaluation
+	}
+	if again := last.after(stopPatience); last.action == Stop && p.Now.Before(again) {
+		return Decision{Reason: Stopping, Again: again, NeedsCluster: last.failed && mode == followAuto}
 	}
 
 	byKernel, watched := p.kernelMeets(a.Group)
@@ -114,6 +109,9 @@ func (p planner) kernelMeets(g Group) (met, watched bool) {
 			watched = false
 		}
 		value, ok := p.attrs[key]
+		if key == vip.AnyHeldKey && value == "false" && servers == "true" && p.holdsUnwatched() {
+			watched = false
+		}
 		return value, ok
 	}
 	met = meets(g, resolve, p.held)
@@ -127,6 +125,18 @@ func (p planner) kernelMeets(g Group) (met, watched bool) {
 	return met, watched
 }
 
+// holdsUnwatched reports whether the plugin sees a VIP here that this watcher
+// was not told of.
+func (p planner) holdsUnwatched() bool {
+	for key, value := range p.Node.Attributes {
+		name, field := vip.SplitKey(key)
+		if _, known := p.held[name]; field == vip.FieldHeld && value == "true" && !known {
+			return true
+		}
+	}
+	return false
+}
+
 func (p planner) hasDestination(g Group) bool {
 	return slices.ContainsFunc(p.Cluster.Nodes, func(n Node) bool {
 		return n.ID != p.Node.ID && n.Accepts(g)
@@ -136,12 +146,18 @@ func (p planner) hasDestination(g Group) bool {
 // Accepts reports whether the node is ready, eligible, within the job's
 // datacenters and pool, and meets the group's VIP constraints.
 func (n Node) Accepts(g Group) bool {
-	inDatacenter := len(g.Datacenters) == 0 || slices.ContainsFunc(g.Datacenters, func(pattern string) bool {
-		matched, _ := path.Match(pattern, n.Datacenter)
-		return matched || pattern == n.Datacenter || pattern == "*"
-	})
+	inDatacenter := len(g.Datacenters) == 0 || slices.ContainsFunc(g.Datacenters, n.inDatacenter)
 	inPool := g.Pool == "" || g.Pool == "all" || n.Pool == "" || g.Pool == n.Pool
 	return n.Ready && n.Eligible && inDatacenter && inPool && n.Meets(g)
+}
+
+// inDatacenter matches as Nomad does: only a star is special, and it spans any text.
+func (n Node) inDatacenter(pattern string) bool {
+	if pattern == "*" || !strings.Contains(pattern, "*") {
+		return pattern == "*" || pattern == n.Datacenter
+	}
+	matched, _ := regexp.MatchString("^"+strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*")+"$", n.Datacenter)
+	return matched
 }
 
 // halted reports whether Nomad would withhold a placement that it cannot make at once.
@@ -155,25 +171,25 @@ func (p planner) halted(g Group) bool {
 // system allocation is stopped, Nomad leaves the node empty until the job's
 // next evaluation, so this asks for one, once.
 func (p planner) vacancy(a Allocation) Decision {
-	if a.Group.Type != "system" || !a.Group.Follows() || !a.Migrating || a.Created != p.newest[a.groupID()] {
+	g, last := a.Group, p.memory.attempts[a.ID]
+	if g.Type != "system" || !g.Follows() || g.mode() == followOff || !a.Migrating || a.Created != p.newest[a.groupID()] {
 		return Decision{}
 	}
-	last := p.memory.attempts[a.ID]
-	asked := last.action == Reevaluate && !last.failed
-	met, watched := p.kernelMeets(a.Group)
-	if !met || !watched || !p.Node.Accepts(a.Group) {
+	// A recent stop may have been that of the watcher before this one. An old one
+	// is let be, since the job itself may have been stopped since.
+	forgotten := last.action == Leave && p.Now.Sub(a.lastEvent()) > forgetAfter
+	asked := last.action == Reevaluate && !last.inFlight() && !last.failed
+	if met, watched := p.kernelMeets(g); forgotten || asked || !met || !watched || !p.Node.Accepts(g) {
 		return Decision{}
 	}
 	d := Decision{Reason: AwaitingPlacement}
-	due := p.since(a, AwaitingPlacement).Add(placementPatience)
+	due := later(p.since(a, AwaitingPlacement).Add(placementPatience), last.after(0))
 	switch {
-	case last.action == Leave || asked:
-		return Decision{} // not stopped by this watcher, or all has been done
+	case p.Kernel.Unknown:
+		d.Reason = ReadingUnknown
 	case last.inFlight():
 	case p.Now.Before(due):
 		d.Again = due
-	case p.Now.Before(last.ended.Add(retryDelay)):
-		d.Again = last.ended.Add(retryDelay)
 	default:
 		d.Action = Reevaluate
 	}

@@ -33,16 +33,16 @@ func (p planner) gate(a Allocation) Decision {
 		return Decision{Reason: Stopping}
 	case tasks.failed:
 		return Decision{Reason: GuardEnding}
+	case tasks.finished:
+		return Decision{Reason: Stopping} // a restart would kill its poststop tasks
 	case p.Kernel.Unknown:
 		return Decision{Reason: ReadingUnknown}
 	case last.inFlight():
 		return Decision{Reason: Restarting}
 	case last.action == Restart:
-		again := last.ended.Add(syncDelay)
-		if last.failed {
-			again = last.ended.Add(retryDelay)
-		} else if !tasks.newest.After(last.started) {
-			again = last.ended.Add(eventPatience)
+		again := last.after(syncDelay)
+		if !a.lastEvent().After(last.started) {
+			again = last.after(eventPatience)
 		}
 		if p.Now.Before(again) {
 			return Decision{Reason: Restarting, Again: again}
@@ -58,7 +58,7 @@ func (p planner) gate(a Allocation) Decision {
 	case !held && tasks.running:
 	case !held && tasks.passed:
 		// A restart now would miss the task that is starting.
-		due = tasks.newest.Add(startPatience)
+		due = a.lastEvent().Add(startPatience)
 	case tasks.waiting && !held:
 		return Decision{Reason: Standby}
 	case tasks.jammed && !tasks.waiting:
@@ -114,26 +114,26 @@ func (p planner) state(name string) (vip.State, bool) {
 
 // taskSurvey sums up the task states of an allocation.
 type taskSurvey struct {
-	running bool // a task that the gate holds back runs
-	waiting bool // a gate runs
-	passed  bool // a gate whose VIP is not held has ended
-	guarded bool // a guard whose VIP is not held has started
-	failed  bool // the allocation is about to end
+	running  bool // a task that the gate holds back runs
+	waiting  bool // a gate runs
+	passed   bool // a gate whose VIP is not held has ended
+	guarded  bool // a guard whose VIP is not held has started
+	failed   bool // the allocation is about to end
+	finished bool // every such task has ended
 	// jammed: a main task has been pending since a restart, with nothing ahead of it.
 	jammed bool
 	// startDue is when the last such task should have started.
-	newest, startDue time.Time
+	startDue time.Time
 }
 
 func (p planner) survey(a Allocation) taskSurvey {
-	var s taskSurvey
+	s := taskSurvey{finished: true}
 	var preparing bool
 	for _, t := range a.Group.Tasks {
 		ts := a.Tasks[t.Name]
 		running, pending, dead := ts.State == "running", ts.State == "pending", ts.State == "dead"
 		restarted := ts.Event == "Restarting" || ts.Event == "Restart Signaled"
 		s.failed = s.failed || ts.Failed
-		s.newest = later(s.newest, ts.At)
 		s.startDue = later(s.startDue, ts.At.Add(ts.Delay))
 		switch {
 		case t.WaitFor != "":
@@ -144,6 +144,7 @@ func (p planner) survey(a Allocation) taskSurvey {
 			preparing = preparing || running && !t.Sidecar || pending && !restarted
 		case t.Hook != "poststop":
 			s.running = s.running || running
+			s.finished = s.finished && dead
 			s.jammed = s.jammed || pending && restarted && t.Hook == ""
 		}
 		if t.ExitWithout != "" && !pending {

@@ -86,6 +86,9 @@ func (p planner) decide(a Allocation) Decision {
 		return follow
 	}
 	gate.NeedsCluster = follow.NeedsCluster
+	if !follow.Again.IsZero() && (gate.Again.IsZero() || follow.Again.Before(gate.Again)) {
+		gate.Again = follow.Again
+	}
 	return gate
 }
 
@@ -108,6 +111,15 @@ type attempt struct {
 }
 
 func (a attempt) inFlight() bool { return a.action != Leave && a.ended.IsZero() }
+
+// after returns when to judge again: patience after a call that succeeded, or
+// soon after one that failed.
+func (a attempt) after(patience time.Duration) time.Time {
+	if a.failed {
+		patience = retryDelay
+	}
+	return a.ended.Add(patience)
+}
 
 const (
 	// retryDelay follows a failed call.
@@ -133,8 +145,12 @@ func (m *Memory) Note(decisions []Decision, now time.Time) []Decision {
 			changed = append(changed, d)
 		}
 		verdicts[d.Allocation.ID] = v
-		if d.Reason == InPlace {
-			delete(m.attempts, d.Allocation.Previous) // that stop helped
+		// What was done has helped, so the next action starts with no back-off.
+		if d.Reason.Progress() == Settled {
+			delete(m.attempts, d.Allocation.Previous)
+		}
+		if d.Reason == Standby || d.Reason == Active {
+			delete(m.attempts, d.Allocation.ID)
 		}
 	}
 	m.verdicts = verdicts

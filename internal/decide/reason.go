@@ -12,7 +12,7 @@ const (
 	AwaitingCluster     Reason = "awaiting_cluster"     // the other nodes have yet to be read
 	AwaitingDestination Reason = "awaiting_destination" // the new holder may yet tell the servers
 	Misplaced           Reason = "misplaced"            // it is stopped
-	Stopping            Reason = "stopping"             // it has been
+	Stopping            Reason = "stopping"             // it has been, or its main tasks have ended
 	AwaitingPlacement   Reason = "awaiting_placement"   // a system job's node is fit again, and empty
 	NoDestination       Reason = "no_destination"
 	DeploymentHalted    Reason = "deployment_halted"

@@ -98,6 +98,14 @@ type TaskState struct {
 	Delay time.Duration
 }
 
+// lastEvent returns the time of the newest event of any task.
+func (a Allocation) lastEvent() (newest time.Time) {
+	for _, t := range a.Tasks {
+		newest = later(newest, t.At)
+	}
+	return newest
+}
+
 // Follows reports whether the group is placed by a VIP.
 func (g Group) Follows() bool { return len(g.Constraints)+len(g.Devices) > 0 }
 
