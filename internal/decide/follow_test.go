@@ -1,0 +1,219 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+var (
+	stopped       = ruling{reason: Misplaced, action: Stop, cluster: true}
+	stoppedStrict = ruling{reason: Misplaced, action: Stop}
+)
+
+// leftBehind is a follower whose VIP has moved to n2, as all know.
+func leftBehind() *scene {
+	s := newScene(Group{Constraints: []Constraint{onHolder}, Revision: Revision{Created: 7, Version: 3}}, false)
+	s.Cluster = &Cluster{Nodes: []Node{s.Node, nodeOf("n2", true)}}
+	return s
+}
+
+func (s *scene) vipBack()  { s.kernel(true, longAgo); s.Node = nodeOf("n1", true) }
+func (s *scene) noHolder() { s.Cluster.Nodes[1] = nodeOf("n2", false) }
+
+func (s *scene) halt(r Revision) { s.Cluster.Halted = map[JobID]Revision{s.Group.Job: r} }
+
+func TestFollowWaitsForBothViews(t *testing.T) {
+	judge(t, leftBehind, []row{
+		{"both say misplaced", func(*scene) {}, stopped},
+		{"both say in place", (*scene).vipBack, ruling{reason: InPlace}},
+		{"only the kernel", func(s *scene) { s.Node = nodeOf("n1", true) }, ruling{reason: AwaitingServers, cluster: true}},
+		{"only the servers", func(s *scene) { s.kernel(true, 0) }, ruling{reason: ServersBehind}},
+		{"unknown", func(s *scene) { s.Kernel.Unknown = true }, ruling{reason: ReadingUnknown}},
+		{"unknown, last in place", func(s *scene) { s.vipBack(); s.Kernel.Unknown = true }, ruling{reason: InPlace}},
+		{"ended", func(s *scene) { s.Live = false }, ruling{}},
+		{"a bystander", func(s *scene) { s.Group.Constraints = nil }, ruling{}},
+	})
+}
+
+func TestFollowEveryWay(t *testing.T) {
+	for _, g := range []Group{
+		{Constraints: []Constraint{{"${attr.vip.held}", "=", "true"}}},
+		{Constraints: []Constraint{{"${meta.vip.held}", "=", "true"}}},
+		{Constraints: []Constraint{{"false", "!=", "${meta.vip.web.held}"}}},
+		{Constraints: []Constraint{{"${attr.vip.web.held}", "!=", "${meta.unwanted}"}}},
+		{Devices: []DeviceRequest{{"web", 1}}},
+		{Devices: []DeviceRequest{{"", 1}}},
+	} {
+		t.Run(fmt.Sprint(g.Constraints, g.Devices), func(t *testing.T) {
+			views := func(kernel, servers bool) func(*scene) {
+				return func(s *scene) {
+					s.Group.Constraints, s.Group.Devices = g.Constraints, g.Devices
+					s.kernel(kernel, longAgo)
+					s.Node = nodeOf("n1", servers)
+					s.Node.Meta["unwanted"], s.Cluster.Nodes[1].Meta["unwanted"] = "false", "false"
+				}
+			}
+			judge(t, leftBehind, []row{
+				{"held", views(true, true), ruling{reason: InPlace}},
+				{"just lost", views(false, true), ruling{reason: AwaitingServers, cluster: true}},
+				{"lost", views(false, false), stopped},
+				{"back", views(true, false), ruling{reason: ServersBehind}},
+			})
+		})
+	}
+}
+
+func TestFollowOnlyWatchedVIPs(t *testing.T) {
+	other := func(s *scene) { s.Kernel = &vip.Reading{States: []vip.State{stateOf("db", false, at(longAgo))}} }
+	anyHeld := func(value string) []Constraint { return []Constraint{{"${attr.vip.held}", "=", value}} }
+	unwatched := ruling{reason: VIPUnwatched}
+	judge(t, leftBehind, []row{
+		{"an attribute", other, unwatched},
+		{"a device", func(s *scene) { other(s); s.Group.Constraints, s.Group.Devices = nil, []DeviceRequest{{"web", 1}} }, unwatched},
+		{"any device", func(s *scene) { other(s); s.Group.Constraints, s.Group.Devices = nil, []DeviceRequest{{"", 1}} }, unwatched},
+		{"vip.held, true by that VIP", func(s *scene) { s.vipBack(); other(s); s.Group.Constraints = anyHeld("true") }, unwatched},
+		{"a backup, on that VIP's holder", func(s *scene) { s.vipBack(); other(s); s.Group.Constraints = anyHeld("false") }, unwatched},
+		{"vip.held, false by all", func(s *scene) { other(s); s.Group.Constraints = anyHeld("true") }, stopped},
+		{"no longer declared on this node", func(s *scene) { other(s); delete(s.Node.Attributes, "vip.web.held") }, stopped},
+	})
+}
+
+func TestFollowNeedsADestination(t *testing.T) {
+	nowhere, halted := ruling{reason: NoDestination, cluster: true}, ruling{reason: DeploymentHalted, cluster: true}
+	judge(t, leftBehind, []row{
+		{"not read yet", func(s *scene) { s.Cluster = nil }, ruling{reason: AwaitingCluster, cluster: true}},
+		{"no holder", (*scene).noHolder, nowhere},
+		{"no holder yet", func(s *scene) { s.noHolder(); s.kernel(false, -6*second) },
+			ruling{reason: AwaitingDestination, again: 9 * second, cluster: true}},
+		{"the holder is down", func(s *scene) { s.Cluster.Nodes[1].Ready = false }, nowhere},
+		{"the holder drains", func(s *scene) { s.Cluster.Nodes[1].Eligible = false }, nowhere},
+		{"the list is behind on this node", func(s *scene) { s.Cluster.Nodes = []Node{nodeOf("n1", true)} }, nowhere},
+		{"a backup, on the holder", func(s *scene) {
+			s.vipBack()
+			s.noHolder()
+			s.Group.Constraints = []Constraint{{"${attr.vip.web.held}", "!=", "true"}}
+		}, stopped},
+		{"its deployment failed", func(s *scene) { s.halt(Revision{7, 3}) }, halted},
+		{"a later deployment failed", func(s *scene) { s.halt(Revision{7, 4}) }, halted},
+		{"an earlier deployment failed", func(s *scene) { s.halt(Revision{7, 2}) }, stopped},
+		{"a purged job's deployment failed", func(s *scene) { s.halt(Revision{5, 3}) }, stopped},
+		{"a system job's deployment failed", func(s *scene) { s.halt(Revision{7, 3}); s.Group.Type = "system" }, stopped},
+	})
+}
+
+func TestFollowModes(t *testing.T) {
+	mode := func(kind, follow string, more ...func(*scene)) func(*scene) {
+		return func(s *scene) {
+			s.Group.Type, s.Group.Follow = kind, follow
+			for _, edit := range more {
+				edit(s)
+			}
+		}
+	}
+	off, invalid := ruling{reason: FollowOff}, ruling{reason: FollowInvalid}
+	judge(t, leftBehind, []row{
+		{"service", mode("service", ""), stopped},
+		{"system", mode("system", ""), stopped},
+		{"batch", mode("batch", ""), off},
+		{"sysbatch", mode("sysbatch", ""), off},
+		{"batch, auto", mode("batch", "auto"), stopped},
+		{"sysbatch, strict", mode("sysbatch", "strict"), stoppedStrict},
+		{"off", mode("service", "off"), off},
+		{"off, in place", mode("service", "off", (*scene).vipBack), ruling{reason: InPlace}},
+		{"case and space", mode("service", " Off\n"), off},
+		{"misspelt", mode("service", "of"), invalid},
+		{"misspelt, in place", mode("service", "false", (*scene).vipBack), invalid},
+		{"strict, no holder", mode("service", "strict", (*scene).noHolder), stoppedStrict},
+		{"strict, no cluster", mode("service", "strict", func(s *scene) { s.Cluster = nil }), stoppedStrict},
+		{"strict, halted", mode("service", "strict", func(s *scene) { s.halt(Revision{7, 3}) }), stoppedStrict},
+		{"strict, servers behind", mode("service", "strict", func(s *scene) { s.Node = nodeOf("n1", true) }), ruling{reason: AwaitingServers}},
+		{"strict, unknown", mode("service", "strict", func(s *scene) { s.Kernel.Unknown = true }), ruling{reason: ReadingUnknown}},
+	})
+}
+
+func TestFollowStopsOnce(t *testing.T) {
+	stopping := ruling{reason: Stopping}
+	judge(t, leftBehind, []row{
+		{"in flight", func(s *scene) { s.calling("a", Stop) }, stopping},
+		{"a restart in flight", func(s *scene) { s.calling("a", Restart) }, ruling{reason: Restarting, cluster: true}},
+		{"sent", func(s *scene) { s.called("a", Stop, true, -second) }, ruling{reason: Stopping, again: 14 * second}},
+		{"sent, and never marked", func(s *scene) { s.called("a", Stop, true, -15*second) }, stopped},
+		{"just failed", func(s *scene) { s.called("a", Stop, false, -400*ms) }, ruling{reason: Stopping, again: 600 * ms, cluster: true}},
+		{"failed", func(s *scene) { s.called("a", Stop, false, -second) }, stopped},
+		{"failed, and the VIP is back", func(s *scene) { s.called("a", Stop, false, -second); s.vipBack() }, ruling{reason: InPlace}},
+		{"marked by another", func(s *scene) { s.Migrating = true }, stopping},
+		{"marked, the scheduler busy", func(s *scene) { s.called("a", Stop, true, -time.Minute); s.Migrating = true }, stopping},
+		{"marked, the answer lost", func(s *scene) { s.called("a", Stop, false, -second); s.Migrating = true }, stopping},
+		{"its predecessor was just stopped here", func(s *scene) { s.called("before", Stop, true, -second) },
+			ruling{reason: BackingOff, again: second, cluster: true}},
+	})
+}
+
+func TestFollowBacksOffWithoutStranding(t *testing.T) {
+	s := leftBehind()
+	var last time.Duration
+	landAgain := func() time.Duration {
+		s.ID, s.Previous = s.ID+"'", s.ID
+		before := last
+		last = s.act(t, last)
+		return (last - before) / second
+	}
+	var waits []time.Duration
+	for range 70 {
+		waits = append(waits, landAgain())
+	}
+	if want := append([]time.Duration{0, 2, 4, 8, 16}, slices.Repeat([]time.Duration{30}, 65)...); !slices.Equal(waits, want) {
+		t.Errorf("waited %d s, want %d", waits, want)
+	}
+
+	s.ID, s.Previous = "in place", s.ID
+	s.vipBack()
+	s.plan(last)
+	s.kernel(false, longAgo)
+	s.Node = nodeOf("n1", false)
+	if got := s.act(t, last); got != last {
+		t.Errorf("after a stop that helped, the next waited %s", got-last)
+	}
+}
+
+// vacated is a system job's allocation that was stopped just as the VIP came back.
+func vacated() *scene {
+	s := leftBehind()
+	s.vipBack()
+	s.Group.Type, s.Live, s.Migrating = "system", false, true
+	s.task("main", "dead", "Killed", -time.Minute)
+	s.called("a", Stop, true, -time.Minute)
+	return s
+}
+
+func TestSystemVacancy(t *testing.T) {
+	waiting, asking := ruling{reason: AwaitingPlacement, again: 3 * second}, ruling{reason: AwaitingPlacement, action: Reevaluate}
+	waited := func(s *scene) { s.plan(-3 * second) }
+	judge(t, vacated, []row{
+		{"Nomad gets its chance", func(*scene) {}, waiting},
+		{"still empty", waited, asking},
+		{"asking", func(s *scene) { waited(s); s.calling("a", Reevaluate) }, ruling{reason: AwaitingPlacement}},
+		{"asked", func(s *scene) { waited(s); s.called("a", Reevaluate, true, 0) }, ruling{}},
+		{"asking just failed", func(s *scene) { waited(s); s.called("a", Reevaluate, false, 0) }, ruling{reason: AwaitingPlacement, again: second}},
+		{"asking failed", func(s *scene) { waited(s); s.called("a", Reevaluate, false, -second) }, asking},
+		{"stopped by the watcher before", func(s *scene) { s.memory = Memory{}; waited(s) }, asking},
+		{"stopped long ago", func(s *scene) { s.memory = Memory{}; s.task("main", "dead", "Killed", longAgo) }, ruling{}},
+		{"unknown", func(s *scene) { waited(s); s.Kernel.Unknown = true }, ruling{reason: ReadingUnknown}},
+		{"filled", func(s *scene) {
+			s.Allocations = append(s.Allocations, Allocation{ID: "next", Created: 3, Group: s.Group, Live: true})
+		}, ruling{}},
+		{"only another group's is newer", func(s *scene) {
+			s.Allocations = append(s.Allocations, Allocation{ID: "other", Created: 3, Group: Group{Job: s.Group.Job, Name: "other"}})
+		}, waiting},
+		{"the kernel disagrees", func(s *scene) { s.kernel(false, 0) }, ruling{}},
+		{"the servers disagree", func(s *scene) { s.Node = nodeOf("n1", false) }, ruling{}},
+		{"the node drains", func(s *scene) { s.Node.Eligible = false }, ruling{}},
+		{"the job was stopped", func(s *scene) { s.Migrating = false }, ruling{}},
+		{"vip_follow is off", func(s *scene) { s.Group.Follow = "off" }, ruling{}},
+		{"a service job", func(s *scene) { s.Group.Type = "service" }, ruling{}},
+	})
+}

@@ -1,0 +1,194 @@
+package decide
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+var (
+	active, standby, starting = ruling{reason: Active}, ruling{reason: Standby}, ruling{reason: Starting}
+	regated, unjammed         = ruling{reason: GateOpen, action: Restart}, ruling{reason: GateJammed, action: Restart}
+)
+
+// serving is a standby that has passed its gate on the holder.
+func serving() *scene {
+	s := newScene(Group{Tasks: []Task{gateTask, mainTask}}, true)
+	s.task("gate", "dead", "Terminated", longAgo)
+	s.task("main", "running", "Started", longAgo)
+	return s
+}
+
+// ousted is serving, with the VIP just gone.
+func ousted() *scene {
+	s := serving()
+	s.kernel(false, -100*ms)
+	return s
+}
+
+func (s *scene) behindGate(when time.Duration) {
+	s.task("gate", "running", "Started", when)
+	s.task("main", "pending", "Restarting", when)
+}
+
+func (s *scene) add(t Task, state, event string) {
+	s.Group.Tasks = append(s.Group.Tasks, t)
+	s.task(t.Name, state, event, longAgo)
+}
+
+func TestGateWithTheVIP(t *testing.T) {
+	pending := func(event string, when time.Duration) func(*scene) {
+		return func(s *scene) { s.task("main", "pending", event, when) }
+	}
+	jam := pending("Restarting", longAgo)
+	setup := Task{Name: "setup", Hook: "prestart"}
+	judge(t, serving, []row{
+		{"running", func(*scene) {}, active},
+		{"just placed", func(s *scene) { s.Tasks = nil }, starting},
+		{"the gate has yet to open", func(s *scene) { s.behindGate(longAgo) }, starting},
+		{"running beside its gate", func(s *scene) { s.task("gate", "running", "Started", 0) }, active},
+		{"a long first start", pending("Task Setup", longAgo), starting},
+		{"a long image pull", pending("Driver", longAgo), starting},
+		{"starting after a restart", pending("Restarting", -second), ruling{reason: Starting, again: 2 * second}},
+		{"the gate just opened", func(s *scene) { jam(s); s.task("gate", "dead", "Terminated", -second) }, ruling{reason: Starting, again: 2 * second}},
+		{"jammed", pending("Restarting", -3*second), unjammed},
+		{"jammed on the signal", pending("Restart Signaled", -3*second), unjammed},
+		{"jammed with its gate", func(s *scene) { jam(s); s.task("gate", "pending", "Restarting", longAgo) }, unjammed},
+		{"only the guard is jammed", func(s *scene) { s.add(guardTask, "pending", "Restarting") }, unjammed},
+		{"waiting out a crash", func(s *scene) {
+			s.Tasks["main"] = TaskState{State: "pending", Event: "Restarting", At: at(-5 * second), Delay: 15 * second}
+		}, ruling{reason: Starting, again: 13 * second}},
+		{"behind another prestart task", func(s *scene) { jam(s); s.add(setup, "running", "Started") }, starting},
+		{"behind another that is starting", func(s *scene) { jam(s); s.add(setup, "pending", "Driver") }, starting},
+		{"jammed with another", func(s *scene) { jam(s); s.add(setup, "pending", "Restarting") }, unjammed},
+		{"jammed beside a sidecar", func(s *scene) {
+			jam(s)
+			s.add(Task{Name: "proxy", Hook: "prestart", Sidecar: true}, "running", "Started")
+		}, unjammed},
+		{"jammed, unknown", func(s *scene) { jam(s); s.Kernel.Unknown = true }, ruling{reason: ReadingUnknown}},
+	})
+}
+
+func TestGateWithoutTheVIP(t *testing.T) {
+	waits := func(s *scene) { s.behindGate(longAgo) }
+	judge(t, ousted, []row{
+		{"running", func(*scene) {}, regated},
+		{"behind its gate", waits, standby},
+		{"just placed", func(s *scene) { s.Tasks = nil }, starting},
+		{"missed by a restart", func(s *scene) { s.task("gate", "running", "Started", 0) }, regated},
+		{"starting", func(s *scene) { s.task("main", "pending", "Task Setup", -500*ms) }, ruling{reason: Starting, again: second}},
+		{"starting for long", func(s *scene) { s.task("main", "pending", "Driver", -1500*ms) }, regated},
+		{"a sidecar runs ahead of the gate", func(s *scene) {
+			waits(s)
+			s.add(Task{Name: "proxy", Hook: "prestart", Sidecar: true}, "running", "Started")
+		}, standby},
+		{"a poststart task runs", func(s *scene) { waits(s); s.add(Task{Name: "after", Hook: "poststart"}, "running", "Started") }, regated},
+		{"finished, and cleaning up", func(s *scene) {
+			s.task("main", "dead", "Terminated", longAgo)
+			s.add(Task{Name: "cleanup", Hook: "poststop"}, "running", "Started")
+		}, ruling{reason: Stopping}},
+		{"marked to migrate", func(s *scene) { s.Migrating = true }, ruling{reason: Stopping}},
+		{"ended", func(s *scene) { s.Live = false }, ruling{}},
+		{"unknown", func(s *scene) { s.Kernel.Unknown = true }, ruling{reason: ReadingUnknown}},
+		{"vip_follow has no say", func(s *scene) { s.Group.Follow = "off" }, regated},
+	})
+}
+
+func TestGuard(t *testing.T) {
+	guarded := func() *scene {
+		s := ousted()
+		s.add(guardTask, "running", "Started")
+		return s
+	}
+	judge(t, guarded, []row{
+		{"gets its chance", func(*scene) {}, ruling{reason: GuardEnding, again: 1400 * ms}},
+		{"is overruled", func(s *scene) { s.kernel(false, -1500*ms) }, regated},
+		{"has tripped", func(s *scene) { s.Tasks["guard"] = TaskState{State: "dead", Failed: true} }, ruling{reason: GuardEnding}},
+		{"has not started", func(s *scene) { s.task("guard", "pending", "Restarting", 0) }, regated},
+		{"is for a VIP that stays", func(s *scene) {
+			s.Group.Tasks[2].ExitWithout = "db"
+			s.Kernel.States = append(s.Kernel.States, stateOf("db", true, at(longAgo)))
+		}, regated},
+		{"has no gate", func(s *scene) { s.Group.Tasks = s.Group.Tasks[1:] }, ruling{}},
+	})
+}
+
+func TestGateNames(t *testing.T) {
+	secondGate := func(s *scene, held bool, state string) {
+		s.Kernel.States = append(s.Kernel.States, stateOf("db", held, at(longAgo)))
+		s.add(Task{Name: "db", Hook: "prestart", WaitFor: "db"}, state, "Started")
+	}
+	notPrestart := ruling{reason: GateNotPrestart}
+	judge(t, ousted, []row{
+		{"a main task", func(s *scene) { s.Group.Tasks[0].Hook = "" }, notPrestart},
+		{"a poststart task", func(s *scene) { s.Group.Tasks[0].Hook = "poststart" }, notPrestart},
+		{"a sidecar", func(s *scene) { s.Group.Tasks[0].Sidecar = true }, notPrestart},
+		{"an unwatched VIP", func(s *scene) { s.Group.Tasks[0].WaitFor = "db" }, ruling{reason: VIPUnwatched}},
+		{"a name as keepalived has it", func(s *scene) { s.Group.Tasks[0].WaitFor, s.Kernel.States[0].Name = "1.web", "_1_web" }, regated},
+		{"a name from node meta", func(s *scene) { s.Group.Tasks[0].WaitFor, s.Node.Meta["which"] = "${meta.which}", "web" }, regated},
+		{"one of two VIPs left", func(s *scene) { secondGate(s, true, "dead") }, regated},
+		{"one of two VIPs came", func(s *scene) { s.behindGate(longAgo); secondGate(s, true, "dead") }, standby},
+		{"one of two VIPs came and left", func(s *scene) { s.behindGate(longAgo); secondGate(s, false, "dead") }, regated},
+	})
+}
+
+func TestGateRestartsOneAtATime(t *testing.T) {
+	restarted := func(s *scene, ok bool, when time.Duration) {
+		s.kernel(false, longAgo)
+		s.called("a", Restart, ok, when)
+	}
+	judge(t, ousted, []row{
+		{"in flight", func(s *scene) { s.calling("a", Restart) }, ruling{reason: Restarting}},
+		{"no newer event", func(s *scene) { restarted(s, true, -second) }, ruling{reason: Restarting, again: 4 * second}},
+		{"never a newer event", func(s *scene) { restarted(s, true, -5*second) }, regated},
+		{"the first newer event", func(s *scene) { restarted(s, true, -100*ms); s.task("main", "running", "Restart Signaled", -105*ms) },
+			ruling{reason: Restarting, again: 400 * ms}},
+		{"it helped", func(s *scene) { restarted(s, true, -500*ms); s.behindGate(-500 * ms) }, standby},
+		{"it missed", func(s *scene) { restarted(s, true, -500*ms); s.task("main", "running", "Started", -400*ms) }, regated},
+		{"just failed", func(s *scene) { restarted(s, false, -400*ms) }, ruling{reason: Restarting, again: 600 * ms}},
+		{"failed", func(s *scene) { restarted(s, false, -second) }, regated},
+	})
+}
+
+// As when the plugin sees a VIP that the watcher does not.
+func TestGateBacksOffWhileRestartsDoNotHelp(t *testing.T) {
+	s := ousted()
+	var last time.Duration
+	runAgain := func() time.Duration {
+		before := last
+		s.task("gate", "dead", "Terminated", last+ms)
+		s.task("main", "running", "Started", last+ms)
+		last = s.act(t, last)
+		return (last - before) / ms
+	}
+	var waits []time.Duration
+	for range 10 {
+		waits = append(waits, runAgain())
+	}
+	if want := []time.Duration{0, 500, 500, 1000, 2000, 4000, 8000, 16000, 30000, 30000}; !slices.Equal(waits, want) {
+		t.Errorf("waited %d ms, want %d", waits, want)
+	}
+	s.task("main", "running", "Started", last+ms)
+	if got := s.plan(last + second).Reason; got != BackingOff {
+		t.Errorf("the verdict meanwhile is %s, want %s", got, BackingOff)
+	}
+	s.kernel(false, last+ms)
+	if got := runAgain(); got != 500 {
+		t.Errorf("after the VIP came and left, the restart waited %d ms, want 500", got)
+	}
+}
+
+// The watcher can miss a blip that opens the gate, so each restart may be owed
+// to a new one although its reading never changes.
+func TestGateDoesNotBackOffFromRestartsThatHelp(t *testing.T) {
+	s := ousted()
+	for now := time.Duration(0); now < time.Minute; now += 2 * second {
+		s.task("gate", "dead", "Terminated", now)
+		s.task("main", "running", "Started", now)
+		if got := s.act(t, now); got != now {
+			t.Fatalf("the restart at %s waited %s", now, got-now)
+		}
+		s.behindGate(now + ms)
+		s.plan(now + second)
+	}
+}
