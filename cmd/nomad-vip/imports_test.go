@@ -1,0 +1,178 @@
+package main
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const (
+	ownModule     = "github.com/nomadvip/nomad-vip/"
+	nomadModule   = "github.com/hashicorp/nomad"
+	nomadLibrary  = nomadModule + "/api"
+	consulLibrary = "github.com/hashicorp/consul"
+)
+
+// sourceFile is a Go file of the module, whatever its build tags.
+type sourceFile struct {
+	name, dir string
+	// imports has the module's own packages by their directories.
+	imports []string
+	syntax  *ast.File
+}
+
+// shipped is false for tests and the lab.
+func (f sourceFile) shipped() bool {
+	return !strings.HasSuffix(f.name, "_test.go") && !under(f.dir, "e2e")
+}
+
+// under reports whether a package is one of the roots or below one.
+func under(pkg string, roots ...string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(pkg+"/", root+"/") })
+}
+
+func moduleFiles(t *testing.T) []sourceFile {
+	t.Helper()
+	module := os.DirFS("../..")
+	var files []sourceFile
+	err := fs.WalkDir(module, ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && name != "." && (entry.Name()[0] == '.' || entry.Name() == "testdata"):
+			return fs.SkipDir
+		case path.Ext(name) != ".go":
+			return nil
+		}
+		f := sourceFile{name: name, dir: path.Dir(name)}
+		if f.syntax, err = parser.ParseFile(token.NewFileSet(), "../../"+name, nil, parser.SkipObjectResolution); err != nil {
+			return err
+		}
+		for _, spec := range f.syntax.Imports {
+			f.imports = append(f.imports, strings.TrimPrefix(strings.Trim(spec.Path.Value, `"`), ownModule))
+		}
+		files = append(files, f)
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return files
+}
+
+// shippedUnder returns the product's files below a directory. A rule for one
+// that has been renamed must not pass for want of files.
+func shippedUnder(t *testing.T, files []sourceFile, dir string) []sourceFile {
+	t.Helper()
+	found := slices.DeleteFunc(slices.Clone(files), func(f sourceFile) bool { return !f.shipped() || !under(f.dir, dir) })
+	if len(found) == 0 {
+		t.Fatalf("there is no Go file under %s", dir)
+	}
+	return found
+}
+
+func TestImportsOfEveryFile(t *testing.T) {
+	for _, f := range moduleFiles(t) {
+		for _, name := range []string{f.syntax.Name.Name, path.Base(f.dir)} {
+			if slices.Contains([]string{"util", "utils", "common", "types"}, name) {
+				t.Errorf("%s: a package is named for its job, not %q", f.name, name)
+			}
+		}
+		for _, pkg := range f.imports {
+			if under(pkg, nomadModule) && !under(pkg, nomadLibrary) {
+				t.Errorf("%s imports %s, which is not under an open-source licence", f.name, pkg)
+			}
+		}
+	}
+	required, err := os.ReadFile("../../go.mod")
+	if err != nil || slices.Contains(strings.Fields(string(required)), nomadModule) {
+		t.Errorf("go.mod must not require %s (read error: %v)", nomadModule, err)
+	}
+}
+
+func TestImportsHaveOneOwner(t *testing.T) {
+	owners := map[string][]string{
+		"github.com/vishvananda":         {"internal/vip"},
+		nomadLibrary:                     {"internal/nomadapi"},
+		consulLibrary:                    {"internal/consulkv"},
+		"github.com/prometheus":          {"watcher"},
+		"github.com/hashicorp/go-plugin": {"plugin"},
+		"google.golang.org":              {"plugin"},
+		"github.com/zclconf/go-cty":      {"plugin"},
+		"plugin":                         {"cmd", "plugin"},
+		"watcher":                        {"cmd", "watcher"},
+		"internal/report":                {"cmd", "internal/report"},
+		// These are for tests alone.
+		"e2e": nil, "testing": nil, "pgregory.net/rapid": nil, "github.com/google/go-cmp": nil,
+	}
+	for _, f := range moduleFiles(t) {
+		for _, pkg := range f.imports {
+			for owned, allowed := range owners {
+				if f.shipped() && under(pkg, owned) && !under(f.dir, allowed...) {
+					t.Errorf("%s imports %s, which in the product is only for %q", f.name, pkg, allowed)
+				}
+			}
+		}
+	}
+}
+
+// These rules hold through any chain of the module's own packages.
+func TestImportsKeepThePartsApart(t *testing.T) {
+	files := moduleFiles(t)
+	for _, rule := range []struct {
+		dir, why string
+		never    []string
+	}{
+		{"plugin", "it must work with Nomad's and Consul's servers gone", []string{nomadLibrary, consulLibrary, "net/http", "internal/decide"}},
+		{"internal/vip", "it knows only this host", []string{nomadLibrary, consulLibrary, "net/http", "internal/decide"}},
+		{"internal/keepalived", "it only reads a file", []string{"internal/vip", "net/http", "os/exec"}},
+		{"internal/nomadapi", "following must not depend on Consul", []string{consulLibrary}},
+		{"internal/consulkv", "publishing must not depend on Nomad", []string{nomadLibrary}},
+	} {
+		seen := map[string]bool{}
+		for queue := shippedUnder(t, files, rule.dir); len(queue) > 0; queue = queue[1:] {
+			for _, pkg := range queue[0].imports {
+				if under(pkg, rule.never...) {
+					t.Errorf("%s reaches %s through %s, but %s", rule.dir, pkg, queue[0].name, rule.why)
+				}
+				for _, f := range files {
+					if f.dir == pkg && f.shipped() && !seen[f.name] {
+						seen[f.name], queue = true, append(queue, f)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestImportsLeaveDecisionsPure(t *testing.T) {
+	pure := []string{"cmp", "maps", "net/netip", "regexp", "slices", "strconv", "strings", "github.com/hashicorp/go-version"}
+	// Of the packages that can read the clock or the kernel, only these names may be used.
+	partly := map[string][]string{
+		"time": {"Time", "Duration", "Millisecond", "Second", "Minute", "Hour"},
+		"vip":  {"Reading", "State", "AnyHeldKey", "FieldHeld", "Key", "IsKey", "SplitKey", "CleanName"},
+	}
+	for _, f := range shippedUnder(t, moduleFiles(t), "internal/decide") {
+		for _, pkg := range f.imports {
+			if !slices.Contains(pure, pkg) && pkg != "time" && pkg != "internal/vip" {
+				t.Errorf("%s imports %s, which is not known to be free of I/O", f.name, pkg)
+			}
+		}
+		for node := range ast.Preorder(f.syntax) {
+			switch node := node.(type) {
+			case *ast.GoStmt:
+				t.Errorf("%s starts a goroutine", f.name)
+			case *ast.SelectorExpr:
+				if pkg, ok := node.X.(*ast.Ident); ok && partly[pkg.Name] != nil && !slices.Contains(partly[pkg.Name], node.Sel.Name) {
+					t.Errorf("%s uses %s.%s, which is not known to be free of I/O and the clock", f.name, pkg.Name, node.Sel.Name)
+				}
+			}
+		}
+	}
+}
