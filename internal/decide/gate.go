@@ -16,6 +16,9 @@ const (
 	startPatience = 1500 * time.Millisecond
 	// jamPatience is how long a task may stay pending with no event to explain it.
 	jamPatience = 3 * time.Second
+	// slowStartPatience replaces it after a restart for a jam. One heals a jam, so
+	// what is left is a slow start, which the next might kill as it ends.
+	slowStartPatience = 30 * time.Second
 )
 
 // gate decides on a live allocation with a gate. It compares states rather
@@ -41,7 +44,7 @@ func (p planner) gate(a Allocation) Decision {
 		return Decision{Reason: Restarting}
 	case last.action == Restart:
 		again := last.after(syncDelay)
-		if !a.lastEvent().After(last.started) {
+		if tasks.ending || !a.lastEvent().After(last.started) {
 			again = last.after(eventPatience)
 		}
 		if p.Now.Before(again) {
@@ -63,6 +66,9 @@ func (p planner) gate(a Allocation) Decision {
 		return Decision{Reason: Standby}
 	case tasks.jammed && !tasks.waiting:
 		due, d.Reason = tasks.startDue.Add(jamPatience), GateJammed
+		if last.reason == GateJammed && !last.failed {
+			due = tasks.startDue.Add(slowStartPatience)
+		}
 	case tasks.running:
 		return Decision{Reason: Active}
 	default:
@@ -115,6 +121,7 @@ func (p planner) state(name string) (vip.State, bool) {
 // taskSurvey sums up the task states of an allocation.
 type taskSurvey struct {
 	running  bool // a task that the gate holds back runs
+	ending   bool // the copy shows such a task half way through a restart
 	waiting  bool // a gate runs
 	passed   bool // a gate whose VIP is not held has ended
 	guarded  bool // a guard whose VIP is not held has started
@@ -144,6 +151,7 @@ func (p planner) survey(a Allocation) taskSurvey {
 			preparing = preparing || running && !t.Sidecar || pending && !restarted
 		case t.Hook != "poststop":
 			s.running = s.running || running
+			s.ending = s.ending || running && (ts.Event == "Restart Signaled" || ts.Event == "Terminated")
 			s.finished = s.finished && dead
 			s.jammed = s.jammed || pending && restarted && t.Hook == ""
 		}

@@ -141,13 +141,27 @@ func TestGateRestartsOneAtATime(t *testing.T) {
 		{"in flight", func(s *scene) { s.calling("a", Restart) }, ruling{reason: Restarting}},
 		{"no newer event", func(s *scene) { restarted(s, true, -second) }, ruling{reason: Restarting, again: 4 * second}},
 		{"never a newer event", func(s *scene) { restarted(s, true, -5*second) }, regated},
-		{"the first newer event", func(s *scene) { restarted(s, true, -100*ms); s.task("main", "running", "Restart Signaled", -105*ms) },
-			ruling{reason: Restarting, again: 400 * ms}},
+		{"only the signal", func(s *scene) { restarted(s, true, -second); s.task("main", "running", "Restart Signaled", -second) },
+			ruling{reason: Restarting, again: 4 * second}},
+		{"only the exit", func(s *scene) { restarted(s, true, -second); s.task("main", "running", "Terminated", -second) },
+			ruling{reason: Restarting, again: 4 * second}},
+		{"all of it, just now", func(s *scene) { restarted(s, true, -100*ms); s.behindGate(-105 * ms) }, ruling{reason: Restarting, again: 400 * ms}},
 		{"it helped", func(s *scene) { restarted(s, true, -500*ms); s.behindGate(-500 * ms) }, standby},
 		{"it missed", func(s *scene) { restarted(s, true, -500*ms); s.task("main", "running", "Started", -400*ms) }, regated},
 		{"just failed", func(s *scene) { restarted(s, false, -400*ms) }, ruling{reason: Restarting, again: 600 * ms}},
 		{"failed", func(s *scene) { restarted(s, false, -second) }, regated},
 	})
+}
+
+// A slow start looks like a jam, and a restart may reach it just as it has started.
+func TestGateRestartsASlowStartOnce(t *testing.T) {
+	s := serving()
+	s.task("main", "pending", "Restarting", longAgo)
+	first := s.act(t, 0)
+	s.task("gate", "dead", "Terminated", first+ms)
+	if got := s.act(t, first) - first; got != slowStartPatience+ms {
+		t.Errorf("the second restart came after %s", got)
+	}
 }
 
 // As when the plugin sees a VIP that the watcher does not.

@@ -105,6 +105,7 @@ type verdict struct {
 
 type attempt struct {
 	action         Action
+	reason         Reason
 	started, ended time.Time // ended is zero while the call is in flight
 	failed         bool
 	repeats        int
@@ -164,7 +165,7 @@ func (m *Memory) Began(d Decision, now time.Time) {
 	if m.attempts == nil {
 		m.attempts = map[string]attempt{}
 	}
-	m.attempts[d.Allocation.ID] = attempt{action: d.Action, started: now, repeats: d.repeats}
+	m.attempts[d.Allocation.ID] = attempt{action: d.Action, reason: d.Reason, started: now, repeats: d.repeats}
 }
 
 // Ended records the outcome of the action on an allocation.
