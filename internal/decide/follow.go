@@ -109,7 +109,7 @@ func (p planner) kernelMeets(g Group) (met, watched bool) {
 			watched = false
 		}
 		value, ok := p.attrs[key]
-		if key == vip.AnyHeldKey && value == "false" && servers == "true" && p.holdsUnwatched() {
+		if key == vip.AnyHeldKey && value == "false" && (p.Kernel.Partial || servers == "true" && p.holdsUnwatched()) {
 			watched = false
 		}
 		return value, ok

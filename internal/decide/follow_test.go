@@ -77,6 +77,7 @@ func TestFollowOnlyWatchedVIPs(t *testing.T) {
 		{"any device", func(s *scene) { other(s); s.Group.Constraints, s.Group.Devices = nil, []DeviceRequest{{"", 1}} }, unwatched},
 		{"vip.held, true by that VIP", func(s *scene) { s.vipBack(); other(s); s.Group.Constraints = anyHeld("true") }, unwatched},
 		{"a backup, on that VIP's holder", func(s *scene) { s.vipBack(); other(s); s.Group.Constraints = anyHeld("false") }, unwatched},
+		{"vip.held, the config never read", func(s *scene) { s.Kernel, s.Group.Constraints = &vip.Reading{Partial: true}, anyHeld("true") }, unwatched},
 		{"vip.held, false by all", func(s *scene) { other(s); s.Group.Constraints = anyHeld("true") }, stopped},
 		{"no longer declared on this node", func(s *scene) { other(s); delete(s.Node.Attributes, "vip.web.held") }, stopped},
 	})
