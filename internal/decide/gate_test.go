@@ -159,7 +159,7 @@ func TestGateRestartsASlowStartOnce(t *testing.T) {
 	s.task("main", "pending", "Restarting", longAgo)
 	first := s.act(t, 0)
 	s.task("gate", "dead", "Terminated", first+ms)
-	if got := s.act(t, first) - first; got != slowStartPatience+ms {
+	if got := s.act(t, first) - first; got != 30*second+ms {
 		t.Errorf("the second restart came after %s", got)
 	}
 }

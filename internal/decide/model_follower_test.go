@@ -71,6 +71,8 @@ func (f *simFollower) wake() {
 	}
 	for _, d := range f.memory.Note(f.plan, now) {
 		n.log(d.Allocation.ID, "verdict:", string(d.Reason))
+		a := n.nomad.all[d.Allocation.Created-1]
+		a.healing = d.Reason == GateJammed || a.healing && d.Reason.Progress() != Settled
 	}
 
 	next, woken := heartbeat, f.beat

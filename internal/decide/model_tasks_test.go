@@ -22,6 +22,9 @@ type simAllocation struct {
 	placedAt, restartedAt time.Duration
 	// stopAskedAt is when a watcher first decided to stop it; 0 if none has.
 	stopAskedAt time.Duration
+	// healing lasts from a watcher's restart for a jam until it sees all well.
+	// rejammed is a jam in that time.
+	healing, rejammed bool
 	// openAt and jammedAt are when it was last seen past its gate, and jammed.
 	openAt, jammedAt time.Duration
 }
@@ -183,6 +186,7 @@ func (a *simAllocation) restart(reply func(error)) {
 // jam is what a restart on the heels of another can do: it leaves the gate open,
 // and the other tasks pending until the next restart.
 func (a *simAllocation) jam() {
+	a.rejammed = a.healing
 	a.interrupt(resetting)
 	a.set(a.gate, "dead", "Terminated")
 	for _, t := range a.tasks {

@@ -136,13 +136,15 @@ func (s *simNomad) suffer(f *fault) {
 	}
 }
 
-// checkGates excuses only a holder whose guard has ended its allocation: when
-// the next one comes is up to the job's reschedule block.
+// checkGates excuses no task that runs without the VIP, and two holders whose
+// task does not run; both must still converge. Where a guard has ended the
+// allocation, the next comes by the job's reschedule block. Where another's
+// restart has jammed it again as it was healed, it looks like a slow start.
 func (s *simNomad) checkGates(quiet time.Duration) {
 	for _, n := range s.nodes {
 		a := s.newest(n)
-		replaced := a.failed || a.placedAt > quiet
-		if a.serving() != n.held && (a.serving() || !replaced) {
+		excused := a.failed || a.placedAt > quiet || a.rejammed
+		if a.serving() != n.held && (a.serving() || !excused) {
 			s.violate(errLate, a.ID, "is", a.main.State, "with held", strconv.FormatBool(n.held))
 		}
 	}
