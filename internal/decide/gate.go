@@ -65,10 +65,12 @@ func (p planner) gate(a Allocation) Decision {
 	case tasks.waiting && !held:
 		return Decision{Reason: Standby}
 	case tasks.jammed && !tasks.waiting:
-		due, d.Reason = tasks.startDue.Add(jamPatience), GateJammed
+		patience := jamPatience
 		if last.reason == GateJammed && !last.failed {
-			due = tasks.startDue.Add(slowStartPatience)
+			patience = slowStartPatience
 		}
+		// Events from before the VIP came, or the host booted, say nothing of this start.
+		due, d.Reason = later(tasks.startDue, changed).Add(patience), GateJammed
 	case tasks.running:
 		return Decision{Reason: Active}
 	default:

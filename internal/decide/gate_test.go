@@ -51,6 +51,7 @@ func TestGateWithTheVIP(t *testing.T) {
 		{"a long image pull", pending("Driver", longAgo), starting},
 		{"starting after a restart", pending("Restarting", -second), ruling{reason: Starting, again: 2 * second}},
 		{"the gate just opened", func(s *scene) { jam(s); s.task("gate", "dead", "Terminated", -second) }, ruling{reason: Starting, again: 2 * second}},
+		{"the VIP just came", func(s *scene) { jam(s); s.kernel(true, -second) }, ruling{reason: Starting, again: 2 * second}},
 		{"jammed", pending("Restarting", -3*second), unjammed},
 		{"jammed on the signal", pending("Restart Signaled", -3*second), unjammed},
 		{"jammed with its gate", func(s *scene) { jam(s); s.task("gate", "pending", "Restarting", longAgo) }, unjammed},
