@@ -1,0 +1,99 @@
+package nomadapi
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/remote"
+)
+
+func decodeAllocations(t *testing.T, list string) []decide.Allocation {
+	t.Helper()
+	c := newCanned(t, map[string]string{"/v1/node/n1/allocations": "[" + list + "]"})
+	allocations, index, err := c.Allocations(t.Context(), "n1", remote.Block{})
+	if err != nil || index != 42 {
+		t.Fatalf("index %d, error %v", index, err)
+	}
+	return allocations
+}
+
+func TestAllocationIsDecodedWithItsOwnGroup(t *testing.T) {
+	got := decodeAllocations(t, `{
+	  "ID": "a2", "PreviousAllocation": "a1", "NodeID": "n1", "TaskGroup": "proxy", "CreateIndex": 30,
+	  "DesiredStatus": "run", "ClientStatus": "pending", "DesiredTransition": {"Migrate": true, "Reschedule": null},
+	  "TaskStates": {
+	    "main": {"State": "pending", "Events": [{"Type": "Started", "Time": 1}, {"Type": "Restarting", "Time": 2000000000, "StartDelay": 5}]},
+	    "guard": {"State": "dead", "Failed": true, "Events": null}
+	  },
+	  "Job": {
+	    "Namespace": "prod", "ID": "web", "Type": "service", "NodePool": "edge", "Datacenters": ["dc*"], "CreateIndex": 10, "Version": 3,
+	    "Meta": {"vip_follow": "off", "which": "job"},
+	    "Constraints": [
+	      {"LTarget": "${attr.vip.held}", "Operand": "=", "RTarget": "true"},
+	      {"LTarget": "${attr.kernel.name}", "Operand": "=", "RTarget": "linux"}
+	    ],
+	    "TaskGroups": [{
+	      "Name": "proxy", "ShutdownDelay": 1000000000, "Meta": {"vip_follow": "strict", "which": "group"},
+	      "Constraints": [{"LTarget": "true", "Operand": "!=", "RTarget": "${meta.vip.db.held}"}],
+	      "Tasks": [
+	        {"Name": "main", "Driver": "docker", "Lifecycle": null, "KillTimeout": 5000000000, "ShutdownDelay": 2000000000,
+	         "Config": {"wait_for": {"some": ["other driver's"]}},
+	         "Constraints": [{"LTarget": "${attr.vip.web.held}", "Operand": "is_set"}],
+	         "Resources": {"Devices": [{"Name": "keepalived/vip/web", "Count": 1}, {"Name": "vip", "Count": 2}, {"Name": "nvidia/gpu"}]}},
+	        {"Name": "gate", "Driver": "vip", "Lifecycle": {"Hook": "prestart"}, "Config": {"wait_for": " ${NOMAD_META_which} "}},
+	        {"Name": "guard", "Driver": "vip", "Config": {"wait_for": null, "exit_without": 51}, "Resources": null}
+	      ]
+	    }, {"Name": "other", "Constraints": [{"LTarget": "${attr.vip.other.held}"}]}]
+	  }}`)
+	want := []decide.Allocation{{
+		ID: "a2", Previous: "a1", NodeID: "n1", Created: 30, Live: true, Migrating: true,
+		Tasks: map[string]decide.TaskState{
+			"main":  {State: "pending", Event: "Restarting", At: time.Unix(2, 0), Delay: 5},
+			"guard": {State: "dead", Failed: true},
+		},
+		Group: decide.Group{
+			Job: decide.JobID{Namespace: "prod", Name: "web"}, Revision: decide.Revision{Created: 10, Version: 3},
+			Name: "proxy", Type: "service", Datacenters: []string{"dc*"}, Pool: "edge", Follow: "strict", StopTime: 8 * time.Second,
+			Constraints: []decide.Constraint{
+				{Left: "${attr.vip.held}", Operator: "=", Right: "true"},
+				{Left: "true", Operator: "!=", Right: "${meta.vip.db.held}"},
+				{Left: "${attr.vip.web.held}", Operator: "is_set"},
+			},
+			Devices: []decide.DeviceRequest{{Name: "web", Count: 1}, {Count: 2}},
+			Tasks:   []decide.Task{{Name: "main"}, {Name: "gate", Hook: "prestart", WaitFor: "group"}, {Name: "guard", ExitWithout: "51"}},
+		},
+	}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestBystandersAreLeftOut(t *testing.T) {
+	got := decodeAllocations(t, `{"ID": "purged", "Job": null}, {"ID": "bystander", "TaskGroup": "g", "Job": {
+	  "Affinities": [{"LTarget": "${attr.vip.held}", "Operand": "=", "RTarget": "true"}],
+	  "Constraints": [{"LTarget": "${meta.vip.owner}", "Operand": "=", "RTarget": "ops"}],
+	  "TaskGroups": [
+	    {"Name": "g", "Tasks": [{"Driver": "exec", "Config": {"wait_for": "web"}, "Resources": {"Devices": [{"Name": "acme/vip/web"}]}}]},
+	    {"Name": "sibling", "Constraints": [{"LTarget": "${attr.vip.held}"}]}
+	  ]}}`)
+	if len(got) > 0 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestOnlyWhatShouldRunAndHasNotEndedIsLive(t *testing.T) {
+	for status, want := range map[[2]string]bool{
+		{"run", "running"}: true, {"run", "pending"}: true,
+		{"stop", "running"}: false, {"evict", "running"}: false, {"run", "failed"}: false, {"run", "complete"}: false, {"run", "lost"}: false,
+	} {
+		got := decodeAllocations(t, fmt.Sprintf(`{"DesiredStatus": %q, "ClientStatus": %q, "TaskGroup": "g",
+		  "Job": {"TaskGroups": [{"Name": "g", "Constraints": [{"LTarget": "${attr.vip.held}"}]}]}}`, status[0], status[1]))
+		if len(got) != 1 || got[0].Live != want {
+			t.Errorf("%v: got %+v", status, got)
+		}
+	}
+}
