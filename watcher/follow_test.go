@@ -1,0 +1,140 @@
+package watcher
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+func newFollower(t *testing.T, allocations ...string) (*rig, *fakeNomad) {
+	t.Parallel()
+	nomad, client := newNomad(t)
+	nomad.setAllocations(allocations...)
+	return newRig(t, Config{Nomad: client}), nomad
+}
+
+// awaitReason waits until the loop has decided so on a job's one allocation.
+func (r *rig) awaitReason(job, progress, reason string) {
+	r.t.Helper()
+	r.awaitMetric(fmt.Sprintf(`nomad_vip_allocations{namespace="default",nomad_job=%q,progress=%q,reason=%q} 1`, job, progress, reason))
+}
+
+func TestStopWaitsForKernelServersAndDestination(t *testing.T) {
+	r, nomad := newFollower(t, wireAllocation("web", follows), wireAllocation("bystander", unrelated))
+	nomad.set("/v1/node/id1", wireNode(1, true))
+	r.read(holding("web"))
+	r.start(r.follow)
+	r.awaitReason("web", "in_place", "in_place")
+	nomad.expectCalls(t, "GET /v1/nodes", 0) // an idle watcher's load does not grow with the cluster
+
+	r.read(absent("web"))
+	r.awaitReason("web", "moving", "awaiting_servers")
+	nomad.set("/v1/node/id1", wireNode(1, false))
+	r.awaitReason("web", "stuck", "no_destination")
+	nomad.expectCalls(t, "PUT", 0)
+
+	nomad.set("/v1/nodes", "["+wireNode(2, true)+"]")
+	r.awaitMetric(`nomad_vip_moves_total{action="stop",reason="misplaced"} 1`)
+	r.awaitReason("web", "moving", "stopping")
+	nomad.expectCalls(t, "PUT /v1/allocation/web/stop", 1)
+	nomad.expectCalls(t, "PUT", 1)
+}
+
+func TestUnknownReadingStopsNothing(t *testing.T) {
+	r, nomad := newFollower(t, wireAllocation("web", strictly), wireAllocation("standby", gated))
+	r.readings.Set(vip.Reading{States: []vip.State{absent("web")}, Unknown: true})
+	r.start(r.follow)
+	r.awaitReason("web", "moving", "reading_unknown")
+	r.awaitReason("standby", "moving", "reading_unknown")
+	nomad.expectCalls(t, "PUT", 0)
+
+	r.read(absent("web"))
+	nomad.awaitCalls(t, "PUT", 2)
+}
+
+func TestBrokenConfigAtStartStopsNothing(t *testing.T) {
+	r, nomad := newFollower(t, wireAllocation("web", strictly))
+	r.readings.Set(vip.Reading{Partial: true})
+	r.start(r.follow)
+	r.awaitReason("web", "stuck", "vip_unwatched")
+	nomad.expectCalls(t, "PUT", 0)
+}
+
+func TestOneRestartIsInFlight(t *testing.T) {
+	const restart = "PUT /v1/client/allocation/standby/restart"
+	r, nomad := newFollower(t, wireAllocation("standby", gated))
+	release := make(chan struct{})
+	nomad.inject(restart, hangUntil(release))
+	r.read(absent("web"))
+	r.start(r.follow)
+	nomad.awaitCalls(t, restart, 1)
+
+	// The loop goes on deciding, and acting on others, meanwhile.
+	for _, other := range []string{"a", "b"} {
+		nomad.setAllocations(wireAllocation("standby", gated), wireAllocation(other, strictly))
+		nomad.awaitCalls(t, "PUT /v1/allocation/"+other+"/stop", 1)
+	}
+	close(release)
+	r.awaitMetric(`nomad_vip_moves_total{action="restart",reason="gate_open"} 1`)
+	r.awaitReason("standby", "moving", "restarting") // the task states are still those from before
+	nomad.expectCalls(t, restart, 1)
+}
+
+func TestFullNodeIsEmptiedInBoundedBatches(t *testing.T) {
+	var allocations []string
+	for i := range 2 * maxInFlight {
+		allocations = append(allocations, wireAllocation("a"+strconv.Itoa(i), strictly))
+	}
+	r, nomad := newFollower(t, allocations...)
+	release := make(chan struct{})
+	nomad.inject("PUT", hangUntil(release))
+	r.read(absent("web"))
+	r.start(r.follow)
+	nomad.awaitCalls(t, "PUT", maxInFlight)
+	nomad.expectCalls(t, "PUT", maxInFlight)
+
+	close(release)
+	r.awaitMetric(fmt.Sprintf(`nomad_vip_moves_total{action="stop",reason="misplaced"} %d`, len(allocations)))
+	nomad.expectCalls(t, "PUT", len(allocations))
+}
+
+func TestNomadsDenialIsLoggedOnceAndRetried(t *testing.T) {
+	for _, c := range []struct{ call, rule string }{
+		{"GET /v1/node/", `add node { policy = \"read\" }`},
+		{"PUT /v1/allocation/", `\"alloc-lifecycle\"`},
+	} {
+		t.Run(c.call, func(t *testing.T) {
+			r, nomad := newFollower(t, wireAllocation("web", strictly))
+			nomad.inject(c.call, deny)
+			r.read(absent("web"))
+			r.start(r.follow)
+			nomad.awaitCalls(t, c.call, 3)
+			r.expectLoggedOnce(c.rule)
+
+			nomad.inject(c.call, nil)
+			r.awaitLog("allocation acted on")
+		})
+	}
+}
+
+func TestUnreadableNamespacesAreReported(t *testing.T) {
+	r, nomad := newFollower(t)
+	nomad.inject("GET /v1/job/", deny)
+	r.start(r.follow)
+	r.awaitLog(`add namespace \"*\" { capabilities = [\"read-job\"] }`)
+}
+
+func TestDryRunActsOnNoAllocation(t *testing.T) {
+	r, nomad := newFollower(t, wireAllocation("web", strictly), wireAllocation("standby", gated))
+	r.DryRun = true
+	r.read(absent("web"))
+	r.start(r.follow)
+	r.awaitLog("action=stop")
+	r.awaitLog("action=restart")
+
+	nomad.setAllocations(wireAllocation("later", strictly))
+	r.awaitReason("later", "moving", "misplaced")
+	nomad.expectCalls(t, "PUT", 0)
+}
