@@ -16,11 +16,6 @@ type Value[T any] struct {
 	changed chan struct{}
 }
 
-// Of returns a Value that already holds value.
-func Of[T any](value T) *Value[T] {
-	return &Value[T]{value: &value}
-}
-
 // Set stores value and wakes every reader. It never blocks.
 func (v *Value[T]) Set(value T) {
 	v.mu.Lock()
