@@ -242,12 +242,13 @@ func newNomad(t *testing.T) (*fakeNomad, *nomadapi.Client) {
 		switch {
 		case path == "/v1/client/metadata":
 			_ = json.NewEncoder(out).Encode(map[string]map[string]*string{"Dynamic": n.meta})
-		case call == "PUT /v1/client/metadata":
+		case call == "POST /v1/client/metadata":
 			var request struct{ Meta map[string]*string }
 			if err := json.Unmarshal(body, &request); err != nil {
 				t.Error(err)
 			}
 			maps.Copy(n.meta, request.Meta) // Nomad keeps a deleted key, as null
+			fmt.Fprint(out, "{}")
 		case isRead && n.documents[path] == "":
 			out.WriteHeader(http.StatusNotFound)
 		default:
@@ -285,7 +286,7 @@ func wireAllocation(id, group string) string {
 const (
 	follows  = `"Constraints": [{"LTarget": "${attr.vip.held}", "Operand": "=", "RTarget": "true"}]`
 	strictly = follows + `, "Meta": {"vip_follow": "strict"}`
-	gated    = `"Tasks": [{"Name": "main"},
+	gated    = `"Tasks": [{"Name": "main", "KillTimeout": 60000000000},
 		{"Name": "gate", "Driver": "vip", "Lifecycle": {"Hook": "prestart"}, "Config": {"wait_for": "web"}}]`
 	unrelated = `"Constraints": [{"LTarget": "${attr.kernel.name}", "Operand": "=", "RTarget": "plan9"}]`
 )

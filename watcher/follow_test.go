@@ -76,16 +76,16 @@ func TestOneRestartIsInFlight(t *testing.T) {
 		nomad.setAllocations(wireAllocation("standby", gated), wireAllocation(other, strictly))
 		nomad.awaitCalls(t, "PUT /v1/allocation/"+other+"/stop", 1)
 	}
+	r.awaitReason("standby", "moving", "restarting")
+	nomad.expectCalls(t, restart, 1)
 	close(release)
 	r.awaitMetric(`nomad_vip_moves_total{action="restart",reason="gate_open"} 1`)
-	r.awaitReason("standby", "moving", "restarting") // the task states are still those from before
-	nomad.expectCalls(t, restart, 1)
 }
 
-func TestFullNodeIsEmptiedInBoundedBatches(t *testing.T) {
+func TestCallsForAFullNodeAreBounded(t *testing.T) {
 	var allocations []string
 	for i := range 2 * maxInFlight {
-		allocations = append(allocations, wireAllocation("a"+strconv.Itoa(i), strictly))
+		allocations = append(allocations, wireAllocation("a"+strconv.Itoa(i), gated))
 	}
 	r, nomad := newFollower(t, allocations...)
 	release := make(chan struct{})
@@ -93,11 +93,12 @@ func TestFullNodeIsEmptiedInBoundedBatches(t *testing.T) {
 	r.read(absent("web"))
 	r.start(r.follow)
 	nomad.awaitCalls(t, "PUT", maxInFlight)
+	nomad.setAllocations(allocations...) // for another pass
+	r.awaitReason("a0", "moving", "restarting")
 	nomad.expectCalls(t, "PUT", maxInFlight)
 
 	close(release)
-	r.awaitMetric(fmt.Sprintf(`nomad_vip_moves_total{action="stop",reason="misplaced"} %d`, len(allocations)))
-	nomad.expectCalls(t, "PUT", len(allocations))
+	nomad.awaitCalls(t, fmt.Sprintf("PUT /v1/client/allocation/a%d/", len(allocations)-1), 1)
 }
 
 func TestNomadsDenialIsLoggedOnceAndRetried(t *testing.T) {

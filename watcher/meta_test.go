@@ -42,17 +42,17 @@ func TestMetaIsCorrectedAndTheUsersOwnKept(t *testing.T) {
 	nomad.awaitCalls(t, "GET /v1/client/metadata", 2)
 	r.read(gaining("web"))
 	awaitText(t, "meta", nomad.metaText, "vip.web.held=true")
-	nomad.expectCalls(t, "PUT", 2)
+	nomad.expectCalls(t, "POST", 2)
 }
 
 func TestMetaIsRetriedAfterADenial(t *testing.T) {
 	r, nomad := newMetaWriter(t)
-	nomad.inject("PUT", deny)
+	nomad.inject("POST", deny)
 	r.read(absent("web"))
 	r.start(r.writeMeta)
-	nomad.awaitCalls(t, "PUT", 3)
+	nomad.awaitCalls(t, "POST", 3)
 	r.expectLoggedOnce(`add node { policy = \"write\" }`)
-	nomad.inject("PUT", nil)
+	nomad.inject("POST", nil)
 	awaitText(t, "meta", nomad.metaText, "vip.held=false")
 }
 
@@ -70,5 +70,5 @@ func TestDryRunWritesNoMeta(t *testing.T) {
 	r.read(absent("web"))
 	r.start(r.writeMeta)
 	r.awaitMetric(`nomad_vip_target_up{target="nomad"} 1`)
-	nomad.expectCalls(t, "PUT", 0)
+	nomad.expectCalls(t, "POST", 0)
 }

@@ -2,6 +2,7 @@ package watcher
 
 import (
 	"context"
+	"flag"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -23,6 +24,7 @@ func TestMain(m *testing.M) {
 			_ = os.Unsetenv(name)
 		}
 	}
+	_ = flag.Set("test.parallel", "16") // the tests mostly wait for retries
 	os.Exit(m.Run())
 }
 

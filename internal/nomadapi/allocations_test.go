@@ -72,6 +72,12 @@ func TestAllocationIsDecodedWithItsOwnGroup(t *testing.T) {
 	}
 }
 
+func TestGateFindsMetaByEitherOfNomadsSpellings(t *testing.T) {
+	if got := expand("${NOMAD_META_site}-${NOMAD_META_SITE}", map[string]string{"site": "a"}); got != "a-a" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestBystandersAreLeftOut(t *testing.T) {
 	got := decodeAllocations(t, `{"ID": "purged", "Job": null}, {"ID": "bystander", "TaskGroup": "g", "Job": {
 	  "Affinities": [{"LTarget": "${attr.vip.held}", "Operand": "=", "RTarget": "true"}],

@@ -109,7 +109,7 @@ func TestCallsAndTheRulesThatTheyNeed(t *testing.T) {
 	expect(c.CheckReadJob(ctx), "GET /v1/job/probe?namespace=nomad-vip-permission-probe", readJob)
 	expect(c.Stop(ctx, a), "PUT /v1/allocation/a1/stop {}", lifecycle)
 	expect(c.Restart(ctx, a), `PUT /v1/client/allocation/a1/restart {"TaskName":"","AllTasks":true}`, lifecycle)
-	expect(c.SetMeta(ctx, map[string]*string{"gone": nil}), `PUT /v1/client/metadata {"NodeID":"","Meta":{"gone":null}}`, `node { policy = "write" }`)
+	expect(c.SetMeta(ctx, map[string]*string{"gone": nil}), `POST /v1/client/metadata {"NodeID":"","Meta":{"gone":null}}`, `node { policy = "write" }`)
 	if c.token != "secret" {
 		t.Errorf("the token was sent as %q", c.token)
 	}
