@@ -195,7 +195,9 @@ func (c *fakeConsul) transact(t *testing.T, body []byte) string {
 // put writes a key, named without the prefix, as another watcher would.
 func (c *fakeConsul) put(key, value, session string) {
 	key = "nomad-vip/" + key
-	c.change(func() { c.keys[key] = api.KVPair{Key: key, Value: []byte(value), Session: session, ModifyIndex: c.now()} })
+	c.change(func() {
+		c.keys[key] = api.KVPair{Key: key, Value: []byte(value), Session: session, ModifyIndex: c.now()}
+	})
 }
 
 func (c *fakeConsul) endSession(id string) {

@@ -31,9 +31,9 @@ func TestListJSON(t *testing.T) {
 	for flags, want := range map[string]string{
 		loopbackVIPs: `[{"name":"web","addresses":["127.0.0.1"],"held":true,"reason":"held","interface":"lo"},` +
 			`{"name":"away","addresses":["2001:db8:dead::1","2001:db8:dead::2"],"held":false,"reason":"absent","interface":""}]`,
-		" -keepalived-conf k.conf": "[]",
+		"-keepalived-conf k.conf": "[]",
 	} {
-		got := invoke(t.Context(), "list -json"+flags)
+		got := invoke(t.Context(), "list -json "+flags)
 		if got.code != 0 || strings.Join(strings.Fields(got.stdout), "") != want {
 			t.Errorf("%s: got %+v", flags, got)
 		}
