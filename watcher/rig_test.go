@@ -126,7 +126,7 @@ func (a *agent) awaitCalls(t *testing.T, prefix string, count int) {
 
 // soon gives up before the heartbeat, so that a loop that misses its wake-up fails.
 func soon(condition func() bool) bool {
-	for giveUp := time.Now().Add(heartbeat * 2 / 3); !condition(); time.Sleep(10 * time.Millisecond) {
+	for giveUp := time.Now().Add(heartbeat * 2 / 3); !condition(); time.Sleep(40 * time.Millisecond) {
 		if time.Now().After(giveUp) {
 			return false
 		}
