@@ -31,28 +31,31 @@ const (
 // rootToken has every right in the lab's Nomad.
 const rootToken = "00000000-1111-2222-3333-444444444444"
 
-func (l *Lab) operatorEnv() []string { return []string{"NOMAD_TOKEN=" + rootToken} }
-
 func (h *Host) isClient() bool { return slices.Contains(h.lab.Clients, h) }
 func (h *Host) isServer() bool { return slices.Contains(h.lab.Servers, h) }
+
+// store writes a file on the host's disk, whether or not it is on.
+func (h *Host) store(path, text string) {
+	h.lab.Must(os.MkdirAll(filepath.Dir(h.dir+path), 0o755))
+	h.lab.Must(os.WriteFile(h.dir+path, []byte(text), 0o644))
+}
 
 // install fills the disk of a host that has yet to boot.
 func (h *Host) install() {
 	l := h.lab
-	write := func(path, text string) {
-		l.Must(os.MkdirAll(filepath.Dir(h.dir+path), 0o755))
-		l.Must(os.WriteFile(h.dir+path, []byte(text), 0o644))
+	h.store(NomadDir+"/lab.hcl", h.nomadConfig())
+	h.store("/opt/consul/config/lab.hcl", h.consulConfig())
+	if l.config.Secure {
+		h.installTLS()
 	}
-	write(NomadDir+"/lab.hcl", h.nomadConfig())
-	write("/opt/consul/config/lab.hcl", h.consulConfig())
 	if h.isServer() {
-		write(NomadDir+"/server.hcl", l.config.Server)
+		h.store(NomadDir+"/server.hcl", l.config.Server)
 	}
 	if !h.isClient() {
 		return
 	}
-	write(ClientConf, l.config.Client)
-	write(KeepalivedConf, l.config.Keepalived)
+	h.store(ClientConf, l.config.Client)
+	h.store(KeepalivedConf, l.config.Keepalived)
 	l.Must(copyProgram(l.config.Binary, h.dir+Binary))
 	l.Must(os.MkdirAll(h.dir+PluginDir, 0o755))
 	for _, name := range []string{"nomad-vip", "nomad-vip-device"} {
@@ -194,11 +197,17 @@ func (l *Lab) dialServer(ctx context.Context, network, address string) (net.Conn
 }
 
 func (l *Lab) connect() {
-	client := &http.Client{Timeout: 15 * time.Second, Transport: &http.Transport{DialContext: l.dialServer, DisableKeepAlives: true}}
+	transport := &http.Transport{DialContext: l.dialServer, DialTLSContext: l.dialServerTLS, DisableKeepAlives: true}
+	client := &http.Client{Timeout: 15 * time.Second, Transport: transport}
+	toNomad := nomad.Config{Address: "http://server:4646", SecretID: rootToken, HttpClient: client}
+	toConsul := consul.Config{Address: "server:8500", HttpClient: client}
+	if l.config.Secure {
+		toNomad.Address, toConsul.Address, toConsul.Token = "https://server:4646", "https://server:8501", consulRootToken
+	}
 	var err error
-	l.Nomad, err = nomad.NewClient(&nomad.Config{Address: "http://server:4646", SecretID: rootToken, HttpClient: client})
+	l.Nomad, err = nomad.NewClient(&toNomad)
 	l.Must(err)
-	l.Consul, err = consul.NewClient(&consul.Config{Address: "server:8500", HttpClient: client})
+	l.Consul, err = consul.NewClient(&toConsul)
 	l.Must(err)
 }
 

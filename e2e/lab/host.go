@@ -110,7 +110,7 @@ func (h *Host) Write(path, text string) {
 // operator who has full rights in Nomad and Consul.
 func (h *Host) Command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "nsenter", append([]string{"-t", strconv.Itoa(h.pid()), "-m", "-n", "-u", "-p", "--"}, args...)...)
-	cmd.Env = append(os.Environ(), h.lab.operatorEnv()...)
+	cmd.Env = append(os.Environ(), h.OperatorEnv()...)
 	cmd.WaitDelay = time.Second
 	return cmd
 }

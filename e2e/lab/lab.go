@@ -12,8 +12,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	consul "github.com/hashicorp/consul/api"
@@ -50,6 +52,9 @@ type Config struct {
 	WatcherVars []string
 	// Binary is the nomad-vip to install; by default bin/nomad-vip.
 	Binary string
+	// Secure adds mTLS to Nomad and Consul, with certificates that have no IP
+	// address, and ACLs to Consul.
+	Secure bool
 
 	NoKeepalived, NoConsul, NoNomad, NoWatcher bool
 }
@@ -66,12 +71,15 @@ type Lab struct {
 	Switch *Host
 	// Patience is how long Await waits.
 	Patience time.Duration
+	// WatcherToken is the watchers' Consul token in a Secure lab.
+	WatcherToken *consul.ACLToken
 
 	t      T
 	config Config
 	dir    string
 	hosts  []*Host
 	began  time.Time
+	trust  atomic.Pointer[trust] // nil unless the lab is Secure
 
 	mu       sync.Mutex
 	timeline []string
@@ -88,6 +96,12 @@ func Start(t T, config Config) *Lab {
 	config.Server = cmp.Or(config.Server, l.File("examples/nomad/server.hcl"))
 	if config.NoConsul {
 		config.WatcherVars = append(config.WatcherVars, "consul_address=")
+	} else if config.Secure {
+		config.WatcherVars = slices.Concat(secureWatcherVars, config.WatcherVars)
+	}
+	if config.Secure {
+		first := l.newTrust()
+		l.trust.Store(&first)
 	}
 	l.config = config
 	var err error
@@ -159,6 +173,9 @@ func (l *Lab) startCluster() {
 		h.AwaitStatus(nomad.NodeStatusReady)
 	}
 	l.ApplyPolicy("nomad-vip", l.File("jobs/watcher.policy.hcl"))
+	if c.Secure && !c.NoConsul {
+		l.SetWatcherToken(l.ConsulToken("nomad-vip", l.File("jobs/consul.policy.hcl")))
+	}
 	if !c.NoWatcher {
 		l.RunWatcher(c.WatcherVars...)
 	}
