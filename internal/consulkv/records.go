@@ -59,6 +59,7 @@ func (s *Store) HolderKey(name string) string { return s.prefix + name + "/holde
 func (s *Store) ClaimKey(name, node string) string { return s.prefix + name + "/nodes/" + node }
 
 // Records reads every VIP's keys, by VIP name. Other keys under the prefix are ignored.
+// A token that may read none of them gets a *remote.Denied, never an empty answer.
 func (s *Store) Records(ctx context.Context, block remote.Block) (map[string]Record, uint64, error) {
 	records := map[string]Record{}
 	var index uint64
@@ -72,7 +73,11 @@ func (s *Store) Records(ctx context.Context, block remote.Block) (map[string]Rec
 		for _, pair := range pairs {
 			s.file(records, pair)
 		}
-		return nil
+		if len(pairs) == 0 {
+			// A list leaves out what the token may not read. Only a read of one key is refused.
+			_, _, err = client.KV().Get(s.prefix, (&api.QueryOptions{}).WithContext(ctx))
+		}
+		return err
 	})
 	return records, index, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -46,8 +47,9 @@ func (s *Store) NewSession(ctx context.Context, node string) (id string, err err
 // Renew extends a session. It makes no Raft write.
 func (s *Store) Renew(ctx context.Context, session string) error {
 	return s.call(ctx, sessionRule, remote.Timeout, func(ctx context.Context, client *api.Client) error {
-		entry, _, err := client.Session().Renew(session, (&api.WriteOptions{}).WithContext(ctx))
-		if err == nil && entry == nil {
+		// Session().Renew drops the text that tells a rejected token from a missing rule.
+		_, err := client.Raw().Write("/v1/session/renew/"+session, nil, nil, (&api.WriteOptions{}).WithContext(ctx))
+		if status := (api.StatusError{}); errors.As(err, &status) && status.Code == http.StatusNotFound {
 			return ErrSessionLost
 		}
 		return err
