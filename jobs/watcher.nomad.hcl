@@ -44,6 +44,12 @@ variable "consul_tls_server_name" {
   default     = "localhost"
 }
 
+variable "nobody_uid" {
+  description = "The user ID of nobody, who alone may read those items' files."
+  type        = number
+  default     = 65534
+}
+
 variable "http_port" {
   description = "Health and metrics, on loopback."
   type        = number
@@ -135,6 +141,8 @@ job "nomad-vip" {
           data        = "{{ with nomadVar \"nomad/jobs/nomad-vip\" }}{{ .${template.value} }}{{ end }}"
           destination = "secrets/${template.value}"
           change_mode = "noop"
+          perms       = "400"
+          uid         = var.nobody_uid
         }
       }
 
