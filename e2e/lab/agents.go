@@ -180,7 +180,8 @@ func (h *Host) StartNomad() {
 // StartConsul starts the host's agent.
 func (h *Host) StartConsul() {
 	h.lab.Note(h.Name + ": start consul")
-	h.Spawn("consul", "consul", "agent", "-config-dir", "/opt/consul/config")
+	// With ACLs on, a Consul 1.7.3 client that starts slowly panics, which is exit code 2.
+	h.Spawn("consul", "sh", "-c", "while consul agent -config-dir /opt/consul/config; [ $? = 2 ]; do :; done")
 }
 
 // dialServer connects to the port on the first server that takes the call.
