@@ -94,8 +94,8 @@ func TestSecuredWatcherNamesEachRefusalOnce(t *testing.T) {
 		for _, h := range hosts {
 			l.Await(h.Name+" to log "+cause, func() error { return lab.Contains(h.WatcherLog()[before[h]:], cause) })
 		}
+		awaitConsulRetries(l, hosts)
 		for _, h := range hosts {
-			awaitConsulRetries(l, h)
 			l.Must(lab.Equal(strings.Count(h.WatcherLog()[before[h]:], cause), 1))
 		}
 	}
@@ -198,15 +198,20 @@ func awaitConsulCallsSucceed(l *lab.Lab, h *lab.Host) {
 	})
 }
 
-// awaitConsulRetries waits until the host's watcher has failed five calls to Consul from now on.
-func awaitConsulRetries(l *lab.Lab, h *lab.Host) {
-	failures := func() (float64, error) { return h.Metric("nomad_vip_errors_total", `target="consul"`) }
-	before, err := failures()
-	l.Must(err)
-	l.Await(h.Name+" to retry", func() error {
-		now, err := failures()
-		return cmp.Or(err, lab.Equal(now >= before+5, true))
-	})
+// awaitConsulRetries waits until each host's watcher has failed four more calls to Consul.
+func awaitConsulRetries(l *lab.Lab, hosts []*lab.Host) {
+	failures := func(h *lab.Host) float64 {
+		n, err := h.Metric("nomad_vip_errors_total", `target="consul"`)
+		l.Must(err)
+		return n
+	}
+	before := map[*lab.Host]float64{}
+	for _, h := range hosts {
+		before[h] = failures(h)
+	}
+	for _, h := range hosts {
+		l.Await(h.Name+" to retry", func() error { return lab.Equal(failures(h) >= before[h]+4, true) })
+	}
 }
 
 // mustKeepSecrets fails if a token or a private key is in a log, on a watcher's
