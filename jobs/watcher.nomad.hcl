@@ -172,7 +172,7 @@ job "nomad-vip" {
 
       resources {
         cpu    = 50
-        memory = 96
+        memory = 192
       }
     }
   }
