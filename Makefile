@@ -1,7 +1,8 @@
-VERSION ?= 0.0.0-dev
+override VERSION := $(or $(shell scripts/version.sh '$(VERSION)'),$(error no version to stamp))
 LDFLAGS := -s -w -X main.stamped=$(VERSION)
 GOBUILD := CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)'
 TAGS    := e2e,bench,chaos
+ARCHES  ?= amd64 arm64
 
 # Only the lab's own program runs as root; it is compiled as you.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -E)
@@ -13,7 +14,7 @@ FOR     ?= 10m
 NOMADS  ?= 1.6.3 1.9.7 1.11.3
 LAB     := go test -count=1 -exec '$(AS_ROOT)'
 
-.PHONY: help build test lint unit e2e demo bench chaos compat lab proto clean
+.PHONY: help build install dist test lint unit alerts e2e demo bench chaos compat lab origins proto clean
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -21,7 +22,24 @@ help: ## list the targets
 build: ## write bin/nomad-vip
 	$(GOBUILD) -o bin/nomad-vip ./cmd/nomad-vip
 
-test: lint unit e2e ## lint, unit tests and the end-to-end scenarios (root)
+# After `make build`, `sudo make install` needs no Go on root's PATH.
+bin/nomad-vip: go.mod $(shell find cmd internal plugin watcher -name '*.go')
+	$(GOBUILD) -o $@ ./cmd/nomad-vip
+
+install: bin/nomad-vip ## install the binary and the plugin's links; takes PREFIX, PLUGIN_DIR and DESTDIR
+	@packaging/install.sh $<
+
+dist: ## write zips, debs, rpms and SHA256SUMS to dist/; takes VERSION and ARCHES
+	@scripts/tools.sh nfpm
+	@scripts/tools.sh apt /usr/bin/zip:zip
+	rm -rf dist && mkdir dist
+	for arch in $(ARCHES); do \
+		GOOS=linux GOARCH=$$arch $(GOBUILD) -o bin/linux_$$arch/nomad-vip ./cmd/nomad-vip && \
+		scripts/dist.sh bin/linux_$$arch/nomad-vip $(VERSION) $$arch || exit; \
+	done
+	cd dist && sha256sum nomad-vip_* | tee SHA256SUMS
+
+test: lint unit alerts e2e ## lint, unit tests, the alert rules and the end-to-end scenarios (root)
 
 lint: ## go build, go vet and golangci-lint
 	@scripts/tools.sh lint
@@ -33,8 +51,16 @@ unit: ## the tests that need no root, with the race detector
 	@scripts/tools.sh apt /usr/bin/gcc:gcc /usr/include/stdlib.h:libc6-dev
 	go test -race ./...
 
-e2e: lab ## the scenarios on real agents; RUN=regexp picks some (root)
-	$(LAB) -tags e2e -timeout 40m -parallel $(LABS) -run '$(RUN)' ./e2e ./internal/keepalived
+alerts: ## test the Prometheus examples
+	@scripts/tools.sh prometheus
+	.tools/bin/promtool check config examples/prometheus/prometheus.yml
+	.tools/bin/promtool test rules examples/prometheus/alerts_test.yml
+
+# The packages are built only if RUN picks a scenario that installs them.
+e2e: lab $(if $(shell grep -ohP '^func \KTestPackage\w+' e2e/package_test.go | grep -E -e '$(RUN)'),origins) ## the scenarios on real agents; RUN=regexp picks some (root)
+	@scripts/tools.sh prometheus
+	@scripts/tools.sh apt /usr/bin/systemd-analyze:systemd /usr/bin/unzip:unzip
+	$(LAB) -tags e2e -timeout 40m -parallel $(LABS) -run '$(RUN)' ./e2e/... ./internal/keepalived
 
 demo: lab ## fail a VIP over among three hosts and print the timeline (root)
 	@go build -o bin/demo ./e2e/demo
@@ -56,6 +82,10 @@ compat: lab ## the core scenarios on each Nomad in NOMADS (root)
 lab: build
 	@echo "The lab needs root to make network, mount and PID namespaces. No packet leaves them."
 	@scripts/tools.sh lab
+
+origins:
+	@scripts/tools.sh apt /usr/bin/git:git
+	scripts/origins.sh
 
 proto: ## regenerate the plugin's wire code
 	@scripts/tools.sh apt /usr/bin/protoc:protobuf-compiler

@@ -1,8 +1,10 @@
 #!/bin/sh
-# Gets what the lab and the linter need, and says what it installs.
+# Gets what the tests and the packages need, and says what it installs.
 #
 #   tools.sh lab          Debian's packages, and Nomad and Consul in .tools/bin
 #   tools.sh lint         golangci-lint in .tools/bin
+#   tools.sh nfpm         nfpm in .tools/bin
+#   tools.sh prometheus   prometheus and promtool in .tools/bin
 #   tools.sh nomad X.Y.Z  that Nomad, in .tools/nomad-X.Y.Z/bin
 #   tools.sh apt PATH:PACKAGE...
 set -eu
@@ -12,6 +14,10 @@ mkdir -p "$tools/bin"
 nomad_version=1.11.3
 consul_version=1.7.3
 lint_version=2.12.2
+nfpm_version=2.48.0
+
+sudo=
+[ "$(id -u)" = 0 ] || sudo=sudo
 
 # Installs each PACKAGE whose PATH is missing.
 apt() {
@@ -22,8 +28,6 @@ apt() {
 	[ -n "$missing" ] || return 0
 	echo "Installing from apt, which needs root:$missing"
 	echo "Debian may start the services that come with them. The lab does not use those."
-	sudo=
-	[ "$(id -u)" = 0 ] || sudo=sudo
 	$sudo apt-get update -qq
 	# shellcheck disable=SC2086
 	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing >/dev/null
@@ -33,7 +37,10 @@ apt() {
 fetch() {
 	dir=$tools/$1-$2
 	[ ! -x "$dir/bin/$1" ] || return 0
-	if command -v micromamba >/dev/null; then
+	if [ "$1" = nfpm ]; then
+		echo "Building $1 $2 into $dir"
+		GOBIN=$dir/bin go install "github.com/goreleaser/nfpm/v2/cmd/nfpm@v$2"
+	elif command -v micromamba >/dev/null; then
 		echo "Installing $1 $2 from conda-forge into $dir"
 		micromamba create -q -y -p "$dir" --override-channels -c conda-forge "$1=$2" >/dev/null
 	elif [ "$1" = golangci-lint ]; then
@@ -48,7 +55,7 @@ fetch() {
 
 fetch_and_link() {
 	fetch "$1" "$2"
-	ln -sf "$tools/$1-$2/bin/$1" "$tools/bin/$1"
+	ln -sf "../$1-$2/bin/$1" "$tools/bin/$1"
 }
 
 # Links .tools/bin/$1 to the program on PATH, or else to release $2.
@@ -61,6 +68,23 @@ from_path_or_fetch() {
 	esac
 }
 
+# Unpacks Debian's Prometheus. Installing it would start a server on this machine.
+prometheus() {
+	[ ! -x "$tools/bin/promtool" ] || return 0
+	echo "Unpacking Debian's prometheus into $tools/prometheus; updating apt's lists needs root"
+	$sudo apt-get update -qq
+	mkdir -p "$tools/prometheus"
+	cd "$tools/prometheus"
+	# After Debian 12, promtool is a package of its own.
+	# shellcheck disable=SC2046
+	apt-get download -qq -o APT::Sandbox::User="$(id -un)" prometheus $(apt-cache pkgnames promtool)
+	for package in *.deb; do
+		dpkg-deb -x "$package" .
+		rm "$package"
+	done
+	ln -sf ../prometheus/usr/bin/prometheus ../prometheus/usr/bin/promtool "$tools/bin"
+}
+
 what=$1
 shift
 case $what in
@@ -71,10 +95,12 @@ lab)
 	from_path_or_fetch consul $consul_version
 	;;
 lint) fetch_and_link golangci-lint $lint_version ;;
+nfpm) fetch_and_link nfpm $nfpm_version ;;
+prometheus) prometheus ;;
 nomad) fetch nomad "$1" ;;
 apt) apt "$@" ;;
 *)
-	echo "usage: tools.sh lab | lint | nomad VERSION | apt PATH:PACKAGE..." >&2
+	echo "usage: tools.sh lab | lint | nfpm | prometheus | nomad VERSION | apt PATH:PACKAGE..." >&2
 	exit 1
 	;;
 esac

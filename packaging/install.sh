@@ -1,0 +1,33 @@
+#!/bin/sh
+# Installs nomad-vip, or replaces one that is running. It starts and stops nothing.
+#
+#   PREFIX      /usr/local               for bin, lib/systemd and share/nomad-vip
+#   PLUGIN_DIR  /opt/nomad/data/plugins  Nomad's plugin_dir
+#   DESTDIR                              a root to put all of it under
+#
+# In the zip it lies beside the binary. `make install` names the binary instead,
+# and runs it in the checkout.
+set -eu
+umask 022
+[ $# -gt 0 ] || cd "$(dirname "$0")"
+built=${1:-nomad-vip}
+: "${PREFIX:=/usr/local}" "${PLUGIN_DIR:=/opt/nomad/data/plugins}" "${DESTDIR:=}"
+for dir in "$PREFIX" "$PLUGIN_DIR" "${DESTDIR:-/}"; do
+	[ -z "${dir##/*}" ] || { echo "\"$dir\" is relative: give an absolute path" >&2 && exit 1; }
+done
+binary=$PREFIX/bin/nomad-vip
+share=$DESTDIR$PREFIX/share/nomad-vip
+units=$DESTDIR$PREFIX/lib/systemd/system
+mkdir -p "$DESTDIR$PREFIX/bin" "$DESTDIR$PLUGIN_DIR" "$share" "$units"
+
+# By a rename, since the old file may be running and Nomad may launch it at any moment.
+install -m 755 "$built" "$DESTDIR$binary.new"
+mv -f "$DESTDIR$binary.new" "$DESTDIR$binary"
+ln -sf "$binary" "$DESTDIR$PLUGIN_DIR/nomad-vip"
+ln -sf "$binary" "$DESTDIR$PLUGIN_DIR/nomad-vip-device"
+
+cp -R LICENSE README.md docs examples jobs "$share"
+chmod -R a+rX "$share"
+sed "s|/usr/local/bin/nomad-vip|$binary|" examples/systemd/nomad-vip.service >"$units/nomad-vip.service"
+
+echo "Installed $DESTDIR$binary, with links in $DESTDIR$PLUGIN_DIR. The jobs, examples and manual are in $share."

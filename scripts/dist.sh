@@ -1,0 +1,22 @@
+#!/bin/sh
+# Writes the zip, the deb and the rpm of one binary to dist/. `make dist` runs it.
+#
+#   dist.sh BINARY VERSION GOARCH
+set -eu
+umask 022
+checkout=$(pwd)
+export VERSION="$2" GOARCH="$3"
+out=$checkout/dist/nomad-vip_${VERSION}_linux_$GOARCH
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+
+DESTDIR=$stage PREFIX='' PLUGIN_DIR='' packaging/install.sh "$1" >/dev/null
+cp packaging/postrm "$stage"
+cd "$stage"
+for format in deb rpm; do
+	"$checkout/.tools/bin/nfpm" package --config "$checkout/packaging/nfpm.yaml" --target "$out.$format" >/dev/null
+done
+
+cd usr/local/share/nomad-vip
+cp "$stage/usr/local/bin/nomad-vip" "$checkout/packaging/install.sh" .
+zip -qrX "$out.zip" .
