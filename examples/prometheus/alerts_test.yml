@@ -1,0 +1,128 @@
+# promtool test rules examples/prometheus/alerts_test.yml
+
+rule_files:
+  - alerts.yml
+evaluation_interval: 5s
+
+tests:
+  - name: failovers and a restart of the watcher raise nothing
+    interval: 5s
+    input_series:
+      # The VIP is nowhere for 10 s, then twice there for 5 s. A dead host's claim follows.
+      - series: nomad_vip_held{job="nomad-vip", instance="n1", vip="web"}
+        values: 1 1 0 0 0 1 1x54
+      - series: nomad_vip_held{job="nomad-vip", instance="n2", vip="web"}
+        values: 0 0 0 0 1 1 0x54
+      - series: nomad_vip_claims{job="nomad-vip", instance="n1", vip="web"}
+        values: 1 1 0 0 1 2x5 1x49
+      - series: nomad_vip_target_up{job="nomad-vip", instance="n1", target="consul"}
+        values: 1x20 0x5 1x33
+      - series: nomad_vip_allocations{job="nomad-vip", instance="n1", namespace="default", nomad_job="web", reason="awaiting_servers", progress="moving"}
+        values: _ _ 1x5 stale
+      - series: nomad_vip_allocations{job="nomad-vip", instance="n1", namespace="default", nomad_job="web", reason="in_place", progress="in_place"}
+        values: 1 1 stale _x5 1x52
+      - series: up{job="nomad-vip", instance="n1"}
+        values: 1x30 0x5 1x23
+      - series: up{job="another", instance="n1"}
+        values: 0x60
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[5m])
+        eval_time: 5m
+        exp_samples: []
+      - expr: count(count by (alertname) (count_over_time(ALERTS{alertstate="pending"}[5m])))
+        eval_time: 5m
+        exp_samples: [{labels: "{}", value: 5}]
+
+  - name: no holder, whatever other VIPs and clusters have
+    interval: 5s
+    input_series:
+      - {series: 'nomad_vip_held{job="nomad-vip", instance="n1", vip="web"}', values: 1 0x20}
+      - {series: 'nomad_vip_held{job="nomad-vip", instance="n2", vip="web"}', values: 0 0x20}
+      - {series: 'nomad_vip_held{job="nomad-vip", instance="n2", vip="db"}', values: 1 1x20}
+      - {series: 'nomad_vip_held{job="nomad-vip-east", instance="e1", vip="web"}', values: 1 1x20}
+      - {series: 'nomad_vip_held{job="nomad-vip-east", instance="e1", vip="db"}', values: 1 1x20}
+    alert_rule_test:
+      - {alertname: NomadVIPTwoHolders, eval_time: 1m, exp_alerts: []}
+      - alertname: NomadVIPNoHolder
+        eval_time: 35s
+        exp_alerts:
+          - exp_labels: {job: nomad-vip, vip: web, severity: critical}
+            exp_annotations:
+              summary: No host that Prometheus can reach holds the VIP web.
+              description: Run `nomad-vip list` on each candidate, and read keepalived's log.
+
+  - name: two holders, by their own word or by Consul's, but not by old claims
+    interval: 5s
+    input_series:
+      - {series: 'nomad_vip_held{job="nomad-vip", instance="n1", vip="web"}', values: 1x20}
+      - {series: 'nomad_vip_held{job="nomad-vip", instance="n2", vip="web"}', values: 1x20}
+      - {series: 'nomad_vip_claims{job="nomad-vip", instance="n1", vip="db"}', values: 2x20}
+      - {series: 'nomad_vip_target_up{job="nomad-vip", instance="n1", target="consul"}', values: 1x20}
+      - {series: 'nomad_vip_claims{job="nomad-vip", instance="n2", vip="dns"}', values: 2x20}
+      - {series: 'nomad_vip_target_up{job="nomad-vip", instance="n2", target="consul"}', values: 0x20}
+    alert_rule_test:
+      - alertname: NomadVIPTwoHolders
+        eval_time: 45s
+        exp_alerts:
+          - exp_labels: {job: nomad-vip, vip: web, severity: critical}
+            exp_annotations:
+              summary: 2 hosts hold the VIP web.
+              description: &split VRRP is not passing between them, or a keepalived is frozen. `nomad-vip status` names them.
+          - exp_labels: {job: nomad-vip, vip: db, severity: critical}
+            exp_annotations:
+              summary: 2 hosts hold the VIP db.
+              description: *split
+
+  - name: a stuck job, though its reason changes
+    interval: 1m
+    input_series:
+      - series: nomad_vip_allocations{job="nomad-vip", instance="n1", namespace="default", nomad_job="web", reason="backing_off", progress="stuck"}
+        values: 1 stale 1
+      - series: nomad_vip_allocations{job="nomad-vip", instance="n1", namespace="default", nomad_job="web", reason="stopping", progress="moving"}
+        values: _ 1 stale
+      - series: nomad_vip_allocations{job="nomad-vip", instance="n1", namespace="default", nomad_job="ingress", reason="standby", progress="in_place"}
+        values: 1 1 1
+    alert_rule_test:
+      - alertname: NomadVIPJobStuck
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: nomad-vip, instance: n1, namespace: default, nomad_job: web, severity: critical}
+            exp_annotations:
+              summary: The job web in default is out of place on n1.
+              description: "`nomad-vip status` gives the reason."
+
+  - name: one watcher is silent and one is cut off
+    interval: 1m
+    input_series:
+      - {series: 'up{job="nomad-vip", instance="n1"}', values: 1 0 0}
+      - {series: 'up{job="nomad-vip", instance="n2"}', values: 1 1 1}
+      - {series: 'nomad_vip_target_up{job="nomad-vip", instance="n2", target="nomad"}', values: 0 0 0}
+      - {series: 'nomad_vip_target_up{job="nomad-vip", instance="n2", target="consul"}', values: 1 1 1}
+    alert_rule_test:
+      - alertname: NomadVIPWatcherSilent
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: nomad-vip, instance: n1, severity: warning}
+            exp_annotations:
+              summary: The watcher on n1 is silent.
+              description: &silent Without it no job leaves the host and Consul does not hear of it. Run `nomad-vip doctor` there.
+      - alertname: NomadVIPWatcherCutOff
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: nomad-vip, instance: n2, target: nomad, severity: warning}
+            exp_annotations:
+              summary: The watcher on n2 cannot use nomad.
+              description: Its /v1/health has the error.
+
+  - name: no watcher is scraped at all
+    interval: 1m
+    input_series:
+      - {series: 'up{job="another", instance="n1"}', values: 1 1}
+    alert_rule_test:
+      - alertname: NomadVIPWatcherSilent
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The watcher on every host is silent.
+              description: *silent
