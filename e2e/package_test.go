@@ -1,0 +1,166 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/e2e/lab"
+)
+
+const (
+	// packageClone is made by scripts/origins.sh, and has the packages in its dist.
+	packageClone = lab.Repo + "/bin/origins/clone"
+	packageShare = "/usr/local/share/nomad-vip"
+	packagePaths = lab.Binary + " " + lab.PluginDir + " /usr/local/share /usr/local/lib"
+	// clientWithoutPlugin is a client before nomad-vip was installed.
+	clientWithoutPlugin = "client { enabled = true }"
+)
+
+// operationsSteps returns the first shell block under a heading of the manual.
+func operationsSteps(l *lab.Lab, heading string) string {
+	_, section, found := strings.Cut(l.File("docs/operations.md"), "# "+heading+"\n")
+	l.Must(lab.Equal(found, true))
+	_, block, _ := strings.Cut(section, "```sh\n")
+	block, _, _ = strings.Cut(block, "```")
+	return "set -e\n" + block
+}
+
+// downloadPackages puts the clone in the host's /tmp, hides the checkout, and
+// gives the host its own copy of all else that an installation writes to.
+func downloadPackages(h *lab.Host) {
+	h.Sh(`set -e
+		mkdir /tmp/clone /var/lib/dpkg
+		tar -C ` + packageClone + ` --exclude=.git --exclude=.tools --exclude='./bin/linux_*' --format=posix -c . | tar -C /tmp/clone -x --no-same-owner
+		for dir in ` + lab.Repo + ` /usr/local/share /usr/local/lib /var/log; do mount -t tmpfs -o mode=755 tmpfs $dir; done
+		cd /tmp/clone/dist && sha256sum -c SHA256SUMS`)
+}
+
+func restartForPlugins(l *lab.Lab, hosts ...*lab.Host) {
+	for _, h := range hosts {
+		h.End(lab.NomadAgent, syscall.SIGTERM)
+		h.StartNomad()
+		l.Await("the agent on "+h.Name, func() error {
+			status, _, err := h.Get("http://127.0.0.1:4646/v1/agent/health")
+			return errors.Join(err, lab.Equal(status, http.StatusOK))
+		})
+	}
+}
+
+func installedVersion(h *lab.Host) string {
+	return strings.TrimSpace(strings.TrimPrefix(h.Sh("nomad-vip version"), "nomad-vip "))
+}
+
+func TestPackagesEachRunTheMainJobAndLeaveNothing(t *testing.T) {
+	l := start(t, lab.Config{Clients: 3, Client: clientWithoutPlugin, NoWatcher: true})
+	origins := []struct{ dir, install, remove string }{
+		{"/tmp/clone/dist", "From the deb", "Removing a package"},
+		{"/tmp/clone/dist", "From the zip", "Removing the zip or a build"},
+		{"/tmp/clone", "From source", "Removing the zip or a build"},
+	}
+	const listFiles = "find " + packagePaths + " ! -type d -printf '%p %y %m %u %l\\n' | sort"
+	for i, h := range l.Clients {
+		downloadPackages(h)
+		h.Sh("rm " + lab.Binary + " && rmdir " + lab.PluginDir)
+		h.Sh("cd " + origins[i].dir + "\n" + operationsSteps(l, origins[i].install))
+		l.Must(lab.Equal(h.Sh(listFiles), l.N1.Sh(listFiles)))
+		h.Sh("cp " + packageShare + "/examples/nomad/client.hcl " + lab.ClientConf)
+	}
+	version := installedVersion(l.N1)
+	l.Must(lab.Contains(version, "0.0.0-dev+1.g"))
+	l.Must(lab.Contains(l.N1.Sh("ls /tmp/clone/dist"), "nomad-vip_"+version+"_linux_"))
+	l.Must(lab.Contains(l.N1.Sh("dpkg -s nomad-vip"), "Version: "+strings.Replace(version, "-", "~", 1)))
+
+	restartForPlugins(l, l.Clients...)
+	l.N2.Sh("cd " + packageShare + "\n" + operationsSteps(l, "Loading the plugin") + "nomad job run -detach examples/jobs/follow.nomad.hcl")
+	for _, h := range l.Clients {
+		h.AwaitAttribute("driver.vip.version", version)
+		l.MoveVIP(h)
+		l.AwaitKey("web", h)
+		l.AwaitServing(webPort, h)
+		l.AwaitRunning("web", h)
+	}
+	l.MustCount("web", 3)
+
+	l.N1.Sh("nomad job stop -detach -purge web && nomad job stop -detach -purge nomad-vip && nomad acl policy delete nomad-vip")
+	for i, h := range l.Clients {
+		h.Write(lab.ClientConf, clientWithoutPlugin)
+		h.Sh(operationsSteps(l, origins[i].remove))
+		l.Must(lab.Equal(h.Try(listFiles).Stdout, ""))
+	}
+	restartForPlugins(l, l.Clients[2])
+	l.Clients[2].AwaitAttribute("vip.held", "")
+	l.AwaitKey("web", nil)
+	l.AwaitHolder(l.Clients[2])
+}
+
+func TestPackageUpgradeDisturbsNothing(t *testing.T) {
+	l := start(t, lab.Config{Client: lab.File(t, "examples/nomad/client-device.hcl")})
+	l.Run("standby", "follow")
+	l.AwaitServing(ingressPort, l.N1)
+	l.AwaitServing(webPort, l.N1)
+	l.N2.AwaitTask("ingress", "gate", "running")
+	l.AwaitKey("web", l.N1)
+	const workloads lab.Program = `^(nomad agent|/usr/sbin/haproxy|/bin/busybox httpd) `
+	processes := func() string { return fmt.Sprint(l.N1.PIDs(workloads), l.N2.PIDs(workloads)) }
+	before, old, history := processes(), installedVersion(l.N1), l.KeyHistory("web")
+	key, _, err := l.Consul.KV().Get("nomad-vip/web/holder", nil)
+	l.Must(err)
+	l.Await("the end of the watcher's first deployment, where Nomad makes one", func() error {
+		d, _, err := l.Nomad.Jobs().LatestDeployment("nomad-vip", nil)
+		return errors.Join(err, lab.Equal(d == nil || d.Status == nomad.DeploymentStatusSuccessful, true))
+	})
+
+	// The manual's pattern must pick the two plugins; the lab ends them by id.
+	plugins := lab.Program(regexp.MustCompile(`'(.*)'`).FindStringSubmatch(operationsSteps(l, "On each host"))[1])
+	for h, origin := range map[*lab.Host]string{l.N1: "From the deb", l.N2: "From the zip"} {
+		downloadPackages(h)
+		h.Sh("cd /tmp/clone/dist\n" + operationsSteps(l, origin))
+		l.Must(lab.Equal(len(h.PIDs(plugins)), 2))
+		h.End(plugins, syscall.SIGTERM)
+	}
+	version := installedVersion(l.N1)
+	l.Must(lab.Equal(version != old, true))
+	l.N1.Sh(operationsSteps(l, "Once for the cluster"))
+	for _, h := range l.Clients {
+		h.AwaitNode("with the new plugin", func(n *nomad.Node) error {
+			return errors.Join(lab.Equal(n.Attributes["driver.vip.version"], version), lab.Equal(n.Drivers["vip"].Healthy, true), lab.Equal(len(h.PIDs(plugins)), 2))
+		})
+		awaitMetric(l, h, 1, "nomad_vip_build_info", fmt.Sprintf("version=%q", version))
+	}
+	l.Await("the old watcher's session, which had the key, to expire", func() error {
+		session, _, err := l.Consul.Session().Info(key.Session, nil)
+		return errors.Join(err, lab.Equal(session, nil))
+	})
+	l.Must(lab.Equal(history(), "n1"))
+	l.Must(lab.Equal(processes(), before))
+	l.Must(lab.Equal(l.N2.AwaitTask("ingress", "gate", "running").Restarts, 0))
+	l.MustCount("web", 1)
+
+	l.MoveVIP(l.N2)
+	l.AwaitServing(ingressPort, l.N2)
+	l.N1.AwaitTask("ingress", "gate", "running")
+	l.MustCount("ingress", 2)
+}
+
+// An older Nomad loads such a plugin, with an empty config. Here it also finds
+// no keepalived.conf.
+func TestCoreLinksWithoutABlockHarmNothing(t *testing.T) {
+	l := start(t, lab.Config{Clients: 1, Client: clientWithoutPlugin, NoKeepalived: true, NoConsul: true, NoWatcher: true})
+	for _, h := range l.Hosts() {
+		h.Sh("cd " + lab.Repo + " && rm -f " + lab.KeepalivedConf + " && PREFIX=/opt/other packaging/install.sh bin/nomad-vip")
+	}
+	restartForPlugins(l, slices.Concat(l.Servers, l.Clients)...)
+	l.Submit(idler(l, "bystander", "", "", ""))
+	l.AwaitRunning("bystander", l.N1)
+	l.Must(lab.Equal(l.N1.AwaitStatus(nomad.NodeStatusReady).Attributes["vip.held"] != "true", true))
+}
