@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -126,6 +127,8 @@ func TestWatcherIsRestartedWhenFrozenButNotForAnOutage(t *testing.T) {
 	awaitRoute(l, l.N2, "/v1/vip/web", http.StatusServiceUnavailable, `"held":false`)
 
 	awaitRoute(l, l.N1, "/v1/health", http.StatusOK, `"healthy":true`, `"kernel":"ok"`)
+	_, health, err := l.N1.Get(lab.WatcherURL + "/v1/health")
+	l.Must(cmp.Or(err, lab.Equal(strings.Count(health, `"ok"`), 1)))
 	awaitRoute(l, l.N1, "/v1/vip/web", http.StatusOK)
 	l.Must(lab.Equal(l.N1.PID(lab.Watcher), steady))
 }

@@ -130,6 +130,8 @@ func TestPackageUpgradeDisturbsNothing(t *testing.T) {
 	}
 	version := installedVersion(l.N1)
 	l.Must(lab.Equal(version != old, true))
+	// The manual says why a restart in place will not do.
+	l.Must(lab.Equal(l.N1.Sh("/opt/nomad/data/alloc/*/watch"+lab.Binary+" version"), "nomad-vip "+old+"\n"))
 	l.N1.Sh(operationsSteps(l, "Once for the cluster"))
 	for _, h := range l.Clients {
 		h.AwaitNode("with the new plugin", func(n *nomad.Node) error {

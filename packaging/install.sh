@@ -9,10 +9,11 @@
 # and runs it in the checkout.
 set -eu
 umask 022
-[ $# -gt 0 ] || cd "$(dirname "$0")"
 built=${1:-nomad-vip}
-: "${PREFIX:=/usr/local}" "${PLUGIN_DIR:=/opt/nomad/data/plugins}" "${DESTDIR:=}"
-for dir in "$PREFIX" "$PLUGIN_DIR" "${DESTDIR:-/}"; do
+: "${PREFIX:=/usr/local}" "${PLUGIN_DIR:=/opt/nomad/data/plugins}"
+DESTDIR=${DESTDIR:+$(realpath -m "$DESTDIR")}
+[ $# -gt 0 ] || cd "$(dirname "$0")"
+for dir in "$PREFIX" "$PLUGIN_DIR"; do
 	[ -z "${dir##/*}" ] || { echo "\"$dir\" is relative: give an absolute path" >&2 && exit 1; }
 done
 binary=$PREFIX/bin/nomad-vip

@@ -19,9 +19,11 @@ contents:
   - src: /usr/local/bin/nomad-vip
     dst: /opt/nomad/data/plugins/nomad-vip
     type: symlink
+    file_info: {mode: 0777}
   - src: /usr/local/bin/nomad-vip
     dst: /opt/nomad/data/plugins/nomad-vip-device
     type: symlink
+    file_info: {mode: 0777}
   - src: usr/local/lib/systemd/system/nomad-vip.service
     dst: /usr/local/lib/systemd/system/nomad-vip.service
   - src: usr/local/share/nomad-vip

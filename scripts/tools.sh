@@ -77,7 +77,7 @@ prometheus() {
 	cd "$tools/prometheus"
 	# After Debian 12, promtool is a package of its own.
 	# shellcheck disable=SC2046
-	apt-get download -qq -o APT::Sandbox::User="$(id -un)" prometheus $(apt-cache pkgnames promtool)
+	apt-get download -qq prometheus $(apt-cache pkgnames promtool)
 	for package in *.deb; do
 		dpkg-deb -x "$package" .
 		rm "$package"
