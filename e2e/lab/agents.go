@@ -65,10 +65,14 @@ func (h *Host) install() {
 	}
 }
 
-func (l *Lab) serverList() string {
-	var ips []string
+// serverList leaves out the host, if one is given. An agent that can join itself
+// stops retrying, and stays alone if it has started while its link was down.
+func (l *Lab) serverList(without *Host) string {
+	ips := []string{}
 	for _, s := range l.Servers {
-		ips = append(ips, s.IP)
+		if s != without {
+			ips = append(ips, s.IP)
+		}
 	}
 	list, _ := json.Marshal(ips)
 	return string(list)
@@ -101,7 +105,7 @@ server {
     retry_interval = "1s"
   }
 }
-`, len(h.lab.Servers), h.lab.serverList())
+`, len(h.lab.Servers), h.lab.serverList(h))
 	}
 	if h.isClient() {
 		config += fmt.Sprintf(`
@@ -122,7 +126,7 @@ client {
 plugin "raw_exec" {
   config { enabled = true }
 }
-`, h.lab.serverList(), chrootEnv())
+`, h.lab.serverList(nil), chrootEnv())
 	}
 	return config
 }
@@ -154,7 +158,7 @@ disable_update_check = true
 disable_coordinates  = true
 ports { dns = -1 }
 performance { raft_multiplier = 1 }
-`, h.Name, h.IP, h.lab.serverList())
+`, h.Name, h.IP, h.lab.serverList(h))
 	if h.isServer() {
 		config += fmt.Sprintf("server = true\nbootstrap_expect = %d\n", len(h.lab.Servers))
 	}

@@ -72,9 +72,9 @@ func readError(t *testing.T, s *Store) error {
 func TestPrefixReachesConsulAsText(t *testing.T) {
 	c := newCanned(t, http.StatusNotFound, "")
 	for prefix, want := range map[string]string{
-		"nomad-vip":   "/v1/kv/nomad-vip/?recurse=",
-		" /ops/vip/ ": "/v1/kv/ops/vip/?recurse=",
-		"a b?c#d%2F":  "/v1/kv/a%20b%3Fc%23d%252F/?recurse=",
+		"nomad-vip":   "/v1/kv/nomad-vip/",
+		" /ops/vip/ ": "/v1/kv/ops/vip/",
+		"a b?c#d%2F":  "/v1/kv/a%20b%3Fc%23d%252F/",
 	} {
 		if err := readError(t, c.store(t, prefix)); err != nil || c.asked().url != want {
 			t.Errorf("%q: asked %s with error %v, want %s", prefix, c.asked().url, err, want)

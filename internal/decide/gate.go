@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"regexp"
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -114,9 +115,14 @@ func (p planner) gatesHeld(g Group) (held bool, changed time.Time, reason Reason
 	return held, changed, ""
 }
 
-// state finds the VIP that a gate or guard names, perhaps through a node variable.
+var variable = regexp.MustCompile(`\$\{[^}]*\}`)
+
+// state finds the VIP that a gate or guard names, perhaps through node variables.
 func (p planner) state(name string) (vip.State, bool) {
-	name, _ = p.Node.resolve(name)
+	name = variable.ReplaceAllStringFunc(name, func(target string) string {
+		value, _ := p.Node.resolve(target)
+		return value
+	})
 	return p.Kernel.Find(vip.CleanName(name))
 }
 

@@ -127,6 +127,7 @@ func TestGateNames(t *testing.T) {
 		{"an unwatched VIP", func(s *scene) { s.Group.Tasks[0].WaitFor = "db" }, ruling{reason: VIPUnwatched}},
 		{"a name as keepalived has it", func(s *scene) { s.Group.Tasks[0].WaitFor, s.Kernel.States[0].Name = "1.web", "_1_web" }, regated},
 		{"a name from node meta", func(s *scene) { s.Group.Tasks[0].WaitFor, s.Node.Meta["which"] = "${meta.which}", "web" }, regated},
+		{"part of a name from node meta", func(s *scene) { s.Group.Tasks[0].WaitFor, s.Node.Meta["which"] = "w${meta.which}", "eb" }, regated},
 		{"one of two VIPs left", func(s *scene) { secondGate(s, true, "dead") }, regated},
 		{"one of two VIPs came", func(s *scene) { s.behindGate(longAgo); secondGate(s, true, "dead") }, standby},
 		{"one of two VIPs came and left", func(s *scene) { s.behindGate(longAgo); secondGate(s, false, "dead") }, regated},

@@ -98,8 +98,8 @@ func (c *Client) explain(err error, rule string) error {
 	case answered && (response.StatusCode() == http.StatusForbidden || strings.Contains(response.Body(), "Permission denied")):
 		return &remote.Denied{System: "Nomad", Rule: rule}
 	case strings.HasPrefix(c.address, "unix://") && (errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EINVAL)):
-		return fmt.Errorf("the Task API socket %s is missing: Nomad makes none when its path would be too long, "+
-			"so keep data_dir and the task's name within 46 bytes together", strings.TrimPrefix(c.address, "unix://"))
+		return fmt.Errorf("the Task API socket %s is missing: the agent is down, or made none because the path is too long; "+
+			"keep data_dir and the task's name within 46 bytes together", strings.TrimPrefix(c.address, "unix://"))
 	}
 	return err
 }

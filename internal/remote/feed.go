@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -11,8 +12,12 @@ const (
 	// hangs is thus given up soon in a failover, and an idle one costs little.
 	shortestWait = 2 * time.Second
 	longestWait  = 30 * time.Second
-	// spacing keeps a busy answer from being read without pause.
-	spacing = 50 * time.Millisecond
+	// An answer that keeps changing is read at intervals of restFactor times what
+	// one read takes, within these bounds. Read at every change, a list would
+	// cost the square of its length.
+	restFactor      = 5
+	shortestSpacing = 50 * time.Millisecond
+	longestSpacing  = time.Second
 
 	firstRetry   = 100 * time.Millisecond
 	longestRetry = 2 * time.Second
@@ -45,6 +50,8 @@ type Feed[T any] struct {
 
 	value  *atomic.Pointer[T]
 	cancel context.CancelFunc
+	// reporting makes Stop's report the last.
+	reporting sync.Mutex
 }
 
 // Value returns the answer: nil before the first, and while the query fails.
@@ -78,20 +85,34 @@ func (f *Feed[T]) Stop() {
 	if f.cancel != nil {
 		f.cancel()
 		f.cancel, f.value = nil, nil
-		f.Report(nil)
+		f.report(context.Background(), nil)
 	}
+}
+
+// report passes an outcome on unless ctx has ended, and says whether it did.
+func (f *Feed[T]) report(ctx context.Context, err error) bool {
+	f.reporting.Lock()
+	defer f.reporting.Unlock()
+	if ctx.Err() != nil {
+		return false
+	}
+	f.Report(err)
+	return true
 }
 
 func (f *Feed[T]) run(ctx context.Context, value *atomic.Pointer[T]) {
 	var block Block
 	var retry time.Duration
+	spacing := shortestSpacing
 	for {
 		began := time.Now()
 		answer, index, err := f.Query(ctx, block)
-		if ctx.Err() != nil {
+		if !f.report(ctx, err) {
 			return
 		}
-		f.Report(err)
+		if err == nil && block.Index == 0 {
+			spacing = min(max(restFactor*time.Since(began), shortestSpacing), longestSpacing)
+		}
 		pause := spacing - time.Since(began)
 		switch {
 		case err != nil:

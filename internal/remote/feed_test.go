@@ -113,6 +113,21 @@ func TestFeedPausesBetweenQueries(t *testing.T) {
 	})
 }
 
+func TestCostlyAnswerIsReadLessOften(t *testing.T) {
+	for read, want := range map[time.Duration]time.Duration{100 * time.Millisecond: 500 * time.Millisecond, 3 * time.Second: time.Second} {
+		runFeed(t, func(t *testing.T, s *script) {
+			time.Sleep(read)
+			s.answer(1)
+			s.answer(2)
+			began := time.Now()
+			s.answer(3)
+			if got := time.Since(began); got != want {
+				t.Errorf("after a read of %s the interval is %s, want %s", read, got, want)
+			}
+		})
+	}
+}
+
 func TestRestartDropsEveryOlderAnswer(t *testing.T) {
 	runFeed(t, func(t *testing.T, s *script) {
 		s.answer(1)
