@@ -40,6 +40,8 @@ var commands = []command{
 	{"watch", "", "publish the holder to Consul and make this node's jobs follow", 0, defineWatch},
 	{"list", "", "show this host's VIPs, and why each is or is not held", 0, defineList},
 	{"check", "[NAME]", "exit 0 if this host holds the VIP, or without a name any VIP; 2 if not", 1, defineCheck},
+	{"status", "", "show each VIP's holder and the jobs that follow it; exit 2 on a problem", 0, defineStatus},
+	{"doctor", "", "say what is wrong with this host's set-up, and the fix; exit 2 if it is broken", 0, defineDoctor},
 	{"version", "", "print the version", 0, defineVersion},
 }
 

@@ -24,6 +24,12 @@ type Node struct {
 	// HasDeclared is false when neither has said.
 	Declared    []vip.VIP
 	HasDeclared bool
+	// Advertised is the agent's HTTP address, with its port.
+	Advertised string
+	// Updated is when the servers last took a change to it, in Unix seconds.
+	Updated int64
+	// HasHostNetworks means that its client defines a host_network.
+	HasHostNetworks bool
 
 	index uint64
 }
@@ -38,6 +44,10 @@ type wireNode struct {
 	}
 	NodeResources struct{ Devices []*api.NodeDeviceResource }
 	ModifyIndex   uint64
+
+	HTTPAddr        string
+	StatusUpdatedAt int64
+	HostNetworks    map[string]struct{}
 }
 
 func (w wireNode) node() Node {
@@ -50,6 +60,8 @@ func (w wireNode) node() Node {
 		},
 		Driver: w.Drivers.VIP,
 		index:  w.ModifyIndex,
+
+		Advertised: w.HTTPAddr, Updated: w.StatusUpdatedAt, HasHostNetworks: len(w.HostNetworks) > 0,
 	}
 	fromDevices := map[string]string{}
 	for _, d := range w.NodeResources.Devices {

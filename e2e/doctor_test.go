@@ -1,0 +1,179 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/e2e/lab"
+	"github.com/nomadvip/nomad-vip/internal/report"
+)
+
+// awaitDoctor waits until `doctor` exits with the code, and has exactly these
+// findings. Each is given as its code and, after a colon, words of its evidence.
+func awaitDoctor(l *lab.Lab, h *lab.Host, code int, findings ...string) (d report.Diagnosis) {
+	l.Await(fmt.Sprintf("doctor on %s to find %q", h, findings), func() error {
+		r := h.Try("nomad-vip doctor -json")
+		d = report.Diagnosis{}
+		ok := json.Unmarshal([]byte(r.Stdout), &d) == nil && r.Code == code && len(d.Findings) == len(findings)
+		for _, finding := range findings {
+			name, words, _ := strings.Cut(finding, ": ")
+			ok = ok && slices.ContainsFunc(d.Findings, func(f report.Finding) bool { return f.Code == name && strings.Contains(f.Evidence, words) })
+		}
+		if !ok {
+			return fmt.Errorf("it exited with %d: %s%s", r.Code, r.Stdout, r.Stderr)
+		}
+		return nil
+	})
+	return d
+}
+
+// restartAgentWith gives the host's agent another config, which overrules the lab's.
+func restartAgentWith(h *lab.Host, client string) {
+	h.End(lab.NomadAgent, syscall.SIGTERM)
+	h.Sh("rm -f " + lab.ClientConf)
+	h.Write(lab.NomadDir+"/z.hcl", client)
+	h.StartNomad()
+}
+
+func TestDoctorOnBrokenHosts(t *testing.T) {
+	l := start(t, lab.Config{NoConsul: true, NoWatcher: true})
+	s1 := l.Servers[0]
+	const noWatcher = "watcher_missing: n1, n2"
+	awaitDoctor(l, s1, 2, noWatcher)
+
+	// With no plugin every VIP is unknown, and saying so would be noise.
+	l.Run("follow")
+	restartAgentWith(l.N1, "client { enabled = true }\n")
+	restartAgentWith(l.N2, "client { enabled = true }\nplugin \"vip\" {}\n")
+	d := awaitDoctor(l, l.N1, 2, "plugin_not_loaded: no plugin block")
+	awaitDoctor(l, l.N2, 2, `plugin_not_loaded: labelled "vip", but the file in /opt/nomad/data/plugins is "nomad-vip"`)
+	awaitDoctor(l, s1, 2, "no_vips")
+	l.Must(lab.Contains(fmt.Sprint(d.NotChecked), "unknown_vip", "mend plugin_not_loaded first"))
+	t.Log("\n" + l.N2.Try("nomad-vip doctor").Stdout)
+
+	restartAgentWith(l.N1, l.File("examples/nomad/client.hcl")+"advertise { http = \""+lab.VIP+"\" }\n")
+	restartAgentWith(l.N2, pluginBlock(`vips = ["web=192.0.2.22"]`)+"acl { token_ttl = \"1h\" }\n")
+	const (
+		disagreement = "vip_disagreement: VIP web is 192.0.2.100 on n1, but 192.0.2.22 on n2"
+		advertised   = "vip_as_node_address: advertised for http"
+	)
+	awaitDoctor(l, l.N1, 2, noWatcher, disagreement, advertised)
+	awaitDoctor(l, l.N2, 2, noWatcher, disagreement, advertised, "vip_as_node_address: the node's own address")
+
+	l.N1.End(lab.Keepalived, syscall.SIGKILL)
+	l.N1.Write(lab.KeepalivedConf, "vrrp_instance web {\n")
+	awaitDoctor(l, l.N1, 2, noWatcher, disagreement, advertised,
+		"orphaned_address: VIP web (192.0.2.100) is on eth0", "plugin_unhealthy: keepalived.conf:1")
+
+	s1.Signal(lab.NomadAgent, syscall.SIGSTOP)
+	awaitDoctor(l, l.N2, 2, "servers_unreachable", advertised)
+}
+
+func TestDoctorOnJobs(t *testing.T) {
+	const scripts = `
+vrrp_script proxy {
+    script "/bin/true hunter2"
+}
+vrrp_script eligible {
+    script "/usr/local/bin/nomad-vip check -eligible"
+}
+`
+	l := start(t, lab.Config{
+		Clients: 1, Combined: true, NoConsul: true, Server: "server { enabled = true }\n",
+		Client:     "client {\nenabled = true\nhost_network \"lan\" { interface = \"eth0\" }\n}\nplugin \"nomad-vip\" {}\n",
+		Keepalived: scripts + lab.Instance("web", 51, lab.VIP) + lab.Instance("db", 52, "192.0.2.101", "track_script {", "proxy", "eligible", "}"),
+	})
+	// Nothing needs to run to be judged.
+	submit := func(jobs ...*nomad.Job) {
+		for _, job := range jobs {
+			job.Constrain(nomad.NewConstraint("${node.class}", "=", "none"))
+			l.Submit(job)
+		}
+	}
+	onWeb := constraint("${attr.vip.web.held}", "=", "true")
+	const staticPort = "port \"http\" { static = 80 }\n"
+	docker := idler(l, "docker", onWeb, "network {\n"+staticPort+"}", "")
+	docker.TaskGroups[0].Tasks[0].Driver = "docker"
+	docker.TaskGroups[0].Tasks[0].Config = map[string]any{"image": "proxy:1", "ports": []string{"http"}}
+	submit(docker,
+		idler(l, "dynamic", onWeb, "network {\nport \"http\" {}\n}", ""),
+		idler(l, "bridged", onWeb, "network {\nmode = \"bridge\"\n"+staticPort+"}", ""),
+		idler(l, "any", onHolder, "", ""),
+		idler(l, "set", constraint("${attr.vip.web.held}", "is_set", ""), "", ""),
+		gatedIdler(l, "rolling", "", "", prestartOnWeb),
+		gatedIdler(l, "everywhere", `type = "system"`, "", prestartOnWeb))
+	advice := []string{
+		"ports_unreachable: job docker", "ports_unreachable: job dynamic", "ports_unreachable: job bridged",
+		"held_ambiguous: job any", "held_is_set: job set", "standby_update_stalls: job rolling", "standby_update_stalls: job everywhere",
+		"slow_leader_failover", `check_script_faults: keepalived.conf:2: vrrp_script "proxy"`,
+	}
+	if d := awaitDoctor(l, l.N1, 0, advice...); strings.Contains(fmt.Sprint(d), "hunter2") {
+		t.Fatalf("doctor quoted keepalived.conf: %v", d)
+	}
+
+	submit(
+		idler(l, "mail", constraint("${attr.vip.mail.held}", "=", "true"), "", ""),
+		idler(l, "typo", constraint("${attr.vip.web.hold}", "=", "true"), "", ""),
+		idler(l, "yes", constraint("${attr.vip.web.held}", "=", "yes"), "", ""),
+		idler(l, "always", onWeb, `meta { vip_follow = "always" }`, ""),
+		gatedIdler(l, "gated", "", noDeployments, strings.Replace(prestartOnWeb, "web", "mail", 1)),
+		gatedIdler(l, "open", "", noDeployments, `config { wait_for = "web" }`))
+	awaitDoctor(l, l.N1, 2, append(advice,
+		"unknown_vip: job mail", "unknown_vip: ${attr.vip.web.hold}", "unknown_vip: job gated",
+		"held_value: job yes", "follow_invalid: job always", "gate_not_prestart: job open")...)
+}
+
+func TestDoctorOnTheWatcherAndOnTokens(t *testing.T) {
+	l := start(t, lab.Config{Clients: 1})
+	l.Run("follow")
+	awaitDoctor(l, l.N1, 0)
+
+	as := func(name, rules string) string {
+		_, err := l.Nomad.ACLPolicies().Upsert(&nomad.ACLPolicy{Name: name, Rules: rules}, nil)
+		l.Must(err)
+		token, _, err := l.Nomad.ACLTokens().Create(&nomad.ACLToken{Type: "client", Policies: []string{name}}, nil)
+		l.Must(err)
+		return "NOMAD_TOKEN=" + token.SecretID + " nomad-vip "
+	}
+	nodes, agent := as("nodes", `node { policy = "read" }`), as("agent", `agent { policy = "read" }`)
+	reader := as("reader", "node { policy = \"read\" }\nnamespace \"*\" { capabilities = [\"list-jobs\", \"read-job\"] }")
+	l.Must(lab.Contains(l.N1.Sh(nodes+"doctor"), "ok:", `not checked: the agent's config`, `add agent { policy = "read" }`, "not checked: some or all jobs"))
+	l.Must(lab.Contains(l.N1.Sh(agent+"doctor"), "ok:", "not checked: the nodes"))
+	l.Must(lab.Contains(l.N1.Sh(reader+"doctor"), "ok:", "that takes a management token"))
+	l.Must(lab.Contains(l.N1.Sh(nodes+"status"), "192.0.2.100", "note: jobs may be missing"))
+	mustRefuse(l, l.N1, agent+"status", `add node { policy = "read" }`)
+	for _, command := range []string{"status", "status -watch", "doctor"} {
+		mustRefuse(l, l.N1, "NOMAD_TOKEN=99999999-1111-2222-3333-444444444444 nomad-vip "+command, "does not know the token")
+		mustRefuse(l, l.N1, "NOMAD_TOKEN=garbage nomad-vip "+command, "does not know the token")
+		mustRefuse(l, l.N1, "NOMAD_TOKEN= nomad-vip "+command, "no NOMAD_TOKEN")
+		mustRefuse(l, l.N1, "nomad-vip "+command+" -nomad-address=http://127.0.0.1:1", "connection refused")
+	}
+	l.Must(lab.Contains(l.Servers[0].Sh("nomad-vip doctor -nomad-address=http://"+l.N1.IP+":4646"), "is another host's"))
+
+	// The watcher would notice this one only in a failover.
+	policy := l.File("jobs/watcher.policy.hcl")
+	l.ApplyPolicy("nomad-vip", policy+`namespace "default" { policy = "read" }`)
+	awaitDoctor(l, l.N1, 2, `acl_missing: lack namespace "default"`)
+	l.ApplyPolicy("nomad-vip", `namespace "*" { policy = "write" }`)
+	awaitDoctor(l, l.N1, 2, `acl_missing: lack node { policy = "read" }`)
+	l.Await("the watcher's own word", func() error {
+		return lab.Contains(l.N1.Try(reader+"doctor").Stdout, "broken: acl_missing", `the watcher says: Nomad denied permission: add node {`)
+	})
+	l.ApplyPolicy("nomad-vip", policy)
+
+	l.N1.End(lab.ConsulAgent, syscall.SIGKILL)
+	awaitDoctor(l, l.N1, 2, "watcher_failing: calls to consul")
+
+	l.Submit(l.Parse(l.File("jobs/watcher.nomad.hcl"), "consul_address=", "http_port=9500", `flags=["-dry-run"]`))
+	awaitDoctor(l, l.N1, 0, "watcher_passive: -dry-run")
+	l.N1.Signal(lab.Watcher, syscall.SIGSTOP)
+	awaitDoctor(l, l.N1, 2, "watcher_passive", "watcher_unhealthy: 127.0.0.1:9500")
+}

@@ -1,0 +1,116 @@
+package report
+
+import (
+	"slices"
+	"strings"
+)
+
+// Diagnosis is what is wrong with a host's set-up. Its JSON only ever gains fields.
+type Diagnosis struct {
+	// OK is false when a finding is Broken.
+	OK         bool      `json:"ok"`
+	Findings   []Finding `json:"findings"`
+	NotChecked []Gap     `json:"not_checked"`
+}
+
+// Severity says whether a finding keeps nomad-vip from working.
+type Severity string
+
+// The severities.
+const (
+	Broken Severity = "broken"
+	Advice Severity = "advice"
+)
+
+// Finding is one thing that is wrong. Its Code is stable; its words are not.
+type Finding struct {
+	Code     string   `json:"code"`
+	Severity Severity `json:"severity"`
+	Evidence string   `json:"evidence"`
+	Fix      string   `json:"fix"`
+}
+
+// Gap is something that was not looked at.
+type Gap struct {
+	What string `json:"what"`
+	Why  string `json:"why"`
+}
+
+func broken(evidence, fix string) Finding {
+	return Finding{Severity: Broken, Evidence: evidence, Fix: fix}
+}
+
+func advice(evidence, fix string) Finding {
+	return Finding{Severity: Advice, Evidence: evidence, Fix: fix}
+}
+
+// check looks for the findings of one code.
+type check struct {
+	code string
+	find func(Host) []Finding
+	// after has earlier codes that, when broken, would cause or distort these findings.
+	after []string
+}
+
+var (
+	needsServers = []string{"servers_unreachable"}
+	needsVIPs    = []string{"servers_unreachable", "plugin_not_loaded", "plugin_unhealthy", "no_vips"}
+)
+
+var checks = []check{
+	{"servers_unreachable", serversUnreachable, nil},
+	{"plugin_not_loaded", pluginNotLoaded, needsServers},
+	{"plugin_unhealthy", pluginUnhealthy, needsServers},
+	{"no_vips", noVIPs, needsVIPs},
+	{"vip_disagreement", vipDisagreement, needsServers},
+	{"vip_as_node_address", vipAsNodeAddress, nil},
+	{"orphaned_address", orphanedAddress, nil},
+
+	{"watcher_missing", watcherMissing, needsServers},
+	{"watcher_unhealthy", watcherUnhealthy, nil},
+	{"acl_missing", aclMissing, nil},
+	{"watcher_failing", watcherFailing, needsVIPs},
+	{"watcher_passive", watcherPassive, needsServers},
+
+	{"unknown_vip", eachGroup(unknownVIP), needsVIPs},
+	{"held_value", eachGroup(heldValue), needsServers},
+	{"follow_invalid", eachGroup(followInvalid), needsServers},
+	{"gate_not_prestart", eachGroup(gateNotPrestart), needsServers},
+	{"held_is_set", eachGroup(heldIsSet), needsServers},
+	{"held_ambiguous", eachGroup(heldAmbiguous), needsServers},
+	{"ports_unreachable", eachGroup(portsUnreachable), needsServers},
+	{"standby_update_stalls", eachGroup(standbyUpdateStalls), needsServers},
+
+	{"slow_leader_failover", slowLeaderFailover, nil},
+	{"check_script_faults", checkScriptFaults, needsServers},
+}
+
+// Diagnose runs every check whose prerequisites hold.
+func Diagnose(h Host) Diagnosis {
+	d := Diagnosis{Findings: []Finding{}, NotChecked: append([]Gap{}, h.Unread...)}
+	var failed []string
+	hidden := map[string][]string{} // by the code that hides them
+	for _, c := range checks {
+		if i := slices.IndexFunc(failed, func(code string) bool { return slices.Contains(c.after, code) }); i >= 0 {
+			hidden[failed[i]] = append(hidden[failed[i]], c.code)
+			continue
+		}
+		for _, f := range c.find(h) {
+			if f.Code = c.code; !slices.Contains(d.Findings, f) {
+				d.Findings = append(d.Findings, f)
+			}
+			if f.Severity == Broken && !slices.Contains(failed, c.code) {
+				failed = append(failed, c.code)
+			}
+		}
+	}
+	for _, code := range failed {
+		if len(hidden[code]) > 0 {
+			d.NotChecked = append(d.NotChecked, Gap{What: strings.Join(hidden[code], ", "), Why: "mend " + code + " first"})
+		}
+	}
+	// Broken comes before advice.
+	slices.SortStableFunc(d.Findings, func(a, b Finding) int { return strings.Compare(string(b.Severity), string(a.Severity)) })
+	d.OK = len(failed) == 0
+	return d
+}

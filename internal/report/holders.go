@@ -1,0 +1,180 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/consulkv"
+	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+// settling covers the 5 to 10 s that a client takes to tell the servers of a
+// change. For that long they may see no holder, or two.
+const settling = 15 * time.Second
+
+// recent allows for clocks that differ either way.
+func (c Cluster) recent(t time.Time) bool { return c.Now.Sub(t).Abs() < settling }
+
+// stake is one host's part in one VIP: what it told Nomad, corrected by its
+// claim in Consul, which is seconds quicker.
+type stake struct {
+	vip.State
+	// node has only a Name if Nomad does not know the host.
+	node    nomadapi.Node
+	claimed bool
+	// stale: the node is down, and its last word was that it holds the VIP.
+	stale bool
+}
+
+// stakes returns the stakes in each VIP, by its name.
+func (c Cluster) stakes() map[string][]stake {
+	all := map[string][]stake{}
+	for _, n := range c.Nodes {
+		for _, state := range published(n) {
+			s := stake{State: state, node: n, stale: !n.Ready && state.Held()}
+			if s.stale {
+				s.Reason = vip.Absent
+			}
+			all[s.Name] = append(all[s.Name], s)
+		}
+	}
+	for name, record := range c.Records {
+		if claims := liveClaims(record); len(claims) > 0 {
+			all[name] = c.withClaims(name, all[name], claims)
+		}
+	}
+	return all
+}
+
+// liveClaims leaves out what was put by hand, which would never expire.
+func liveClaims(record consulkv.Record) []consulkv.Claim {
+	var claims []consulkv.Claim
+	for _, node := range slices.Sorted(maps.Keys(record.Claims)) {
+		key := record.Claims[node]
+		if claim, err := consulkv.DecodeClaim(key.Value); err == nil && key.Session != "" && len(claim.Addresses) > 0 {
+			claim.Node = node
+			claims = append(claims, claim)
+		}
+	}
+	return claims
+}
+
+func (c Cluster) withClaims(name string, stakes []stake, claims []consulkv.Claim) []stake {
+	var gained time.Time
+	for _, claim := range claims {
+		made := func(n nomadapi.Node) bool {
+			return n.ID == claim.NodeID || claim.NodeID == "" && n.Name == claim.Node && n.Ready
+		}
+		i := slices.IndexFunc(stakes, func(s stake) bool { return made(s.node) })
+		if i < 0 { // its watcher has VIPs of its own
+			s := stake{State: vip.State{VIP: vip.VIP{Name: name, Addresses: claim.Addresses}}}
+			s.node.Name = claim.Node
+			if known := slices.IndexFunc(c.Nodes, made); known >= 0 {
+				s.node = c.Nodes[known]
+			}
+			i, stakes = len(stakes), append(stakes, s)
+		}
+		s := &stakes[i]
+		if !s.Held() && !s.stale && s.Since.After(claim.Since) {
+			continue // the node has said since that it does not hold: a dead watcher's claim
+		}
+		s.Reason, s.Since, s.claimed, s.stale = vip.Held, claim.Since, true, false
+		gained = later(gained, claim.Since)
+	}
+	// Soon after a gain, a `true` with no claim is the last holder's. Any later,
+	// it is a second holder that cannot reach Consul.
+	for i, s := range stakes {
+		if s.Held() && !s.claimed && c.recent(gained) {
+			stakes[i].Reason, stakes[i].Since = vip.Absent, gained
+		}
+	}
+	return stakes
+}
+
+// changed returns when any of these hosts last said something new.
+func changed(stakes []stake) time.Time {
+	var last time.Time
+	for _, s := range stakes {
+		last = later(last, s.Since)
+	}
+	return last
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func (c Cluster) judgeVIP(name string, stakes []stake) VIP {
+	v := VIP{Name: name, Addresses: []netip.Addr{}, Holders: []string{}, ConsulHolder: c.Records[name].Holder.Value}
+	var holder stake
+	var stale []string
+	var claims int
+	for _, s := range stakes {
+		for _, addr := range s.Addresses {
+			if !slices.Contains(v.Addresses, addr) {
+				v.Addresses = append(v.Addresses, addr)
+			}
+		}
+		v.Candidates = append(v.Candidates, c.candidate(s))
+		if s.Held() {
+			v.Holders, holder = append(v.Holders, s.node.Name), s
+		}
+		if s.claimed {
+			claims++
+		}
+		if s.stale {
+			stale = append(stale, s.node.Name)
+		}
+	}
+	if len(v.Holders) == 1 {
+		v.Since, v.SinceExact = new(holder.Since.UTC().Truncate(time.Second)), holder.claimed
+	}
+
+	switch {
+	case len(v.Holders) != 1 && claims < 2 && c.recent(changed(stakes)):
+		v.State = Moving
+	case len(v.Holders) > 1:
+		v.State = SplitBrain
+		v.Detail = strings.Join(v.Holders, " and ") + " hold it at once, unless one has only just died: check that VRRP passes between them"
+	case len(v.Holders) == 0:
+		v.State = NoHolder
+		v.Detail = "no live node holds it: see keepalived's log and `nomad-vip list` on each candidate"
+	case len(stale) > 0:
+		v.State = StaleNode
+		v.Detail = fmt.Sprintf("%s went down holding it, and Nomad still shows that: bring the node back, or purge it", vip.Abridge(stale))
+	default:
+		v.State = Held
+	}
+	return v
+}
+
+func (c Cluster) candidate(s stake) Candidate {
+	out := Candidate{Node: s.node.Name, NodeID: s.node.ID, State: NodeReady, Held: s.Held(), Claimed: s.claimed, Stale: s.stale}
+	out.Watcher, _ = c.watcher(s.node.ID)
+	switch {
+	case s.node.ID == "":
+		out.State, out.Watcher = NodeOutside, WatcherUnknown
+	case !s.node.Ready:
+		out.State = NodeDown
+	case !s.node.Eligible:
+		out.State = NodeIneligible
+	}
+	return out
+}
+
+// keyNote tells of a holder key that readers of it would be misled by.
+func (c Cluster) keyNote(v VIP) string {
+	if c.ConsulErr != nil || len(c.Records) == 0 || len(v.Holders) != 1 || v.ConsulHolder == v.Holders[0] {
+		return ""
+	}
+	return fmt.Sprintf("Consul's holder key for %s names %s, not %s", v.Name, cmp.Or(v.ConsulHolder, "nobody"), v.Holders[0])
+}

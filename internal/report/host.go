@@ -1,0 +1,257 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/keepalived"
+	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/remote"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+// Host is one host and its cluster at one moment. What could not be read is
+// left empty and named in Unread, so no check needs to ask.
+type Host struct {
+	Cluster
+	// ServersErr says why the Cluster is empty, though the agent answers.
+	ServersErr error
+	// Self is nil unless this host is a Nomad client.
+	Self *nomadapi.Node
+	// Agent is nil unless this host's agent gave its config.
+	Agent *nomadapi.Agent
+	// PluginFiles are the names in plugin_dir; nil if that was not read.
+	PluginFiles []string
+	// Instances are keepalived's. VIPAware has the commands of their scripts
+	// that ask nomad-vip.
+	Instances []keepalived.Instance
+	VIPAware  map[string]bool
+	// Local is this host's VIPs by its kernel. Any can be Orphaned here, whether
+	// or not it requires keepalived.
+	Local []vip.State
+	// Health is the watcher's; HealthErr says why it is nil.
+	Health    *Health
+	HealthErr error
+	// Grants is what the watcher's job may do; nil if unknown or unlimited.
+	Grants *nomadapi.Grants
+	Unread []Gap
+}
+
+// Health is a watcher's answer at /v1/health.
+type Health struct {
+	Stalled []string          `json:"stalled"`
+	Targets map[string]string `json:"targets"`
+}
+
+// HostOptions overrules what the Reader would find out by itself.
+type HostOptions struct {
+	NodeID, WatcherAddress string
+	Settings               vip.Settings
+}
+
+// Host fails if the agent does not answer, or Nomad lets the token read nothing.
+func (r *Reader) Host(ctx context.Context, options HostOptions) (Host, error) {
+	agent, agentErr := r.nomad.Agent(ctx)
+	if agentErr != nil && !denied(agentErr) {
+		return Host{}, unreadable(agentErr)
+	}
+	var h Host
+	var nodesErr error
+	h.Cluster, nodesErr, h.ServersErr = r.nodesAndJobs(ctx)
+	if err := cmp.Or(h.ServersErr, nodesErr); err != nil && agentErr != nil {
+		return Host{}, unreadable(r.nomad.BlameToken(ctx, err))
+	}
+	h.Now = time.Now()
+	if h.ServersErr != nil {
+		h.Cluster = Cluster{Now: h.Now, JobsErr: h.ServersErr}
+	} else {
+		h.unread("the nodes", nodesErr)
+		h.unread("some or all jobs", h.JobsErr)
+	}
+
+	h.findSelf(options.NodeID, agent.NodeID)
+	if agentErr == nil && !h.owns(agent) {
+		agentErr = errors.New("the agent that answered is another host's: give -nomad-address")
+	}
+	if h.unread("the agent's config", agentErr); agentErr == nil {
+		h.Agent = &agent
+		h.readPluginDir()
+	}
+	if err := h.readVIPs(options.Settings); err != nil {
+		return Host{}, err
+	}
+	h.readHealth(ctx, options.WatcherAddress)
+	if i := slices.IndexFunc(h.Jobs, func(j nomadapi.Job) bool { return j.Watcher != nil }); i >= 0 {
+		var err error
+		h.Grants, err = r.nomad.JobGrants(ctx, h.Jobs[i].ID)
+		h.unread("the watcher's ACL policies", err)
+	}
+	return h, nil
+}
+
+func (h *Host) unread(what string, err error) {
+	if err != nil {
+		h.Unread = append(h.Unread, Gap{What: what, Why: err.Error()})
+	}
+}
+
+// findSelf goes by the host's name, since NOMAD_ADDR may lead to any agent.
+func (h *Host) findSelf(id, agentsID string) {
+	hostname, _ := os.Hostname()
+	for i, n := range h.Nodes {
+		named := id == "" && n.Attributes["unique.hostname"] == hostname
+		if n.ID == id || named && (n.ID == agentsID || h.Self == nil || !h.Self.Ready) {
+			h.Self = &h.Nodes[i]
+		}
+	}
+	if h.Self == nil && id != "" {
+		h.unread("this node", fmt.Errorf("no node with the ID %q was read", id))
+	}
+}
+
+// owns reports whether the agent runs on this host, as far as can be told.
+func (h *Host) owns(agent nomadapi.Agent) bool {
+	if h.Self != nil && h.Self.ID == agent.NodeID || h.Nodes == nil {
+		return true
+	}
+	addrs, _ := net.InterfaceAddrs()
+	return slices.ContainsFunc(addrs, func(a net.Addr) bool {
+		prefix, _ := netip.ParsePrefix(a.String())
+		return prefix.Addr() == addressIn(agent.Advertised["http"])
+	})
+}
+
+// addressIn returns the IP address in ADDRESS or ADDRESS:PORT, or else an invalid one.
+func addressIn(text string) netip.Addr {
+	if host, _, err := net.SplitHostPort(text); err == nil {
+		text = host
+	}
+	addr, _ := netip.ParseAddr(text)
+	return addr
+}
+
+func (h *Host) readPluginDir() {
+	if h.Agent.NodeID == "" {
+		return
+	}
+	entries, err := os.ReadDir(h.Agent.PluginDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		h.unread("plugin_dir", err)
+		return
+	}
+	h.PluginFiles = []string{}
+	for _, e := range entries {
+		h.PluginFiles = append(h.PluginFiles, e.Name())
+	}
+}
+
+// readVIPs reads keepalived's config and the kernel. It fails only on bad flags.
+func (h *Host) readVIPs(settings vip.Settings) error {
+	flagged := settings.Declares()
+	if blocks := h.pluginBlocks(); !flagged && !settings.Qualifies() && len(blocks) > 0 {
+		settings = blocks[0].Settings
+	}
+	config, _, confErr := keepalived.Read(cmp.Or(settings.KeepalivedConf, keepalived.DefaultPath), settings.ConfigID)
+	if settings.KeepalivedConf != "" || !errors.Is(confErr, fs.ErrNotExist) {
+		h.unread("keepalived's config", confErr)
+	}
+	h.Instances, h.VIPAware = config.Instances, map[string]bool{}
+	for _, in := range h.Instances {
+		for _, script := range in.Scripts {
+			if _, seen := h.VIPAware[script.Command]; !seen {
+				h.VIPAware[script.Command] = asksNomadVIP(script.Command)
+			}
+		}
+	}
+
+	var vips []vip.VIP
+	source, err := vip.NewSource(settings)
+	if err == nil {
+		vips, _, err = source.Load()
+	}
+	if err != nil && flagged {
+		return err
+	}
+	if h.Self != nil && !flagged && len(published(*h.Self)) > 0 {
+		vips = nil
+		for _, s := range published(*h.Self) {
+			vips = append(vips, s.VIP)
+		}
+	}
+	strict := slices.Clone(vips)
+	for i := range strict {
+		strict[i].RequireKeepalived = true
+	}
+	reading, err := vip.ReadOnce(strict)
+	if h.unread("this host's addresses", err); err == nil {
+		for _, v := range vips {
+			state, _ := reading.Find(v.Name)
+			state.VIP = v
+			h.Local = append(h.Local, state)
+		}
+	}
+	return nil
+}
+
+// asksNomadVIP reports whether a command, or the script that it runs, names nomad-vip.
+func asksNomadVIP(command string) bool {
+	const longestScript = 64 << 10
+	program, _, _ := strings.Cut(command, " ")
+	var script []byte
+	if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() && info.Size() <= longestScript {
+		script, _ = os.ReadFile(program) // unread, it gets the advice
+	}
+	return strings.Contains(command+string(script), "nomad-vip")
+}
+
+// DefaultWatcherAddress is where a watcher listens unless its job says otherwise.
+const DefaultWatcherAddress = "127.0.0.1:9476"
+
+func (h *Host) readHealth(ctx context.Context, address string) {
+	if address == "" && h.Self != nil {
+		if _, job := h.watcher(h.Self.ID); job != nil {
+			var given bool
+			if address, given = flagValue(job.Watcher.Flags, "http-address"); given && !isLocal(address) {
+				h.unread("the watcher's health", fmt.Errorf("its job has -http-address=%s: give -watcher-address", address))
+				return
+			}
+		}
+	}
+	h.Health, h.HealthErr = getHealth(ctx, cmp.Or(address, DefaultWatcherAddress))
+}
+
+// isLocal keeps a job's text from sending a request off this host.
+func isLocal(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	addr := addressIn(host)
+	return err == nil && !strings.Contains(address, "$") && (host == "" || host == "localhost" || addr.IsLoopback() || addr.IsUnspecified())
+}
+
+func getHealth(ctx context.Context, address string) (*Health, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/v1/health", nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := (&http.Client{Timeout: remote.Timeout, Transport: &http.Transport{}}).Do(request) // by no proxy
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	var health Health
+	if err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&health); err != nil || health.Targets == nil {
+		return nil, fmt.Errorf("what answers at %s is not a watcher", address)
+	}
+	return &health, nil
+}
