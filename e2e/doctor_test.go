@@ -45,7 +45,7 @@ func restartAgentWith(h *lab.Host, client string) {
 
 func TestDoctorOnBrokenHosts(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true, NoWatcher: true})
-	s1 := l.Servers[0]
+	s1 := operatorsServer(l)
 	const noWatcher = "watcher_missing: n1, n2"
 	awaitDoctor(l, s1, 2, noWatcher)
 
@@ -109,7 +109,7 @@ vrrp_script eligible {
 		idler(l, "any", onHolder, "", ""),
 		idler(l, "set", constraint("${attr.vip.web.held}", "is_set", ""), "", ""),
 		gatedIdler(l, "rolling", "", "", prestartOnWeb),
-		gatedIdler(l, "everywhere", `type = "system"`, "", prestartOnWeb))
+		gatedIdler(l, "everywhere", `type = "system"`, noDeployments, prestartOnWeb))
 	advice := []string{
 		"ports_unreachable: job docker", "ports_unreachable: job dynamic", "ports_unreachable: job bridged",
 		"held_ambiguous: job any", "held_is_set: job set", "standby_update_stalls: job rolling", "standby_update_stalls: job everywhere",
@@ -125,10 +125,11 @@ vrrp_script eligible {
 		idler(l, "yes", constraint("${attr.vip.web.held}", "=", "yes"), "", ""),
 		idler(l, "always", onWeb, `meta { vip_follow = "always" }`, ""),
 		gatedIdler(l, "gated", "", noDeployments, strings.Replace(prestartOnWeb, "web", "mail", 1)),
+		gatedIdler(l, "empty", "", noDeployments, "config {}"),
 		gatedIdler(l, "open", "", noDeployments, `config { wait_for = "web" }`))
 	awaitDoctor(l, l.N1, 2, append(advice,
 		"unknown_vip: job mail", "unknown_vip: ${attr.vip.web.hold}", "unknown_vip: job gated",
-		"held_value: job yes", "follow_invalid: job always", "gate_not_prestart: job open")...)
+		"held_value: job yes", "follow_invalid: job always", "gate_not_prestart: job open", "vip_task_invalid: job empty")...)
 }
 
 func TestDoctorOnTheWatcherAndOnTokens(t *testing.T) {
@@ -156,7 +157,7 @@ func TestDoctorOnTheWatcherAndOnTokens(t *testing.T) {
 		mustRefuse(l, l.N1, "NOMAD_TOKEN= nomad-vip "+command, "no NOMAD_TOKEN")
 		mustRefuse(l, l.N1, "nomad-vip "+command+" -nomad-address=http://127.0.0.1:1", "connection refused")
 	}
-	l.Must(lab.Contains(l.Servers[0].Sh("nomad-vip doctor -nomad-address=http://"+l.N1.IP+":4646"), "is another host's"))
+	l.Must(lab.Contains(operatorsServer(l).Sh("nomad-vip doctor -nomad-address=http://"+l.N1.IP+":4646"), "is another host's"))
 
 	// The watcher would notice this one only in a failover.
 	policy := l.File("jobs/watcher.policy.hcl")

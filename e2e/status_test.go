@@ -8,10 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 
@@ -39,6 +39,12 @@ func awaitStatus(l *lab.Lab, h *lab.Host, flags string, code int, patterns ...st
 	return text
 }
 
+// operatorsServer returns the first server, with nomad-vip installed.
+func operatorsServer(l *lab.Lab) *lab.Host {
+	l.Servers[0].Sh("cp " + lab.Repo + "/bin/nomad-vip " + lab.Binary)
+	return l.Servers[0]
+}
+
 // gatedIdler is an idler behind a gate, which has more HCL in it.
 func gatedIdler(l *lab.Lab, name, job, group, gate string) *nomad.Job {
 	return idler(l, name, job, group+"\ntask \"gate\" {\ndriver = \"vip\"\nresources {\ncpu = 1\nmemory = 10\n}\n"+gate+"\n}\n", "")
@@ -55,7 +61,7 @@ func TestCoreExamplesShowNoProblemAtRestOrInAMove(t *testing.T) {
 	l.ApplyPolicy("nomad-vip-meta", l.File("jobs/node-meta.policy.hcl"))
 	l.RunWatcher(`flags=["-node-meta"]`)
 	l.N1.AwaitAttribute("vip.held", "true")
-	l.Run("follow", "follow-system", "follow-device", "follow-meta", "backup-only", "standby", "single-writer")
+	l.Run("follow", "follow-system", "follow-device", "follow-meta", "backup-only", "standby", "standby-system", "single-writer")
 	settled := func(holder, backup string) []string {
 		return []string{
 			"web held " + holder + " 20*Z (*s) 192.0.2.100 " + backup,
@@ -71,7 +77,7 @@ func TestCoreExamplesShowNoProblemAtRestOrInAMove(t *testing.T) {
 		}
 	}
 	t.Log("\n" + awaitStatus(l, l.N2, "", 0, settled("n1", "n2")...))
-	for _, h := range l.Hosts() {
+	for _, h := range []*lab.Host{l.N1, l.N2, operatorsServer(l)} {
 		l.Must(lab.Equal(h.Sh("nomad-vip doctor"), "ok: nothing wrong was found\n"))
 	}
 
@@ -80,21 +86,18 @@ func TestCoreExamplesShowNoProblemAtRestOrInAMove(t *testing.T) {
 		l.N2.Sh("nomad-vip status -watch -json " + flags + " > /tmp/" + name + " 2>&1 &")
 		l.Await("a first line", func() error { return lab.Contains(l.N2.Sh("cat /tmp/"+name), "\n") })
 	}
+	// A move gets 15 s. On a machine so busy that it takes longer, a problem is the right answer.
+	grace := time.Now().Add(15 * time.Second)
 	l.MoveVIP(l.N2)
+	l.Await("the jobs to follow, with no problem on the way", func() error {
+		if lines := l.N2.Sh("cat /tmp/both /tmp/nomad"); time.Now().Before(grace) && strings.Contains(lines, `"ok":false`) {
+			t.Fatal("a problem was shown during the move:\n" + lines)
+		}
+		return l.Placed("web", l.N2)
+	})
 	awaitStatus(l, l.N2, "", 0, settled("n2", "n1")...)
 	awaitStatus(l, l.N2, withoutConsul, 0, append(settled("n2", "n1"), "web held n2 * (at least *", "note: this is by Nomad alone*")...)
-	l.N2.End(`^nomad-vip status`, syscall.SIGTERM)
-	for name := range views {
-		var moved bool
-		for line := range strings.Lines(l.N2.Sh("cat /tmp/" + name)) {
-			var status report.Status
-			if err := json.Unmarshal([]byte(line), &status); err != nil || !status.OK {
-				t.Fatalf("during the move, the view by %s was %s", name, line)
-			}
-			moved = moved || slices.ContainsFunc(status.Jobs, func(p report.Placement) bool { return p.State == "moving" })
-		}
-		l.Must(lab.Equal(moved, true))
-	}
+	l.Must(lab.Contains(l.N2.Sh("cat /tmp/both"), `"holders":["n1"]`, `"holders":["n2"]`, `"state":"moving"`))
 }
 
 func TestStatusSaysWhyJobsAreStuck(t *testing.T) {
@@ -146,7 +149,7 @@ func TestStatusSaysWhyJobsAreStuck(t *testing.T) {
 
 func TestStatusThroughASplitBrainAndADeadHost(t *testing.T) {
 	l := start(t, lab.Config{})
-	s1 := l.Servers[0]
+	s1 := operatorsServer(l)
 	l.N1.AwaitAttribute("vip.held", "true")
 	l.N2.CutVRRP()
 	awaitStatus(l, s1, "", 2, "web split_brain n1, n2 - 192.0.2.100 -", "problem: VIP web: n1 and n2 hold it at once*")

@@ -16,7 +16,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/remote"
 )
 
-type wireToken struct{ Type string }
+type wireToken struct{ AccessorID, Type string }
 
 // BlameToken returns err, unless that is a refusal for which the token as a
 // whole is to blame. Nomad words that as it does a missing rule.
@@ -28,8 +28,10 @@ func (c *Client) BlameToken(ctx context.Context, err error) error {
 	if os.Getenv("NOMAD_TOKEN") == "" {
 		return errors.New("there is no NOMAD_TOKEN, and Nomad denied permission: set it to a token with " + denied.Rule)
 	}
-	if _, _, selfErr := get[wireToken](ctx, c, "", "/v1/acl/token/self", remote.Block{}); errors.As(selfErr, &denied) {
-		return denied
+	// What does not look like a token counts as none.
+	token, _, selfErr := get[wireToken](ctx, c, "", "/v1/acl/token/self", remote.Block{})
+	if errors.As(selfErr, &denied) || token.AccessorID == "anonymous" {
+		return &remote.Denied{System: "Nomad"}
 	}
 	return err
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/remote"
+	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 const ruleListJobs = `namespace "*" { capabilities = ["list-jobs", "read-job"] }`
@@ -51,6 +52,8 @@ type Group struct {
 	StaticPorts, DynamicPorts []api.Port
 	// PortMappers are its Docker and Podman tasks that publish `ports`.
 	PortMappers []string
+	// DriverTasks are its tasks for the vip driver, whatever their config.
+	DriverTasks []string
 }
 
 // wireJobExtras is what wireJob leaves out to keep the watcher small.
@@ -89,14 +92,16 @@ func decodeJob(data []byte) (Job, error) {
 			if (t.Driver == "docker" || t.Driver == "podman") && t.Config.Ports != "" && t.Config.NetworkMode != "host" {
 				g.PortMappers = append(g.PortMappers, t.Name)
 			}
+			if t.Driver == vip.Driver {
+				g.DriverTasks = append(g.DriverTasks, t.Name)
+			}
 			var args []string
 			ours := w.ID == "nomad-vip" || strings.Contains(path.Base(string(t.Config.Command))+string(t.Config.Image), "nomad-vip")
 			if ours && json.Unmarshal([]byte(t.Config.Args), &args) == nil && len(args) > 0 && args[0] == "watch" {
 				job.Watcher = &WatcherTask{Name: t.Name, Flags: args[1:]}
 			}
 		}
-		guarded := slices.ContainsFunc(g.Tasks, func(t decide.Task) bool { return t.ExitWithout != "" })
-		if g.Follows() || g.StandsBy() || guarded || len(g.Targets) > 0 {
+		if g.Follows() || len(g.DriverTasks)+len(g.Targets) > 0 {
 			job.Groups = append(job.Groups, g)
 		}
 	}

@@ -121,6 +121,17 @@ func followInvalid(_ Host, g nomadapi.Group) []Finding {
 	return []Finding{broken(fmt.Sprintf("vip_follow is %q, so it is never moved", g.Follow), "write auto, strict or off")}
 }
 
+func vipTaskInvalid(_ Host, g nomadapi.Group) []Finding {
+	var findings []Finding
+	for _, t := range g.Tasks {
+		if slices.Contains(g.DriverTasks, t.Name) && (t.WaitFor == "") == (t.ExitWithout == "") {
+			findings = append(findings, broken("task "+t.Name+" has both wait_for and exit_without, or neither, and will fail",
+				"give a gate wait_for, and a guard exit_without"))
+		}
+	}
+	return findings
+}
+
 func gateNotPrestart(_ Host, g nomadapi.Group) []Finding {
 	var findings []Finding
 	for _, t := range g.Tasks {
@@ -202,14 +213,19 @@ func portsUnreachable(h Host, g nomadapi.Group) []Finding {
 	return []Finding{advice(strings.Join(seen, "; "), "to answer on the VIP, use host networking, a static port and a wildcard bind")}
 }
 
-func standbyUpdateStalls(_ Host, g nomadapi.Group) []Finding {
+// deploysSystemJobs is met by the releases that wait for a system job's health.
+var deploysSystemJobs = only(decide.Constraint{Left: "${attr.nomad.version}", Operator: "version", Right: ">= 1.11"})
+
+func standbyUpdateStalls(h Host, g nomadapi.Group) []Finding {
 	const cause = "a standby never becomes healthy, so an update will stall"
+	nodes := slices.DeleteFunc(h.candidates(), func(n nomadapi.Node) bool { return !n.Accepts(g.Group) })
+	deploys := slices.ContainsFunc(h.Nodes, func(n nomadapi.Node) bool { return n.Meets(deploysSystemJobs) })
 	switch {
 	case !g.StandsBy():
 	case g.Type == "service" && g.MaxParallel > 0:
 		return []Finding{advice(cause, "add update { max_parallel = 0 }")}
-	case g.Type == "system":
-		return []Finding{advice(cause, "make it a service job with a count, distinct_hosts and update { max_parallel = 0 }")}
+	case g.Type == "system" && deploys && g.MaxParallel < len(nodes):
+		return []Finding{advice(cause, fmt.Sprintf("add update { max_parallel = %d }, or any number that is no less than its nodes", max(len(nodes), 100)))}
 	}
 	return nil
 }

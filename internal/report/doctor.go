@@ -75,6 +75,7 @@ var checks = []check{
 	{"unknown_vip", eachGroup(unknownVIP), needsVIPs},
 	{"held_value", eachGroup(heldValue), needsServers},
 	{"follow_invalid", eachGroup(followInvalid), needsServers},
+	{"vip_task_invalid", eachGroup(vipTaskInvalid), needsServers},
 	{"gate_not_prestart", eachGroup(gateNotPrestart), needsServers},
 	{"held_is_set", eachGroup(heldIsSet), needsServers},
 	{"held_ambiguous", eachGroup(heldAmbiguous), needsServers},

@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -234,9 +235,10 @@ func (h *Host) readHealth(ctx context.Context, address string) {
 
 // isLocal keeps a job's text from sending a request off this host.
 func isLocal(address string) bool {
-	host, _, err := net.SplitHostPort(address)
+	host, port, _ := net.SplitHostPort(address)
+	_, err := strconv.ParseUint(port, 10, 16)
 	addr := addressIn(host)
-	return err == nil && !strings.Contains(address, "$") && (host == "" || host == "localhost" || addr.IsLoopback() || addr.IsUnspecified())
+	return err == nil && (host == "" || host == "localhost" || addr.IsLoopback() || addr.IsUnspecified())
 }
 
 func getHealth(ctx context.Context, address string) (*Health, error) {

@@ -18,8 +18,8 @@ const (
 	NoCopy   decide.Reason = "no_copy"  // a standby group has no allocation on the holder
 )
 
-// overdue is how long a watcher may leave undone what it should do at once.
-// It is above the longest back-off, which only the watcher knows of.
+// overdue is how long a watcher may take to act, and a standby to start. It is
+// above the longest back-off, which only the watcher knows of.
 const overdue = 45 * time.Second
 
 // details says what an operator can do about each reason that is stuck.
@@ -172,7 +172,7 @@ func (c Cluster) pending(g decide.Group, stakes map[string][]stake) Placement {
 		return placement(g, decide.AwaitingDestination, decide.Moving)
 	case !accepted:
 		return placement(g, decide.NoDestination, decide.Stuck)
-	case isHalted && halted == g.Revision:
+	case isHalted && halted == g.Revision && g.Type != "system":
 		return placement(g, decide.DeploymentHalted, decide.Stuck)
 	case moving:
 		return placement(g, Unplaced, decide.Moving)
@@ -206,7 +206,7 @@ func (c Cluster) coverHolders(g decide.Group, copies []decided, stakes map[strin
 			p := placement(g, NoCopy, state)
 			p.Node = holder.Name
 			lacking = append(lacking, p)
-		case state == decide.Stuck && copies[i].State == decide.Moving:
+		case state == decide.Stuck && copies[i].State == decide.Moving && c.Now.Sub(last) > overdue:
 			copies[i].State, copies[i].Detail = state, notActive
 		}
 	}
