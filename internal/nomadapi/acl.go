@@ -28,9 +28,10 @@ func (c *Client) BlameToken(ctx context.Context, err error) error {
 	if os.Getenv("NOMAD_TOKEN") == "" {
 		return errors.New("there is no NOMAD_TOKEN, and Nomad denied permission: set it to a token with " + denied.Rule)
 	}
-	// What does not look like a token counts as none.
+	// What does not look like a UUID is taken for a signed token, or for none.
 	token, _, selfErr := get[wireToken](ctx, c, "", "/v1/acl/token/self", remote.Block{})
-	if errors.As(selfErr, &denied) || token.AccessorID == "anonymous" {
+	malformed := selfErr != nil && strings.Contains(selfErr.Error(), "signed token")
+	if malformed || errors.As(selfErr, &denied) || token.AccessorID == "anonymous" {
 		return &remote.Denied{System: "Nomad"}
 	}
 	return err
