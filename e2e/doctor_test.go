@@ -119,6 +119,12 @@ vrrp_script eligible {
 		t.Fatalf("doctor quoted keepalived.conf: %v", d)
 	}
 
+	// All that holds with ACLs off too.
+	l.N1.End(lab.NomadAgent, syscall.SIGTERM)
+	l.N1.Sh("sed -i '/^acl /d' " + lab.NomadDir + "/lab.hcl")
+	l.N1.StartNomad()
+	l.Must(lab.Equal(fmt.Sprint(awaitDoctor(l, l.N1, 0, advice...).NotChecked), "[]"))
+
 	submit(
 		idler(l, "mail", constraint("${attr.vip.mail.held}", "=", "true"), "", ""),
 		idler(l, "typo", constraint("${attr.vip.web.hold}", "=", "true"), "", ""),

@@ -136,7 +136,10 @@ func TestStatusSaysWhyJobsAreStuck(t *testing.T) {
 	if both := text + l.N2.Try("nomad-vip status -json; nomad-vip doctor").Stdout; strings.ContainsAny(both, "\x1b\u009b\u202e") {
 		t.Fatalf("a job's name reached the terminal: %q", both)
 	}
-	l.Must(lab.Contains(l.N2.Try("script -qc 'nomad-vip status' /dev/null").Stdout, "\x1b[31mno_holder\x1b[39m"))
+	l.Await("a live view in colour, cut to fit a terminal", func() error {
+		screen := l.N2.Try("script -qc 'stty rows 9; timeout 2 nomad-vip status -watch' /dev/null").Stdout
+		return lab.Contains(screen, "\x1b[2J", "\x1b[31mno_holder\x1b[39m", "more than the screen holds")
+	})
 
 	_, _, err := l.Nomad.Jobs().Deregister("nomad-vip", false, nil)
 	l.Must(err)

@@ -1,8 +1,10 @@
 package nomadapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net/url"
 	"os"
@@ -18,21 +20,24 @@ import (
 
 type wireToken struct{ AccessorID, Type string }
 
-// BlameToken returns err, unless that is a refusal for which the token as a
-// whole is to blame. Nomad words that as it does a missing rule.
+// BlameToken returns err, unless the token as a whole is to blame for that.
+// Nomad mostly words this as it does a missing rule.
 func (c *Client) BlameToken(ctx context.Context, err error) error {
-	var denied *remote.Denied
-	if !errors.As(err, &denied) {
-		return err
-	}
-	if os.Getenv("NOMAD_TOKEN") == "" {
-		return errors.New("there is no NOMAD_TOKEN, and Nomad denied permission: set it to a token with " + denied.Rule)
-	}
 	// What does not look like a UUID is taken for a signed token, or for none.
+	malformed := func(err error) bool { return err != nil && strings.Contains(err.Error(), "signed token") }
+	unknown := &remote.Denied{System: "Nomad"}
+	var denied *remote.Denied
+	switch {
+	case malformed(err):
+		return unknown
+	case !errors.As(err, &denied):
+		return err
+	case os.Getenv("NOMAD_TOKEN") == "":
+		return fmt.Errorf("there is no NOMAD_TOKEN: set it to a token with %s", cmp.Or(denied.Rule, ruleNodeRead))
+	}
 	token, _, selfErr := get[wireToken](ctx, c, "", "/v1/acl/token/self", remote.Block{})
-	malformed := selfErr != nil && strings.Contains(selfErr.Error(), "signed token")
-	if malformed || errors.As(selfErr, &denied) || token.AccessorID == "anonymous" {
-		return &remote.Denied{System: "Nomad"}
+	if malformed(selfErr) || errors.As(selfErr, &denied) || token.AccessorID == "anonymous" {
+		return unknown
 	}
 	return err
 }

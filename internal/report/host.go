@@ -66,7 +66,7 @@ type HostOptions struct {
 func (r *Reader) Host(ctx context.Context, options HostOptions) (Host, error) {
 	agent, agentErr := r.nomad.Agent(ctx)
 	if agentErr != nil && !denied(agentErr) {
-		return Host{}, unreadable(agentErr)
+		return Host{}, unreadable(r.nomad.BlameToken(ctx, agentErr))
 	}
 	var h Host
 	var nodesErr error
