@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,23 +21,25 @@ import (
 
 type wireToken struct{ AccessorID, Type string }
 
+// badSignature is Nomad's answer to a token that is no UUID, and so is taken for a signed one.
+var badSignature = regexp.MustCompile(`failed to (parse signed|verify) token`)
+
 // BlameToken returns err, unless the token as a whole is to blame for that.
 // Nomad mostly words this as it does a missing rule.
 func (c *Client) BlameToken(ctx context.Context, err error) error {
-	// What does not look like a UUID is taken for a signed token, or for none.
-	malformed := func(err error) bool { return err != nil && strings.Contains(err.Error(), "signed token") }
 	unknown := &remote.Denied{System: "Nomad"}
 	var denied *remote.Denied
 	switch {
-	case malformed(err):
+	case err != nil && badSignature.MatchString(err.Error()):
 		return unknown
 	case !errors.As(err, &denied):
 		return err
 	case os.Getenv("NOMAD_TOKEN") == "":
 		return fmt.Errorf("there is no NOMAD_TOKEN: set it to a token with %s", cmp.Or(denied.Rule, ruleNodeRead))
 	}
+	// Any token may read itself. How that fails differs from release to release.
 	token, _, selfErr := get[wireToken](ctx, c, "", "/v1/acl/token/self", remote.Block{})
-	if malformed(selfErr) || errors.As(selfErr, &denied) || token.AccessorID == "anonymous" {
+	if errors.As(selfErr, &api.UnexpectedResponseError{}) || errors.As(selfErr, &denied) || token.AccessorID == "anonymous" {
 		return unknown
 	}
 	return err
