@@ -103,7 +103,9 @@ func expand(text configText, metas ...map[string]string) string {
 	out := string(text)
 	for _, meta := range metas {
 		for key, value := range meta {
-			out = strings.ReplaceAll(out, "${NOMAD_META_"+key+"}", value)
+			for _, spelt := range []string{key, strings.ToUpper(key)} {
+				out = strings.ReplaceAll(out, "${NOMAD_META_"+spelt+"}", value)
+			}
 		}
 	}
 	return strings.TrimSpace(out)
