@@ -43,7 +43,13 @@ func (h *Host) Dial(ctx context.Context, network, address string) (net.Conn, err
 
 // Get fetches a URL from the host, on a new connection.
 func (h *Host) Get(url string) (status int, body string, err error) {
-	client := http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DialContext: h.Dial, DisableKeepAlives: true}}
+	// A lost SYN is given up soon, but a busy machine gets time to answer.
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		return h.Dial(ctx, network, address)
+	}
+	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
 	response, err := client.Get(url)
 	if err != nil {
 		return 0, "", err

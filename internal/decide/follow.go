@@ -12,8 +12,8 @@ import (
 const (
 	// stopPatience is how long a stop may leave no mark before it is sent again.
 	stopPatience = 15 * time.Second
-	// attributeLag covers the 5 to 10 s that a client takes to tell the servers of a change.
-	attributeLag = 15 * time.Second
+	// AttributeLag covers the 5 to 10 s that a client takes to tell the servers of a change.
+	AttributeLag = 15 * time.Second
 	// placementPatience is how long Nomad gets to fill a system job's node by itself.
 	placementPatience = 3 * time.Second
 )
@@ -79,7 +79,7 @@ func (p planner) follow(a Allocation) Decision {
 		d.Reason = AwaitingCluster
 	case mode == followAuto && !p.hasDestination(a.Group):
 		d.Reason = NoDestination
-		if due := p.changed.Add(attributeLag); p.Now.Before(due) {
+		if due := p.changed.Add(AttributeLag); p.Now.Before(due) {
 			d.Reason, d.Again = AwaitingDestination, due
 		}
 	case mode == followAuto && p.halted(a.Group):

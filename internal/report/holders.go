@@ -10,16 +10,14 @@ import (
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/consulkv"
+	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
-// settling covers the 5 to 10 s that a client takes to tell the servers of a
-// change. For that long they may see no holder, or two.
-const settling = 15 * time.Second
-
-// recent allows for clocks that differ either way.
-func (c Cluster) recent(t time.Time) bool { return c.Now.Sub(t).Abs() < settling }
+// recent reports whether the servers may have yet to hear of a change, and so
+// see no holder, or two. It allows for clocks that differ either way.
+func (c Cluster) recent(t time.Time) bool { return c.Now.Sub(t).Abs() < decide.AttributeLag }
 
 // stake is one host's part in one VIP: what it told Nomad, corrected by its
 // claim in Consul, which is seconds quicker.
