@@ -1,0 +1,254 @@
+//go:build e2e || chaos
+
+package chaos
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	consul "github.com/hashicorp/consul/api"
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/e2e/lab"
+)
+
+// The ports of the example jobs.
+const (
+	webPort     = 8080
+	systemPort  = 8081
+	backupPort  = 8082
+	ingressPort = 80
+	writerPort  = 8085
+)
+
+// bystander prefers the holder, which must move nothing.
+const bystander = `job "bystander" {
+  affinity {
+    attribute = "${attr.vip.held}"
+    value     = "true"
+  }
+  group "bystander" {
+    count = 3
+    constraint { distinct_hosts = true }
+    restart {
+      delay = "1s"
+      mode  = "delay"
+      attempts = 100
+    }
+    task "sleep" {
+      driver = "exec"
+      config {
+        command = "/bin/busybox"
+        args    = ["sleep", "1000000"]
+      }
+      kill_signal = "SIGKILL"
+      logs { disabled = true }
+      resources {
+        cpu    = 10
+        memory = 64
+      }
+    }
+  }
+}`
+
+// cluster is three hosts, each a client and a server, running the examples.
+// Its verbs do nothing to a host that is off, and whatever they find done
+// already, so that faults can overlap in any order.
+type cluster struct {
+	*lab.Lab
+	t       *testing.T
+	history history
+	consuls map[*lab.Host]*consul.Client
+	// unrecord ends the recording of a host's addresses.
+	unrecord map[*lab.Host]func()
+	keys     keyLog
+	evidence evidence
+	usage    usage
+}
+
+func startCluster(t *testing.T) *cluster {
+	t.Helper()
+	c := &cluster{
+		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true}), t: t,
+		consuls: map[*lab.Host]*consul.Client{}, unrecord: map[*lab.Host]func(){},
+	}
+	if *keepLogs != "" {
+		t.Cleanup(c.saveLogs)
+	}
+	for _, h := range c.Clients {
+		client, err := consul.NewClient(&consul.Config{
+			Address:    "127.0.0.1:8500",
+			HttpClient: &http.Client{Timeout: time.Second, Transport: &http.Transport{DialContext: h.Dial}},
+		})
+		c.Must(err)
+		c.consuls[h] = client
+		c.record(h)
+	}
+	c.N1.AwaitAttribute("vip.held", "true")
+	c.Run("follow", "follow-system", "backup-only")
+	c.Submit(c.Example("standby", "candidates=3"))
+	c.Submit(c.Example("single-writer", "candidates=3"))
+	c.Submit(c.Parse(bystander))
+	c.Await("every deployment to succeed", func() error {
+		deployments, _, err := c.Nomad.Deployments().List(nil)
+		for _, d := range deployments {
+			err = errors.Join(err, lab.Equal(d.Status, nomad.DeploymentStatusSuccessful))
+		}
+		return cmp.Or(err, c.agrees())
+	})
+	t.Cleanup(background(c.watchKeys))
+	return c
+}
+
+// background runs a loop until the function that it returns is called.
+func background(loop func(context.Context)) func() {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		loop(ctx)
+	}()
+	return func() { cancel(); <-done }
+}
+
+func (c *cluster) saveLogs() {
+	dir := filepath.Join(*keepLogs, c.t.Name())
+	c.Must(os.MkdirAll(dir, 0o755))
+	for _, h := range c.Clients {
+		for name, text := range map[string]string{
+			"nomad": h.Log("nomad"), "consul": h.Log("consul"), "keepalived": h.Log("keepalived"), "watcher": h.WatcherLog(),
+		} {
+			c.Must(os.WriteFile(filepath.Join(dir, h.Name+"-"+name+".log"), []byte(text), 0o644))
+		}
+	}
+}
+
+func (c *cluster) record(h *lab.Host) {
+	stop, err := c.history.record(h)
+	c.Must(err)
+	c.unrecord[h] = stop
+}
+
+// hosts returns the hosts for which keep is true.
+func (c *cluster) hosts(keep func(*lab.Host) bool) []*lab.Host {
+	return slices.DeleteFunc(slices.Clone(c.Clients), func(h *lab.Host) bool { return !keep(h) })
+}
+
+func (c *cluster) holders() []*lab.Host {
+	return c.hosts(func(h *lab.Host) bool { return c.history.holds(h.Name) })
+}
+
+func (c *cluster) others(than *lab.Host) []*lab.Host {
+	return c.hosts(func(h *lab.Host) bool { return h != than })
+}
+
+// leader returns the host that an agent on the port calls the leader, or nil.
+func (c *cluster) leader(port int) *lab.Host {
+	for _, asked := range c.Clients {
+		_, body, _ := asked.Get(fmt.Sprintf("http://127.0.0.1:%d/v1/status/leader", port)) // no answer names nobody
+		if named := c.hosts(func(h *lab.Host) bool { return strings.HasPrefix(body, `"`+h.IP+":") }); len(named) > 0 {
+			return named[0]
+		}
+	}
+	return nil
+}
+
+func (c *cluster) nomadLeader() *lab.Host  { return c.leader(4646) }
+func (c *cluster) consulLeader() *lab.Host { return c.leader(8500) }
+
+func (c *cluster) freeze(h *lab.Host, program lab.Program) {
+	c.history.set(h.Name, frozen(program), h.On())
+	h.Signal(program, syscall.SIGSTOP)
+}
+
+func (c *cluster) thaw(h *lab.Host, program lab.Program) {
+	h.Signal(program, syscall.SIGCONT)
+	c.history.set(h.Name, frozen(program), false)
+}
+
+func (c *cluster) end(h *lab.Host, program lab.Program, signal syscall.Signal) {
+	if signal != syscall.SIGKILL {
+		c.thaw(h, program)
+	} else if program == lab.Keepalived {
+		c.history.set(h.Name, orphaned, h.On())
+	}
+	h.End(program, signal)
+	c.history.set(h.Name, frozen(program), false)
+}
+
+// revive starts a daemon that has ended. The watcher and the plugin are left to Nomad.
+func (c *cluster) revive(h *lab.Host, program lab.Program) {
+	if !h.On() || len(h.PIDs(program)) > 0 {
+		return
+	}
+	switch program {
+	case lab.Keepalived:
+		h.StartKeepalived()
+		c.history.set(h.Name, orphaned, false)
+	case lab.NomadAgent:
+		h.StartNomad()
+	case lab.ConsulAgent:
+		h.StartConsul()
+	default:
+		return
+	}
+	c.Await(fmt.Sprintf("%s on %s", program, h), func() error { return lab.Equal(len(h.PIDs(program)) > 0, true) })
+}
+
+// maintain puts the hosts in keepalived's FAULT state, or takes them out.
+func (c *cluster) maintain(on bool, hosts ...*lab.Host) {
+	for _, h := range hosts {
+		if h.On() {
+			h.SetFault("web", on)
+		}
+	}
+}
+
+func (c *cluster) powerOff(h *lab.Host) {
+	if h.On() {
+		h.PowerOff()
+		c.unrecord[h]()
+		c.history.reset(h.Name)
+	}
+}
+
+func (c *cluster) powerOn(h *lab.Host) {
+	if !h.On() {
+		h.PowerOn()
+		c.record(h)
+		for _, program := range []lab.Program{lab.NomadAgent, lab.ConsulAgent} {
+			h.PID(program)
+		}
+	}
+}
+
+// poll waits until check has returned nil without a break for steady, and
+// returns when that began. It gives up if that has not begun within limit.
+func poll(limit, steady time.Duration, check func() error) (time.Time, error) {
+	var good time.Time
+	for giveUp := time.Now().Add(limit); ; time.Sleep(200 * time.Millisecond) {
+		asked := time.Now()
+		switch err := check(); {
+		case err != nil && asked.After(giveUp):
+			return asked, err
+		case err != nil:
+			good = time.Time{}
+			continue
+		case good.IsZero():
+			good = time.Now()
+		}
+		if time.Since(good) >= steady {
+			return good, nil
+		}
+	}
+}

@@ -1,0 +1,180 @@
+//go:build e2e || chaos
+
+package chaos
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/e2e/lab"
+)
+
+// Harm is judged from Nomad's own records, which also have what a watcher did
+// and was killed too soon to log. The watcher's log only dates a stop.
+
+var (
+	taskEventLine = regexp.MustCompile(`(?m)^ *(\S+) .* Task event: alloc_id=(\S+) task=(\S+) type=("[^"]*"|\S+) msg=(.*) failed=\w+$`)
+	stopLine      = regexp.MustCompile(`(?m)^(\S+) .* allocation acted on: .* allocation=(\S+) action=stop`)
+)
+
+// wantsVIP says for each following job whether it belongs on the holder.
+var wantsVIP = map[string]bool{"web": true, "web-system": true, "backup": false}
+
+// What ended a task or an allocation.
+const (
+	byStop    = "stops by a watcher"
+	byRestart = "restarts by a watcher"
+	byGuard   = "allocations ended by a guard"
+	byNomad   = "allocations that Nomad replaced"
+)
+
+// evidence is what has been judged so far.
+type evidence struct {
+	judged map[string]bool
+	causes map[string]int
+}
+
+// isNew reports whether a record has yet to be judged, and marks it.
+func (e *evidence) isNew(record string) bool {
+	if e.judged == nil {
+		e.judged, e.causes = map[string]bool{}, map[string]int{}
+	}
+	seen := e.judged[record]
+	e.judged[record] = true
+	return !seen
+}
+
+type taskEvent struct {
+	at                              time.Time
+	allocation, task, kind, message string
+}
+
+func logTime(text string) (time.Time, error) { return time.Parse("2006-01-02T15:04:05.000Z0700", text) }
+
+func (c *cluster) taskEvents(h *lab.Host) []taskEvent {
+	var events []taskEvent
+	for _, m := range taskEventLine.FindAllStringSubmatch(h.Log("nomad"), -1) {
+		at, err := logTime(m[1])
+		c.Must(err)
+		events = append(events, taskEvent{at, m[2], m[3], strings.Trim(m[4], `"`), strings.Trim(m[5], `"`)})
+	}
+	if len(events) == 0 {
+		c.t.Fatalf("Nomad's log on %s has no task events to judge by", h)
+	}
+	return events
+}
+
+// harm returns what was stopped, restarted or released since the round began,
+// though it was where and as it should be.
+func (c *cluster) harm(began time.Time) []error {
+	found := c.wrongStops(began)
+	for _, h := range c.Clients {
+		found = append(found, c.wrongTaskEvents(h)...)
+	}
+	return found
+}
+
+func (c *cluster) wrongStops(began time.Time) []error {
+	var allocations []struct {
+		ID, JobID, NodeName                             string
+		DesiredStatus, DesiredDescription, ClientStatus string
+		DesiredTransition                               struct{ Migrate bool }
+	}
+	c.Await("the allocations", func() error {
+		_, err := c.Nomad.Raw().Query("/v1/allocations?task_states=false", &allocations, nil)
+		return err
+	})
+	stopped := map[string]time.Time{}
+	for _, h := range c.Clients {
+		for _, m := range stopLine.FindAllStringSubmatch(h.WatcherLog(), -1) {
+			if at, err := logTime(m[1]); stopped[m[2]].IsZero() {
+				c.Must(err)
+				stopped[m[2]] = at
+			}
+		}
+	}
+
+	var found []error
+	for _, a := range allocations {
+		ended := a.DesiredStatus != "run" || a.ClientStatus != "running" && a.ClientStatus != "pending"
+		if !ended || !c.evidence.isNew(a.ID) {
+			continue
+		}
+		from, to := began, time.Now()
+		if at, logged := stopped[a.ID]; logged {
+			from, to = c.history.earliest(at), at
+		}
+		wants, follows := wantsVIP[a.JobID]
+		switch {
+		case a.DesiredTransition.Migrate: // nothing drains here, so only a stop marks it
+			c.evidence.causes[byStop]++
+			if !follows || !c.history.was(a.NodeName, !wants, from, to) {
+				found = append(found, fmt.Errorf("%s %.8s was stopped on %s by %s, where it belonged", a.JobID, a.ID, a.NodeName, clock(to)))
+			}
+		case a.JobID == "writer" && a.ClientStatus == "failed": // judged by its task events
+		default:
+			c.evidence.causes[byNomad]++
+			c.history.note("Nomad has replaced %s %.8s on %s, which is %s: %s", a.JobID, a.ID, a.NodeName, a.ClientStatus, a.DesiredDescription)
+		}
+	}
+	return found
+}
+
+// gateState is an allocation as its task events have left it.
+type gateState struct {
+	gated, active bool
+	changed       time.Time
+}
+
+func (c *cluster) wrongTaskEvents(h *lab.Host) []error {
+	var found []error
+	states := map[string]gateState{}
+	for _, e := range c.taskEvents(h) {
+		s := states[e.allocation]
+		if c.evidence.isNew(fmt.Sprint(e)) {
+			if wrong := c.judge(h, e, s); wrong != "" {
+				found = append(found, fmt.Errorf("at %s task %s of %.8s on %s %s (%s: %s)", clock(e.at), e.task, e.allocation, h, wrong, e.kind, e.message))
+			}
+		}
+		switch {
+		case e.task == "gate":
+			s.gated = true
+		case e.task != "guard" && (e.kind == "Started" || e.kind == "Terminated"):
+			s.active = e.kind == "Started"
+		}
+		s.changed = e.at
+		states[e.allocation] = s
+	}
+	return found
+}
+
+// judge says what is wrong with an event, given the state before it.
+func (c *cluster) judge(h *lab.Host, e taskEvent, before gateState) string {
+	from := c.history.earliest(e.at)
+	was := func(held bool) bool { return c.history.was(h.Name, held, from, e.at) }
+	switch {
+	case e.kind == "Restart Signaled" && e.task != "watch": // that is its health check
+		if e.task == "gate" {
+			c.evidence.causes[byRestart]++
+		}
+		// A restart is called for while tasks are changing, since it can miss them.
+		if !before.gated || before.changed.Before(from) && !was(!before.active) {
+			return "was restarted in the right state"
+		}
+	case e.task != "gate" && e.task != "guard":
+	case e.kind == "Terminated" && e.task == "gate" && e.message == "Exit Code: 0":
+		if !was(true) {
+			return "opened without the VIP"
+		}
+	case e.kind == "Terminated" && strings.Contains(e.message, "does not hold VIP"):
+		c.evidence.causes[byGuard]++
+		if !was(false) {
+			return "tripped on the holder"
+		}
+	case e.kind == "Terminated" && e.message != "Exit Code: 143", e.kind == "Driver Failure":
+		return "failed"
+	}
+	return ""
+}
