@@ -81,6 +81,8 @@ func startCluster(t *testing.T) *cluster {
 	c := &cluster{
 		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true}), t: t,
 		consuls: map[*lab.Host]*consul.Client{}, unrecord: map[*lab.Host]func(){},
+		evidence: evidence{judged: map[string]bool{}, causes: map[string]int{}},
+		usage:    usage{most: map[string]int{}, superseded: map[string]time.Time{}},
 	}
 	if *keepLogs != "" {
 		t.Cleanup(c.saveLogs)
@@ -94,6 +96,7 @@ func startCluster(t *testing.T) *cluster {
 		c.consuls[h] = client
 		c.record(h)
 	}
+	c.keepDeadServers()
 	c.N1.AwaitAttribute("vip.held", "true")
 	c.Run("follow", "follow-system", "backup-only")
 	c.Submit(c.Example("standby", "candidates=3"))
@@ -108,6 +111,21 @@ func startCluster(t *testing.T) *cluster {
 	})
 	t.Cleanup(background(c.watchKeys))
 	return c
+}
+
+// keepDeadServers stops the autopilots from removing a server that has failed.
+// It would come back without a vote for 10 s or more, and the next round's loss
+// of one server would then be a loss of the quorum.
+func (c *cluster) keepDeadServers() {
+	nomads, _, err := c.Nomad.Operator().AutopilotGetConfiguration(nil)
+	c.Must(err)
+	nomads.CleanupDeadServers = false
+	_, err = c.Nomad.Operator().AutopilotSetConfiguration(nomads, nil)
+	c.Must(err)
+	consuls, err := c.Consul.Operator().AutopilotGetConfiguration(nil)
+	c.Must(err)
+	consuls.CleanupDeadServers = false
+	c.Must(c.Consul.Operator().AutopilotSetConfiguration(consuls, nil))
 }
 
 // background runs a loop until the function that it returns is called.
@@ -184,6 +202,9 @@ func (c *cluster) end(h *lab.Host, program lab.Program, signal syscall.Signal) {
 	}
 	h.End(program, signal)
 	c.history.set(h.Name, frozen(program), false)
+	if program == lab.NomadAgent {
+		c.killStrays(h)
+	}
 }
 
 // revive starts a daemon that has ended. The watcher and the plugin are left to Nomad.

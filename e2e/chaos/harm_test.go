@@ -28,6 +28,7 @@ const (
 	byRestart = "restarts by a watcher"
 	byGuard   = "allocations ended by a guard"
 	byNomad   = "allocations that Nomad replaced"
+	strays    = "tasks that Nomad lost track of"
 )
 
 // evidence is what has been judged so far.
@@ -38,9 +39,6 @@ type evidence struct {
 
 // isNew reports whether a record has yet to be judged, and marks it.
 func (e *evidence) isNew(record string) bool {
-	if e.judged == nil {
-		e.judged, e.causes = map[string]bool{}, map[string]int{}
-	}
 	seen := e.judged[record]
 	e.judged[record] = true
 	return !seen

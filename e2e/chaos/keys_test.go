@@ -78,7 +78,8 @@ func (c *cluster) watchKeys(ctx context.Context) {
 	k := &c.keys
 	for agent, failures := 0, 0; ctx.Err() == nil; time.Sleep(sampleEvery) {
 		asked := time.Now()
-		pairs, _, err := c.consuls[c.Clients[agent]].KV().List("nomad-vip/", nil)
+		// A server that has restarted answers a plain read from the middle of its log.
+		pairs, _, err := c.consuls[c.Clients[agent]].KV().List("nomad-vip/", &consul.QueryOptions{RequireConsistent: true})
 		k.mu.Lock()
 		if err != nil {
 			agent, failures = (agent+1)%len(c.Clients), failures+1

@@ -33,8 +33,8 @@ const (
 // ceilings are close above what a process needs at rest, since the faults leave
 // few to live long: a leak of one for each move must show within about ten.
 var ceilings = map[string]int{
-	watcherGoroutines: 45, watcherDescriptors: 25, watcherMemory: 40,
-	pluginGoroutines: 45, pluginDescriptors: 25, pluginMemory: 40,
+	watcherGoroutines: 40, watcherDescriptors: 22, watcherMemory: 40,
+	pluginGoroutines: 33, pluginDescriptors: 25, pluginMemory: 40,
 }
 
 // usage is what the processes and Consul have been seen to hold at rest.
@@ -51,9 +51,6 @@ func (u *usage) within(h *lab.Host, figures map[string]int) error {
 		if n > ceilings[name] {
 			err = errors.Join(err, fmt.Errorf("%s has %d %s, and may have %d", h, n, name, ceilings[name]))
 		}
-	}
-	if u.most == nil {
-		u.most = map[string]int{}
 	}
 	for name, n := range figures {
 		if err == nil {
@@ -148,9 +145,6 @@ func (c *cluster) sessions() (map[string][]string, error) {
 // Unless all is set, it overlooks one that may just be waiting to expire.
 func (c *cluster) oldSessions(all bool) error {
 	sessions, err := c.sessions()
-	if c.usage.superseded == nil {
-		c.usage.superseded = map[string]time.Time{}
-	}
 	for node, ids := range sessions {
 		for _, id := range ids[:len(ids)-1] {
 			c.usage.superseded[id] = cmp.Or(c.usage.superseded[id], time.Now())

@@ -21,7 +21,7 @@ const (
 	// steady is how long a state must last to count as reached.
 	steady = time.Second
 	// lastChance is how long a run that has failed waits before it goes on.
-	lastChance = 5 * time.Minute
+	lastChance = 90 * time.Second
 )
 
 // fault is one fault of a round.
@@ -137,6 +137,7 @@ func (c *cluster) settle() (time.Duration, error) {
 	agreed, err := poll(convergence, steady, c.agrees)
 	if err != nil {
 		c.history.note("out of time: %v", err)
+		c.t.Logf("%s is late: %v", c.t.Name(), err)
 		var never error
 		if agreed, never = poll(lastChance, steady, c.agrees); never != nil {
 			c.t.Fatalf("%s never converges: %v\n%s", c.t.Name(), never, c.timeline(stopped.Add(-2*time.Minute)))
@@ -189,7 +190,7 @@ func (c *cluster) timeline(from time.Time) string {
 			}
 		}
 		for _, e := range c.taskEvents(h) {
-			if e.at.After(from) && e.kind != "Task Setup" {
+			if e.at.After(from) && e.kind != "Task Setup" && e.kind != "Received" {
 				entries = append(entries, entry{e.at, fmt.Sprintf("  %s task %.8s %s: %s: %.160s", h, e.allocation, e.task, e.kind, e.message)})
 			}
 		}
