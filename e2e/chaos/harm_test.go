@@ -22,13 +22,14 @@ var (
 // wantsVIP says for each following job whether it belongs on the holder.
 var wantsVIP = map[string]bool{"web": true, "web-system": true, "backup": false}
 
-// What ended a task or an allocation.
+// What a run counts.
 const (
 	byStop    = "stops by a watcher"
 	byRestart = "restarts by a watcher"
 	byGuard   = "allocations ended by a guard"
 	byNomad   = "allocations that Nomad replaced"
 	strays    = "tasks that Nomad lost track of"
+	excused   = "rounds late for Nomad's evaluation timeout"
 )
 
 // evidence is what has been judged so far.

@@ -137,12 +137,17 @@ func (c *cluster) settle() (time.Duration, error) {
 	agreed, err := poll(convergence, steady, c.agrees)
 	if err != nil {
 		c.history.note("out of time: %v", err)
-		c.t.Logf("%s is late: %v", c.t.Name(), err)
+		withheld := c.withheldEvaluation(stopped)
 		var never error
 		if agreed, never = poll(lastChance, steady, c.agrees); never != nil {
 			c.t.Fatalf("%s never converges: %v\n%s", c.t.Name(), never, c.timeline(stopped.Add(-2*time.Minute)))
 		}
 		err = fmt.Errorf("it took %s; after %s, %w", agreed.Sub(stopped).Round(time.Second), convergence, err)
+		if withheld != "" && agreed.Sub(stopped) < evaluationTimeout+convergence {
+			c.t.Logf("excused, as Nomad withheld an evaluation of %s: %v", withheld, err)
+			c.evidence.causes[excused]++
+			err = nil
+		}
 	}
 	c.history.note("everything agrees")
 	return agreed.Sub(stopped), err
