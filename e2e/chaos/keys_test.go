@@ -50,6 +50,7 @@ type keyLog struct {
 	mu       sync.Mutex
 	last     keys
 	asked    time.Time // when the read that gave last began
+	moved    time.Time // when the holder key was last seen to change
 	readable bool
 	changes  []keyChange
 }
@@ -62,6 +63,12 @@ func (k *keyLog) now() keys {
 		return keys{}
 	}
 	return k.last
+}
+
+func (k *keyLog) atRest() time.Duration {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return time.Since(k.moved)
 }
 
 // take returns the changes since it was last called.
@@ -89,6 +96,9 @@ func (c *cluster) watchKeys(ctx context.Context) {
 			if now != k.last && !k.asked.IsZero() {
 				k.changes = append(k.changes, keyChange{k.last, now, k.asked, time.Now()})
 				c.history.note("Consul has %v", now)
+			}
+			if now.holder != k.last.holder {
+				k.moved = asked
 			}
 			k.last, k.asked, k.readable, failures = now, asked, true, 0
 		}
@@ -119,11 +129,14 @@ func (c *cluster) lies(began time.Time, faults int) []error {
 }
 
 // splitShows returns an error unless two hosts hold the VIP, both claim it and
-// one of them has the holder key.
+// one of them has kept the holder key for longer than a watcher sleeps.
 func (c *cluster) splitShows() error {
 	holders, k := c.holders(), c.keys.now()
 	if len(holders) != 2 || "["+k.claims+"]" != fmt.Sprint(holders) || !c.history.holds(k.holder) {
 		return fmt.Errorf("%v hold the VIP, and Consul has %v", holders, k)
+	}
+	if c.keys.atRest() < 6*time.Second {
+		return fmt.Errorf("the holder key does not come to rest on one of %v", holders)
 	}
 	return nil
 }
