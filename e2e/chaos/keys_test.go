@@ -25,7 +25,9 @@ type keys struct {
 
 func (k keys) String() string { return fmt.Sprintf("holder %q, claims [%s]", k.holder, k.claims) }
 
-func (k keys) names() []string { return strings.Fields(k.holder + " " + k.claims) }
+func (k keys) names() []string {
+	return slices.Compact(slices.Sorted(strings.FieldsSeq(k.holder + " " + k.claims)))
+}
 
 func describe(pairs consul.KVPairs) keys {
 	var k keys

@@ -40,11 +40,12 @@ const KeepalivedConf = "/etc/keepalived/keepalived.conf"
 func (h *Host) StartKeepalived() {
 	h.lab.t.Helper()
 	h.lab.Note(h.Name + ": start keepalived")
-	const ready = "Entering "
-	before := strings.Count(h.Log("keepalived"), ready)
+	// It writes the word in lower case when it starts in FAULT state.
+	states := func() int { return strings.Count(strings.ToLower(h.Log("keepalived")), "entering ") }
+	before := states()
 	h.Sh("rm -f /run/keepalived.pid /run/vrrp.pid")
 	h.Spawn("keepalived", "keepalived", "--dont-fork", "--log-console", "--no-syslog", "--vrrp")
-	h.lab.Await("keepalived on "+h.Name, func() error { return Equal(strings.Count(h.Log("keepalived"), ready) > before, true) })
+	h.lab.Await("keepalived on "+h.Name, func() error { return Equal(states() > before, true) })
 }
 
 // ReloadKeepalived makes keepalived read its config again.
