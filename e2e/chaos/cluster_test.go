@@ -240,12 +240,14 @@ func (c *cluster) powerOff(h *lab.Host) {
 		h.PowerOff()
 		c.unrecord[h]()
 		c.history.reset(h.Name)
+		c.history.set(h.Name, poweredOff, true)
 	}
 }
 
 func (c *cluster) powerOn(h *lab.Host) {
 	if !h.On() {
 		h.PowerOn()
+		c.history.set(h.Name, poweredOff, false)
 		c.record(h)
 		for _, program := range []lab.Program{lab.NomadAgent, lab.ConsulAgent} {
 			h.PID(program)

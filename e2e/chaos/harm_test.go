@@ -30,6 +30,7 @@ const (
 	byNomad   = "allocations that Nomad replaced"
 	strays    = "tasks that Nomad lost track of"
 	excused   = "rounds late for Nomad's evaluation timeout"
+	blind     = "restarts of a waiting gate after a server fell silent"
 )
 
 // evidence is what has been judged so far.
@@ -149,6 +150,13 @@ func (c *cluster) wrongTaskEvents(h *lab.Host) []error {
 	return found
 }
 
+// statesMayBeStale reports whether a client's reports may still hang on a server
+// that has fallen silent. A watcher then cannot see that its restart has worked,
+// and repeats it, in case it missed a task that now runs without the VIP.
+func (c *cluster) statesMayBeStale(at time.Time) bool {
+	return len(c.history.during("", at.Add(-convergence), at, poweredOff, linkDown, noCarrier, frozen(lab.NomadAgent))) > 0
+}
+
 // judge says what is wrong with an event, given the state before it.
 func (c *cluster) judge(h *lab.Host, e taskEvent, before gateState) string {
 	from := c.history.earliest(e.at)
@@ -159,9 +167,13 @@ func (c *cluster) judge(h *lab.Host, e taskEvent, before gateState) string {
 			c.evidence.causes[byRestart]++
 		}
 		// A restart is called for while tasks are changing, since it can miss them.
-		if !before.gated || before.changed.Before(from) && !was(!before.active) {
+		if before.gated && (!before.changed.Before(from) || was(!before.active)) {
+			break
+		}
+		if !before.gated || before.active || e.at.Sub(before.changed) > convergence || !c.statesMayBeStale(e.at) {
 			return "was restarted in the right state"
 		}
+		c.evidence.causes[blind]++
 	case e.task != "gate" && e.task != "guard":
 	case e.kind == "Terminated" && e.task == "gate" && e.message == "Exit Code: 0":
 		if !was(true) {

@@ -27,6 +27,7 @@ type state string
 const (
 	hasAddress  state = "has the address"
 	partitioned state = "is cut off from VRRP"
+	poweredOff  state = "is off"
 	// While one of these three lasts, the address does not count.
 	orphaned  state = "has no keepalived"
 	linkDown  state = "has its link down"
