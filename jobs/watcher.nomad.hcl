@@ -171,7 +171,7 @@ job "nomad-vip" {
       kill_timeout = "1s"
 
       resources {
-        cpu    = 50
+        cpu    = 200
         memory = 192
       }
     }

@@ -86,15 +86,27 @@ func (w *watcher) follow(ctx context.Context) {
 		if allocations := f.allocations.Value(); reading != nil && node != nil && allocations != nil {
 			next = f.reconcile(ctx, reading, node.Node, *allocations)
 		}
+		if f.await(ctx, changed, wake, next); ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+// await blocks until there is reason for another pass.
+func (f *follower) await(ctx context.Context, changed, wake <-chan struct{}, limit time.Duration) {
+	for timer := time.After(limit); ; {
 		select {
 		case <-ctx.Done():
-			return
 		case <-changed:
 		case <-wake:
-		case <-time.After(next):
+		case <-timer:
 		case o := <-f.outcomes:
-			f.finish(o)
+			// A pass for each of many calls would cost the square of their number.
+			if f.finish(o); f.inFlight > maxInFlight/2 {
+				continue
+			}
 		}
+		return
 	}
 }
 
@@ -171,6 +183,9 @@ func (f *follower) begin(ctx context.Context, d decide.Decision, now time.Time) 
 func (f *follower) finish(o outcome) {
 	f.inFlight--
 	f.memory.Ended(o.Allocation.ID, o.err == nil, time.Now())
+	if errors.Is(o.err, nomadapi.ErrEnded) {
+		return
+	}
 	f.health.reporter(targetNomad, "act")(o.err)
 	if o.err == nil {
 		f.metrics.moves.WithLabelValues(string(o.Action), string(o.Reason)).Inc()

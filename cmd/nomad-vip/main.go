@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -45,7 +46,11 @@ var commands = []command{
 	{"version", "", "print the version", 0, defineVersion},
 }
 
+// gcPercent trades a little CPU in a failover for a smaller process.
+const gcPercent = 50
+
 func main() {
+	debug.SetGCPercent(gcPercent)
 	if plugin.Launched() {
 		plugin.Serve(version())
 		return

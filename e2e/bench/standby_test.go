@@ -77,6 +77,34 @@ func standby(t *testing.T, driver string) {
 	target(t, "median to the gate's exit", gate.median().Seconds()*1000, 10, " ms")
 }
 
+// An allocation's first takeover also has Nomad prepare the task.
+func TestStandbyFirstTakeover(t *testing.T) {
+	l := lab.Start(t, lab.Config{NoConsul: true})
+	arrivals := watchArrivals(l)
+	for _, logs := range []bool{true, false} {
+		var times samples
+		alternate(l, 10, func(from, to *lab.Host) {
+			job := l.Example("standby", "driver=raw_exec")
+			task := job.TaskGroups[0].Tasks[1]
+			task.Env["ROUND"], task.LogConfig = fmt.Sprint(len(times)), &nomad.LogConfig{Disabled: new(!logs)}
+			l.Submit(job)
+			l.AwaitRunning("ingress", l.Clients...)
+			l.AwaitServing(ingressPort, from)
+			failOver("web", from, to)
+			first, _ := whenServing(l, ingressPort, to)
+			times = append(times, first.Sub(arrivals.of(l, to, lab.VIP)))
+		})
+		row(fmt.Sprintf("standby, raw_exec: first takeover, with logs: %t", logs), times.String())
+	}
+	var launches samples
+	for range 20 {
+		began := time.Now()
+		_ = exec.Command("nomad", "executor").Run() // not launched by an agent, it exits at once
+		launches = append(launches, time.Since(began))
+	}
+	row("launching Nomad's executor, as each task start does", launches.String())
+}
+
 func restartsInPlace(l *lab.Lab) (times samples) {
 	allocations, err := l.Allocations("ingress")
 	l.Must(err)
@@ -115,7 +143,7 @@ frontend ingress
 `, ingressPort, h.Name))
 		h.Write("/opt/proxy", `#!/bin/sh
 case $1 in
-start) exec /usr/sbin/haproxy -D -p /run/proxy.pid -f /opt/haproxy.cfg ;;
+start) SSL_CERT_DIR=/opt/no-certificates exec /usr/sbin/haproxy -D -p /run/proxy.pid -f /opt/haproxy.cfg ;;
 stop) [ ! -e /run/proxy.pid ] || kill -KILL "$(cat /run/proxy.pid)"; rm -f /run/proxy.pid ;;
 status) [ -e /run/proxy.pid ] || exit 3 ;;
 esac

@@ -18,8 +18,8 @@ track_file %[1]s_maintenance {
 vrrp_instance %[1]s {
     interface eth0
     virtual_router_id %[2]d
-    @n1  priority 150
-    @^n1 priority 100
+    @n1 priority 150
+    @n2 priority 125
     state BACKUP
     nopreempt
     %[4]s

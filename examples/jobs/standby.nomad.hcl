@@ -64,6 +64,12 @@ job "ingress" {
         args    = ["-db", "-f", "${NOMAD_TASK_DIR}/haproxy.cfg"]
       }
 
+      # HAProxy would read each of the system's CA certificates before it serves.
+      # Remove this if your config uses @system-ca or the built-in HTTP client.
+      env {
+        SSL_CERT_DIR = "${NOMAD_TASK_DIR}/no-certificates"
+      }
+
       template {
         destination = "local/haproxy.cfg"
         data        = <<-EOF

@@ -2,7 +2,9 @@ package nomadapi
 
 import (
 	"context"
+	"errors"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -72,9 +74,16 @@ func (c *Client) Stop(ctx context.Context, a decide.Allocation) error {
 	return put(ctx, c, ruleLifecycle(a.Group.Job.Namespace), "/v1/allocation/"+a.ID+"/stop", struct{}{}, remote.Timeout)
 }
 
+// ErrEnded means that a guard or a stop got to the allocation first.
+var ErrEnded = errors.New("the allocation has ended")
+
 // Restart restarts all tasks of an allocation, prestart ones too. It returns
 // when the running ones have ended.
 func (c *Client) Restart(ctx context.Context, a decide.Allocation) error {
-	return put(ctx, c, ruleLifecycle(a.Group.Job.Namespace), "/v1/client/allocation/"+a.ID+"/restart",
+	err := put(ctx, c, ruleLifecycle(a.Group.Job.Namespace), "/v1/client/allocation/"+a.ID+"/restart",
 		api.AllocationRestartRequest{AllTasks: true}, remote.Timeout+a.Group.StopTime)
+	if err != nil && strings.Contains(err.Error(), "alloc that should not run") {
+		return ErrEnded
+	}
+	return err
 }
