@@ -66,7 +66,15 @@ func TestSecuredClusterFollowsThroughRotation(t *testing.T) {
 	l.Must(lab.Equal([2]int{l.N1.PID(lab.Watcher), l.N2.PID(lab.Watcher)}, watchers))
 	mustKeepSecrets(l, old, l.WatcherToken)
 
-	// An operator's shell. A call that fails also exits 0, but says so on stderr.
+	// An operator's shell.
+	l.Await("status to have read both systems", func() error {
+		r := l.N1.Try("nomad-vip status -json")
+		return cmp.Or(lab.Equal(r.Code, 0), lab.Contains(r.Stdout, `"consul_holder": "n2"`))
+	})
+	l.Await("doctor to find nothing", func() error {
+		return lab.Contains(l.N1.Try("nomad-vip doctor -json").Stdout, `"findings": []`, `"not_checked": []`)
+	})
+	// Here a call that fails also exits 0, but says so on stderr.
 	l.Await("check -eligible to exit 0", func() error {
 		return lab.Equal(l.N1.Try("nomad-vip check -eligible"), lab.Result{Stdout: "this node is eligible\n"})
 	})

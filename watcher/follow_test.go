@@ -2,7 +2,9 @@ package watcher
 
 import (
 	"fmt"
+	"net/http"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -80,6 +82,18 @@ func TestOneRestartIsInFlight(t *testing.T) {
 	nomad.expectCalls(t, restart, 1)
 	close(release)
 	r.awaitMetric(`nomad_vip_moves_total{action="restart",reason="gate_open"} 1`)
+}
+
+func TestRestartThatAGuardOvertookIsNoFailure(t *testing.T) {
+	const restart = "PUT /v1/client/allocation/standby/restart"
+	r, nomad := newFollower(t, wireAllocation("standby", gated))
+	nomad.inject(restart, refuse(http.StatusInternalServerError, "restart of an alloc that should not run"))
+	r.read(absent("web"))
+	r.start(r.follow)
+	nomad.awaitCalls(t, restart, 2)
+	if log := r.logged(); strings.Contains(log, "call failed") || strings.Contains(log, "acted on") {
+		t.Error("the log has", log)
+	}
 }
 
 func TestCallsForAFullNodeAreBounded(t *testing.T) {

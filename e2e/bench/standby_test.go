@@ -86,7 +86,8 @@ func TestStandbyFirstTakeover(t *testing.T) {
 		alternate(l, 10, func(from, to *lab.Host) {
 			job := l.Example("standby", "driver=raw_exec")
 			task := job.TaskGroups[0].Tasks[1]
-			task.Env["ROUND"], task.LogConfig = fmt.Sprint(len(times)), &nomad.LogConfig{Disabled: new(!logs)}
+			task.Env = map[string]string{"ROUND": fmt.Sprint(len(times))} // for new allocations
+			task.LogConfig = &nomad.LogConfig{Disabled: new(!logs)}
 			l.Submit(job)
 			l.AwaitRunning("ingress", l.Clients...)
 			l.AwaitServing(ingressPort, from)
@@ -135,6 +136,9 @@ func installProxy(l *lab.Lab) {
 	for _, h := range l.Clients {
 		h.Write("/opt/haproxy.cfg", fmt.Sprintf(`global
   maxconn 1000
+.if version_atleast(2.6)
+  httpclient.ssl.verify none
+.endif
 frontend ingress
   mode http
   timeout client 30s
@@ -143,7 +147,7 @@ frontend ingress
 `, ingressPort, h.Name))
 		h.Write("/opt/proxy", `#!/bin/sh
 case $1 in
-start) SSL_CERT_DIR=/opt/no-certificates exec /usr/sbin/haproxy -D -p /run/proxy.pid -f /opt/haproxy.cfg ;;
+start) exec /usr/sbin/haproxy -D -p /run/proxy.pid -f /opt/haproxy.cfg ;;
 stop) [ ! -e /run/proxy.pid ] || kill -KILL "$(cat /run/proxy.pid)"; rm -f /run/proxy.pid ;;
 status) [ -e /run/proxy.pid ] || exit 3 ;;
 esac

@@ -64,17 +64,16 @@ job "ingress" {
         args    = ["-db", "-f", "${NOMAD_TASK_DIR}/haproxy.cfg"]
       }
 
-      # HAProxy would read each of the system's CA certificates before it serves.
-      # Remove this if your config uses @system-ca or the built-in HTTP client.
-      env {
-        SSL_CERT_DIR = "${NOMAD_TASK_DIR}/no-certificates"
-      }
-
       template {
         destination = "local/haproxy.cfg"
         data        = <<-EOF
           global
             maxconn 1000
+          .if version_atleast(2.6)
+            # Or HAProxy reads every system CA before it serves, for its built-in
+            # HTTP client. Remove this if you use that client (Lua, OCSP updates).
+            httpclient.ssl.verify none
+          .endif
 
           defaults
             mode http
