@@ -92,22 +92,28 @@ func TestKeysComeBackWhenRemovedByHand(t *testing.T) {
 	}
 }
 
-func TestCoreKeysAreKeptWithNoNomadServer(t *testing.T) {
+func TestCoreNewWatcherAdoptsTheKeysAndNeedsNoNomadServer(t *testing.T) {
 	l := start(t, lab.Config{})
 	l.AwaitKey("web", l.N1)
-	history := l.KeyHistory("web")
-	first, err := holderSession(l)
-	l.Must(err)
-	l.Servers[0].End(lab.NomadAgent, syscall.SIGKILL)
-
-	for _, h := range l.Clients {
-		h.End(lab.Watcher, syscall.SIGKILL)
+	replaceWatchers := func() {
+		old, err := holderSession(l)
+		l.Must(err)
+		for _, h := range l.Clients {
+			h.End(lab.Watcher, syscall.SIGKILL)
+		}
+		l.Await("a new watcher to have the key", func() error {
+			session, err := holderSession(l)
+			return cmp.Or(err, lab.Equal(session != old, true))
+		})
+		l.N2.AwaitWatcher()
 	}
-	l.Await("a new watcher to adopt the key", func() error {
-		session, err := holderSession(l)
-		return cmp.Or(err, lab.Equal(session != first, true))
-	})
+	history := l.KeyHistory("web")
+	replaceWatchers()
 	l.Must(lab.Equal(history(), "n1"))
+
+	// Nomad now delays the restart while it tries to deregister the job's service.
+	l.Servers[0].End(lab.NomadAgent, syscall.SIGKILL)
+	replaceWatchers()
 	l.MoveVIP(l.N2)
 	l.AwaitKey("web", l.N2)
 	l.AwaitClaims("web", l.N2)

@@ -78,8 +78,9 @@ type cluster struct {
 
 func startCluster(t *testing.T) *cluster {
 	t.Helper()
+	server := lab.File(t, "examples/nomad/server.hcl") + lab.File(t, "examples/nomad/rpc.hcl")
 	c := &cluster{
-		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true}), t: t,
+		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true, Server: server}), t: t,
 		consuls: map[*lab.Host]*consul.Client{}, unrecord: map[*lab.Host]func(){},
 		evidence: evidence{judged: map[string]bool{}, causes: map[string]int{}},
 		usage:    usage{most: map[string]int{}, superseded: map[string]time.Time{}},
@@ -98,10 +99,15 @@ func startCluster(t *testing.T) *cluster {
 	}
 	c.keepDeadServers()
 	c.N1.AwaitAttribute("vip.held", "true")
-	c.Run("follow", "follow-system", "backup-only")
-	c.Submit(c.Example("standby", "candidates=3"))
-	c.Submit(c.Example("single-writer", "candidates=3"))
-	c.Submit(c.Parse(bystander))
+	for _, job := range []*nomad.Job{
+		c.Example("follow"), c.Example("follow-system"), c.Example("backup-only"),
+		c.Example("standby", "candidates=3"), c.Example("single-writer", "candidates=3"), c.Parse(bystander),
+	} {
+		// Under exec the starts of all the hosts' tasks at once would stall a small machine.
+		tasks := job.TaskGroups[0].Tasks
+		tasks[len(tasks)-1].Driver = "raw_exec"
+		c.Submit(job)
+	}
 	c.Await("every deployment to succeed", func() error {
 		deployments, _, err := c.Nomad.Deployments().List(nil)
 		for _, d := range deployments {

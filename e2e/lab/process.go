@@ -75,7 +75,9 @@ func (h *Host) End(program Program, signal syscall.Signal) {
 	pids := h.Signal(program, signal)
 	h.lab.Await(fmt.Sprintf("%s to end on %s", program, h.Name), func() error {
 		for _, pid := range pids {
-			if syscall.Kill(pid, 0) == nil {
+			// A parent that is frozen does not reap.
+			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+			if err == nil && Contains(string(status), "(zombie)", "Threads:\t1\n") != nil {
 				return fmt.Errorf("process %d remains", pid)
 			}
 		}

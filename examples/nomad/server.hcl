@@ -5,8 +5,9 @@ server {
   # node down. If the node was also the leader, the new leader gives every
   # client this long to check in, and the default is five minutes.
   #
-  # The cost: a healthy client that needs more than 20 s to find the new leader
+  # The cost: a healthy client that needs more than 30 s to find the new leader
   # is called down too, and its allocations are replaced. That is a risk with
-  # thousands of clients or a slow network, and it delays nothing else.
-  failover_heartbeat_ttl = "20s"
+  # thousands of clients or a slow network, and it delays nothing else. Do not go
+  # lower: a client may leave 20 s between two heartbeats.
+  failover_heartbeat_ttl = "30s"
 }

@@ -12,7 +12,8 @@ const (
 	// of a restart. The client sends it every 200 ms.
 	syncDelay = 500 * time.Millisecond
 	// eventPatience ends the wait for such a copy, in case the clock has stepped.
-	eventPatience = 5 * time.Second
+	// A client whose report has failed sends the next in 5 to 10 s.
+	eventPatience = 15 * time.Second
 	// startPatience is how long a start or a guard gets before it is overruled.
 	startPatience = 1500 * time.Millisecond
 	// jamPatience is how long a task may stay pending with no event to explain it.

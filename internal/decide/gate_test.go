@@ -141,12 +141,12 @@ func TestGateRestartsOneAtATime(t *testing.T) {
 	}
 	judge(t, ousted, []row{
 		{"in flight", func(s *scene) { s.calling("a", Restart) }, ruling{reason: Restarting}},
-		{"no newer event", func(s *scene) { restarted(s, true, -second) }, ruling{reason: Restarting, again: 4 * second}},
-		{"never a newer event", func(s *scene) { restarted(s, true, -5*second) }, regated},
+		{"no newer event", func(s *scene) { restarted(s, true, -second) }, ruling{reason: Restarting, again: 14 * second}},
+		{"never a newer event", func(s *scene) { restarted(s, true, -15*second) }, regated},
 		{"only the signal", func(s *scene) { restarted(s, true, -second); s.task("main", "running", "Restart Signaled", -second) },
-			ruling{reason: Restarting, again: 4 * second}},
+			ruling{reason: Restarting, again: 14 * second}},
 		{"only the exit", func(s *scene) { restarted(s, true, -second); s.task("main", "running", "Terminated", -second) },
-			ruling{reason: Restarting, again: 4 * second}},
+			ruling{reason: Restarting, again: 14 * second}},
 		{"all of it, just now", func(s *scene) { restarted(s, true, -100*ms); s.behindGate(-105 * ms) }, ruling{reason: Restarting, again: 400 * ms}},
 		{"it helped", func(s *scene) { restarted(s, true, -500*ms); s.behindGate(-500 * ms) }, standby},
 		{"it missed", func(s *scene) { restarted(s, true, -500*ms); s.task("main", "running", "Started", -400*ms) }, regated},

@@ -188,7 +188,7 @@ func slowLeaderFailover(h Host) []Finding {
 	}
 	return []Finding{advice(h.Self.Name+" is both a server and a candidate, with failover_heartbeat_ttl at 5 minutes or more: "+
 		"if it dies as leader and holder, a following service job waits that long",
-		`set failover_heartbeat_ttl = "20s" on every server, or use a standby job`)}
+		`set failover_heartbeat_ttl = "30s" on every server, or use a standby job`)}
 }
 
 // checkScriptFaults cannot tell what a script tests, so it names every one that
