@@ -45,6 +45,7 @@ func TestCoreStandbyTakesOverWithNoNewAllocation(t *testing.T) {
 	for _, h := range []*lab.Host{l.N1, l.N2, l.N1, l.N2, l.N1} {
 		l.MoveVIP(h)
 		awaitActive(l, h)
+		awaitSampled(l, h)
 		id := h.AwaitStatus("ready").ID
 		l.Await("one registration, on the VIP", func() error {
 			services, _, err := l.Nomad.Services().Get("ingress", nil)
@@ -61,6 +62,23 @@ func TestCoreStandbyTakesOverWithNoNewAllocation(t *testing.T) {
 	starts := taskStarts(l.N2.AwaitTask("ingress", "haproxy", "pending"))
 	l.N1.Sh("nomad job stop -detach ingress")
 	l.Must(lab.Equal(taskStarts(l.N2.AwaitTask("ingress", "haproxy", "dead")), starts))
+}
+
+// awaitSampled checks how the watcher tells a task that serves from one that is jammed.
+func awaitSampled(l *lab.Lab, h *lab.Host) {
+	l.Await("the client's usage to show haproxy running on "+h.Name, func() error {
+		allocations, err := l.Allocations("ingress")
+		for _, a := range allocations {
+			if a.NodeName == h.Name {
+				usage, err := l.Nomad.Allocations().Stats(&nomad.Allocation{ID: a.ID}, nil)
+				if err != nil || usage.Tasks["haproxy"] == nil {
+					return fmt.Errorf("no sample: %w", err)
+				}
+				return lab.Equal(time.Unix(0, usage.Tasks["haproxy"].Timestamp).After(a.TaskStates["gate"].FinishedAt), true)
+			}
+		}
+		return fmt.Errorf("no allocation: %w", err)
+	})
 }
 
 // taskStarts identifies a task's last start.

@@ -172,7 +172,10 @@ func (f *follower) readCluster(ctx context.Context, plan []decide.Decision, allo
 // begin is the only place where the watcher stops or restarts anything.
 func (f *follower) begin(ctx context.Context, d decide.Decision, now time.Time) {
 	call := f.Nomad.Stop
-	if d.Action == decide.Restart {
+	switch {
+	case d.Reason == decide.GateJammed:
+		call = f.Nomad.RestartUnlessStarted
+	case d.Action == decide.Restart:
 		call = f.Nomad.Restart
 	}
 	f.memory.Began(d, now)
@@ -183,7 +186,7 @@ func (f *follower) begin(ctx context.Context, d decide.Decision, now time.Time) 
 func (f *follower) finish(o outcome) {
 	f.inFlight--
 	f.memory.Ended(o.Allocation.ID, o.err == nil, time.Now())
-	if errors.Is(o.err, nomadapi.ErrEnded) {
+	if errors.Is(o.err, nomadapi.ErrOvertaken) {
 		return
 	}
 	f.health.reporter(targetNomad, "act")(o.err)

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -94,6 +95,23 @@ func TestRestartThatAGuardOvertookIsNoFailure(t *testing.T) {
 	if log := r.logged(); strings.Contains(log, "call failed") || strings.Contains(log, "acted on") {
 		t.Error("the log has", log)
 	}
+}
+
+func TestServingTaskThatTheServersCallPendingIsNotRestarted(t *testing.T) {
+	const restart, stats = "PUT /v1/client/allocation/standby/restart", "/v1/client/allocation/standby/stats"
+	r, nomad := newFollower(t, strings.Replace(wireAllocation("standby", gated), `{"State": "dead"}, "main": {"State": "running"}`,
+		`{"State": "dead", "Events": [{"Type": "Terminated", "Time": 200}]},
+		"main": {"State": "pending", "Events": [{"Type": "Restarting", "Time": 100}]}`, 1))
+	nomad.set(stats, `{"Tasks": {"main": {"Timestamp": 300}}}`)
+	state := holding("web")
+	state.Since = time.Unix(0, 200)
+	r.read(state)
+	r.start(r.follow)
+	nomad.awaitCalls(t, "GET "+stats, 2)
+	nomad.expectCalls(t, restart, 0)
+
+	nomad.set(stats, `{"Tasks": {"main": {"Timestamp": 50}}}`) // from its previous run
+	nomad.awaitCalls(t, restart, 1)
 }
 
 func TestCallsForAFullNodeAreBounded(t *testing.T) {

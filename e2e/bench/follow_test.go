@@ -81,7 +81,7 @@ func TestFollow(t *testing.T) {
 }
 
 func TestIdle(t *testing.T) {
-	const window = 2 * time.Minute
+	const window = time.Minute
 	l := lab.Start(t, lab.Config{})
 	l.Run("follow", "standby")
 	alternate(l, 2, func(_, to *lab.Host) {

@@ -177,7 +177,7 @@ func (p planner) vacancy(a Allocation) Decision {
 	}
 	// A recent stop may have been that of the watcher before this one. An old one
 	// is let be, since the job itself may have been stopped since.
-	forgotten := last.action == Leave && p.Now.Sub(a.lastEvent()) > forgetAfter
+	forgotten := last.action == Leave && p.Now.Sub(a.LastEvent()) > forgetAfter
 	asked := last.action == Reevaluate && !last.inFlight() && !last.failed
 	if met, watched := p.kernelMeets(g); forgotten || asked || !met || !watched || !p.Node.Accepts(g) {
 		return Decision{}

@@ -46,7 +46,7 @@ func (p planner) gate(a Allocation) Decision {
 		return Decision{Reason: Restarting}
 	case last.action == Restart:
 		again := last.after(syncDelay)
-		if tasks.ending || !a.lastEvent().After(last.started) {
+		if tasks.ending || !a.LastEvent().After(last.started) {
 			again = last.after(eventPatience)
 		}
 		if p.Now.Before(again) {
@@ -63,7 +63,7 @@ func (p planner) gate(a Allocation) Decision {
 	case !held && tasks.running:
 	case !held && tasks.passed:
 		// A restart now would miss the task that is starting.
-		due = a.lastEvent().Add(startPatience)
+		due = a.LastEvent().Add(startPatience)
 	case tasks.waiting && !held:
 		return Decision{Reason: Standby}
 	case tasks.jammed && !tasks.waiting:

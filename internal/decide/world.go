@@ -98,8 +98,8 @@ type TaskState struct {
 	Delay time.Duration
 }
 
-// lastEvent returns the time of the newest event of any task.
-func (a Allocation) lastEvent() (newest time.Time) {
+// LastEvent returns the time of the newest event of any task.
+func (a Allocation) LastEvent() (newest time.Time) {
 	for _, t := range a.Tasks {
 		newest = later(newest, t.At)
 	}

@@ -74,8 +74,9 @@ func (c *Client) Stop(ctx context.Context, a decide.Allocation) error {
 	return put(ctx, c, ruleLifecycle(a.Group.Job.Namespace), "/v1/allocation/"+a.ID+"/stop", struct{}{}, remote.Timeout)
 }
 
-// ErrEnded means that a guard or a stop got to the allocation first.
-var ErrEnded = errors.New("the allocation has ended")
+// ErrOvertaken means that nothing was done, because the allocation has ended or
+// started since the servers last heard of it.
+var ErrOvertaken = errors.New("the allocation has changed")
 
 // Restart restarts all tasks of an allocation, prestart ones too. It returns
 // when the running ones have ended.
@@ -83,7 +84,27 @@ func (c *Client) Restart(ctx context.Context, a decide.Allocation) error {
 	err := put(ctx, c, ruleLifecycle(a.Group.Job.Namespace), "/v1/client/allocation/"+a.ID+"/restart",
 		api.AllocationRestartRequest{AllTasks: true}, remote.Timeout+a.Group.StopTime)
 	if err != nil && strings.Contains(err.Error(), "alloc that should not run") {
-		return ErrEnded
+		return ErrOvertaken
 	}
 	return err
+}
+
+// RestartUnlessStarted is Restart for an allocation that looks as if a main task
+// will never start. So does one that serves, while its client's reports hang on a
+// server that has just died. No route gives the client's own task states, but it
+// samples a task's resource usage from the moment that the task runs.
+func (c *Client) RestartUnlessStarted(ctx context.Context, a decide.Allocation) error {
+	type usage struct {
+		Tasks map[string]struct{ Timestamp int64 }
+	}
+	sampled, _, err := get[usage](ctx, c, ruleLifecycle(a.Group.Job.Namespace), "/v1/client/allocation/"+a.ID+"/stats", remote.Block{})
+	if err != nil {
+		return err
+	}
+	for _, t := range a.Group.Tasks {
+		if t.Hook == "" && a.Tasks[t.Name].State == "pending" && !time.Unix(0, sampled.Tasks[t.Name].Timestamp).After(a.LastEvent()) {
+			return c.Restart(ctx, a)
+		}
+	}
+	return ErrOvertaken
 }

@@ -132,7 +132,7 @@ func (c Cluster) place(d decide.Decision, n nomadapi.Node, kernel *vip.Reading) 
 	p := placement(a.Group, d.Reason, d.Reason.Progress())
 	p.Node, p.Allocation = n.Name, a.ID
 
-	last := lastEvent(a)
+	last := a.LastEvent()
 	for _, s := range kernel.States {
 		last = later(last, s.Since)
 	}
@@ -152,14 +152,6 @@ func (c Cluster) place(d decide.Decision, n nomadapi.Node, kernel *vip.Reading) 
 
 func runs(a decide.Allocation) bool {
 	return slices.ContainsFunc(a.Group.Tasks, func(t decide.Task) bool { return a.Tasks[t.Name].State == "running" })
-}
-
-func lastEvent(a decide.Allocation) time.Time {
-	var last time.Time
-	for _, t := range a.Tasks {
-		last = later(last, t.At)
-	}
-	return last
 }
 
 // pending says why a group has no allocation.
