@@ -94,6 +94,19 @@ func (c *Client) Restart(ctx context.Context, a decide.Allocation) error {
 // server that has just died. No route gives the client's own task states, but it
 // samples a task's resource usage from the moment that the task runs.
 func (c *Client) RestartUnlessStarted(ctx context.Context, a decide.Allocation) error {
+	// An agent that has just come back answers before it has taken its first sample.
+	for _, pause := range []time.Duration{0, time.Second} {
+		if !remote.Pause(ctx, pause) {
+			return ctx.Err()
+		}
+		if err := c.checkNotStarted(ctx, a); err != nil {
+			return err
+		}
+	}
+	return c.Restart(ctx, a)
+}
+
+func (c *Client) checkNotStarted(ctx context.Context, a decide.Allocation) error {
 	type usage struct {
 		Tasks map[string]struct{ Timestamp int64 }
 	}
@@ -103,7 +116,7 @@ func (c *Client) RestartUnlessStarted(ctx context.Context, a decide.Allocation) 
 	}
 	for _, t := range a.Group.Tasks {
 		if t.Hook == "" && a.Tasks[t.Name].State == "pending" && !time.Unix(0, sampled.Tasks[t.Name].Timestamp).After(a.LastEvent()) {
-			return c.Restart(ctx, a)
+			return nil
 		}
 	}
 	return ErrOvertaken
