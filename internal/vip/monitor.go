@@ -18,7 +18,7 @@ const (
 	// lazyDelay gathers the events that concern no VIP into one read.
 	lazyDelay = time.Second
 	// vrrpPoll plus orphanGrace is how long an orphan can count as held.
-	vrrpPoll = 400 * time.Millisecond
+	vrrpPoll = 550 * time.Millisecond
 	// A failed read is repeated after retryFirst, doubling up to retryMost.
 	retryFirst = 10 * time.Millisecond
 	retryMost  = 250 * time.Millisecond
@@ -112,7 +112,10 @@ func (m *Monitor) await(ctx context.Context, events *subscription, on triggers) 
 	timer := time.NewTimer(on.after)
 	defer timer.Stop()
 	var poll <-chan time.Time
+	var probe *vrrpProbe
 	if on.vrrp {
+		probe = openVRRPProbe()
+		defer probe.close()
 		ticker := time.NewTicker(vrrpPoll)
 		defer ticker.Stop()
 		poll = ticker.C
@@ -127,7 +130,7 @@ func (m *Monitor) await(ctx context.Context, events *subscription, on triggers) 
 		case <-on.declared:
 			urgent = true
 		case <-poll:
-			if vrrp, err := readVRRP(); err == nil && vrrp == m.tracker.vrrp {
+			if probe.unchanged(m.tracker.vrrp) {
 				continue
 			}
 			urgent = true

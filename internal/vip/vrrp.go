@@ -6,13 +6,17 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
+
+var rawTables = []string{"/proc/self/net/raw", "/proc/self/net/raw6"}
 
 // readVRRP returns the inodes of the VRRP sockets in this network namespace.
 // A live keepalived has such a socket wherever its process runs, and unlike a
 // pid file the socket cannot outlast it.
 func readVRRP() (string, error) {
-	for _, table := range []string{"/proc/self/net/raw", "/proc/self/net/raw6"} {
+	for _, table := range rawTables {
 		text, err := os.ReadFile(table)
 		if errors.Is(err, fs.ErrNotExist) && strings.HasSuffix(table, "6") {
 			break // a kernel without IPv6
@@ -25,6 +29,41 @@ func readVRRP() (string, error) {
 		}
 	}
 	return "", nil
+}
+
+// vrrpProbe keeps the tables open. Opening them for each poll would double what
+// an idle process costs.
+type vrrpProbe struct {
+	tables []int
+	page   [4096]byte
+}
+
+func openVRRPProbe() *vrrpProbe {
+	p := &vrrpProbe{}
+	for _, table := range rawTables {
+		if fd, err := unix.Open(table, unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+			p.tables = append(p.tables, fd)
+		}
+	}
+	return p
+}
+
+// unchanged reports whether readVRRP would still return inodes. It mostly needs
+// only the first page of a table to say so.
+func (p *vrrpProbe) unchanged(inodes string) bool {
+	for _, fd := range p.tables {
+		if n, err := unix.Pread(fd, p.page[:], 0); err == nil && inodes != "" && vrrpSockets(string(p.page[:n])) == inodes {
+			return true
+		}
+	}
+	now, err := readVRRP()
+	return err == nil && now == inodes
+}
+
+func (p *vrrpProbe) close() {
+	for _, fd := range p.tables {
+		_ = unix.Close(fd)
+	}
 }
 
 // vrrpSockets picks from a raw socket table, whose "port" is the IP protocol:
