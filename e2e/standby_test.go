@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -72,12 +73,12 @@ func awaitSampled(l *lab.Lab, h *lab.Host) {
 			if a.NodeName == h.Name {
 				usage, err := l.Nomad.Allocations().Stats(&nomad.Allocation{ID: a.ID}, nil)
 				if err != nil || usage.Tasks["haproxy"] == nil {
-					return fmt.Errorf("no sample: %w", err)
+					return cmp.Or(err, errors.New("no sample"))
 				}
 				return lab.Equal(time.Unix(0, usage.Tasks["haproxy"].Timestamp).After(a.TaskStates["gate"].FinishedAt), true)
 			}
 		}
-		return fmt.Errorf("no allocation: %w", err)
+		return cmp.Or(err, errors.New("no allocation"))
 	})
 }
 

@@ -102,14 +102,12 @@ func TestServingTaskThatTheServersCallPendingIsNotRestarted(t *testing.T) {
 	r, nomad := newFollower(t, strings.Replace(wireAllocation("standby", gated), `{"State": "dead"}, "main": {"State": "running"}`,
 		`{"State": "dead", "Events": [{"Type": "Terminated", "Time": 200}]},
 		"main": {"State": "pending", "Events": [{"Type": "Restarting", "Time": 100}]}`, 1))
-	nomad.set(stats, `{"Tasks": {}}`) // as from an agent that has just come back
+	nomad.set(stats, `{"Tasks": {"main": {"Timestamp": 300}}}`)
 	state := holding("web")
 	state.Since = time.Unix(0, 200)
 	r.read(state)
 	r.start(r.follow)
-	nomad.awaitCalls(t, "GET "+stats, 1)
-	nomad.set(stats, `{"Tasks": {"main": {"Timestamp": 300}}}`)
-	nomad.awaitCalls(t, "GET "+stats, 3)
+	nomad.awaitCalls(t, "GET "+stats, 2)
 	nomad.expectCalls(t, restart, 0)
 
 	nomad.set(stats, `{"Tasks": {"main": {"Timestamp": 50}}}`) // from its previous run

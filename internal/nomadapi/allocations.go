@@ -92,21 +92,9 @@ func (c *Client) Restart(ctx context.Context, a decide.Allocation) error {
 // RestartUnlessStarted is Restart for an allocation that looks as if a main task
 // will never start. So does one that serves, while its client's reports hang on a
 // server that has just died. No route gives the client's own task states, but it
-// samples a task's resource usage from the moment that the task runs.
+// samples a task's resource usage from the moment that the task runs, if it has
+// publish_allocation_metrics set.
 func (c *Client) RestartUnlessStarted(ctx context.Context, a decide.Allocation) error {
-	// An agent that has just come back answers before it has taken its first sample.
-	for _, pause := range []time.Duration{0, time.Second} {
-		if !remote.Pause(ctx, pause) {
-			return ctx.Err()
-		}
-		if err := c.checkNotStarted(ctx, a); err != nil {
-			return err
-		}
-	}
-	return c.Restart(ctx, a)
-}
-
-func (c *Client) checkNotStarted(ctx context.Context, a decide.Allocation) error {
 	type usage struct {
 		Tasks map[string]struct{ Timestamp int64 }
 	}
@@ -116,7 +104,7 @@ func (c *Client) checkNotStarted(ctx context.Context, a decide.Allocation) error
 	}
 	for _, t := range a.Group.Tasks {
 		if t.Hook == "" && a.Tasks[t.Name].State == "pending" && !time.Unix(0, sampled.Tasks[t.Name].Timestamp).After(a.LastEvent()) {
-			return nil
+			return c.Restart(ctx, a)
 		}
 	}
 	return ErrOvertaken

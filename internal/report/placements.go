@@ -117,6 +117,9 @@ func (c Cluster) decideAll(stakes map[string][]stake) []decided {
 		}
 		world := decide.World{Now: c.Now, Kernel: kernel, Node: n.Node, Allocations: live[n.ID], Cluster: cluster}
 		for _, d := range decide.Plan(world, &decide.Memory{}) {
+			if d.Reason == decide.NoDestination && c.moving(stakes) {
+				d.Reason = decide.AwaitingDestination // it may have been placed since the nodes were read
+			}
 			out = append(out, decided{c.place(d, n, kernel), d.Allocation})
 		}
 	}
@@ -154,10 +157,15 @@ func runs(a decide.Allocation) bool {
 	return slices.ContainsFunc(a.Group.Tasks, func(t decide.Task) bool { return a.Tasks[t.Name].State == "running" })
 }
 
+// moving reports whether any VIP has just come or gone anywhere.
+func (c Cluster) moving(stakes map[string][]stake) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(stakes)), func(s []stake) bool { return c.recent(changed(s)) })
+}
+
 // pending says why a group has no allocation.
 func (c Cluster) pending(g decide.Group, stakes map[string][]stake) Placement {
 	accepted := slices.ContainsFunc(c.Nodes, func(n nomadapi.Node) bool { return n.Accepts(g) })
-	moving := slices.ContainsFunc(slices.Collect(maps.Values(stakes)), func(s []stake) bool { return c.recent(changed(s)) })
+	moving := c.moving(stakes)
 	halted, isHalted := c.Halted[g.Job]
 	switch {
 	case !accepted && moving:
