@@ -45,7 +45,7 @@ func moduleFiles(t *testing.T) []sourceFile {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && name != "." && (entry.Name()[0] == '.' || entry.Name() == "testdata"):
+		case entry.IsDir() && name != "." && (entry.Name()[0] == '.' || entry.Name() == "testdata" || name == "bin"):
 			return fs.SkipDir
 		case path.Ext(name) != ".go":
 			return nil
