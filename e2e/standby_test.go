@@ -147,7 +147,12 @@ func TestCoreRestartsOfPluginAndAgentChangeNothing(t *testing.T) {
 	l.N2.AwaitTask("writer", "gate", "running")
 	const workloads lab.Program = `^/usr/sbin/haproxy|^/bin/busybox httpd`
 	l.AwaitServing(writerPort, l.N1)
-	before := fmt.Sprint(l.N1.PIDs(workloads))
+	var before string
+	l.Await("httpd's child for that request to end", func() error {
+		pids := l.N1.PIDs(workloads)
+		before = fmt.Sprint(pids)
+		return lab.Equal(len(pids), 2)
+	})
 
 	restartAgent := func(signal syscall.Signal) func(*lab.Host) {
 		return func(h *lab.Host) {
