@@ -7,7 +7,7 @@ ARCHES  ?= amd64 arm64
 # Only the lab's own program runs as root; it is compiled as you.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -E)
 # The scenarios mostly wait for Nomad, so more run at once than there are cores.
-LABS    ?= 8
+LABS    ?= 6
 RUN     ?= .
 SEEDS   ?= 1,2,3
 FOR     ?= 10m

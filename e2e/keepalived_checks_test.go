@@ -122,7 +122,8 @@ func TestDrainMovesTheVIPAndTheJob(t *testing.T) {
 func TestDeadProxyGivesTheVIPUp(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true, NoKeepalived: true, Keepalived: lab.File(t, "examples/keepalived/workload.conf")})
 	installKeepalivedCheck(l, "check-workload.sh")
-	l.Run("standby")
+	// Beside the other labs a start under exec can outlast the check's time to start.
+	l.Submit(l.Example("standby", "driver=raw_exec"))
 	for _, h := range l.Clients {
 		h.AwaitTask("ingress", "gate", "running")
 	}
