@@ -69,6 +69,7 @@ type link struct {
 }
 
 type address struct {
+	ip                                      netip.Addr
 	link                                    int
 	global, temporary, tentative, dadFailed bool
 }

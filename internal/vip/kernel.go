@@ -5,13 +5,18 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
 
-// dumpTries is how often a torn dump is repeated before the read counts as failed.
-const dumpTries = 5
+const (
+	// dumpTries is how often a torn dump is repeated before the read counts as failed.
+	dumpTries = 5
+	// oneBatch addresses fit in the first part of a dump, and a tear falls between parts.
+	oneBatch = 24
+)
 
 // readHost reads every link and address. It needs no privilege.
 func readHost(wantVRRP bool) (host, error) {
@@ -25,7 +30,7 @@ func readHost(wantVRRP bool) (host, error) {
 			return host{}, err
 		}
 	}
-	addrs, err := whole(func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_ALL) })
+	addrs, err := confirmed(listAddresses)
 	if err != nil {
 		return host{}, fmt.Errorf("listing addresses: %w", err)
 	}
@@ -37,20 +42,30 @@ func readHost(wantVRRP bool) (host, error) {
 		h.links[l.Attrs().Index] = toLink(l)
 	}
 	for _, a := range addrs {
-		if _, ok := h.links[a.LinkIndex]; !ok || a.IPNet == nil {
-			continue // the link went between the two dumps, and its addresses with it
+		// A link can go between the dumps, and its addresses with it.
+		if _, ok := h.links[a.link]; ok {
+			h.addresses[a.ip] = append(h.addresses[a.ip], a)
 		}
-		ip := toAddr(a.IP)
-		h.addresses[ip] = append(h.addresses[ip], address{
-			link:   a.LinkIndex,
-			global: a.Scope == unix.RT_SCOPE_UNIVERSE && ip.IsGlobalUnicast(),
-			// On IPv4 the same bit means "secondary".
-			temporary: ip.Is6() && a.Flags&unix.IFA_F_TEMPORARY != 0,
-			tentative: a.Flags&unix.IFA_F_TENTATIVE != 0,
-			dadFailed: a.Flags&unix.IFA_F_DADFAILED != 0,
-		})
 	}
 	return h, nil
+}
+
+// listAddresses asks for each family by itself. In a dump of all families the
+// kernel forgets a tear that cut off the end of one.
+func listAddresses() ([]address, error) {
+	var all []address
+	for _, family := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
+		addrs, err := netlink.AddrList(nil, family)
+		if err != nil {
+			return nil, err
+		}
+		for _, a := range addrs {
+			if a.IPNet != nil {
+				all = append(all, toAddress(a))
+			}
+		}
+	}
+	return all, nil
 }
 
 // whole repeats a dump that a concurrent change tore, since such a dump can
@@ -61,6 +76,34 @@ func whole[T any](dump func() ([]T, error)) ([]T, error) {
 		if try == dumpTries || !errors.Is(err, netlink.ErrDumpInterrupted) {
 			return entries, err
 		}
+	}
+}
+
+// confirmed is whole for addresses, whose tears the kernel can miss: it counts a
+// change only after making it. The entry whose removal tore one dump is not in
+// the next, so two in a row that agree are whole.
+func confirmed[T comparable](dump func() ([]T, error)) ([]T, error) {
+	var last []T
+	for range dumpTries {
+		entries, err := whole(dump)
+		if err != nil || len(entries) <= oneBatch || slices.Equal(entries, last) {
+			return entries, err
+		}
+		last = entries
+	}
+	return nil, netlink.ErrDumpInterrupted
+}
+
+func toAddress(a netlink.Addr) address {
+	ip := toAddr(a.IP)
+	return address{
+		ip:     ip,
+		link:   a.LinkIndex,
+		global: a.Scope == unix.RT_SCOPE_UNIVERSE && ip.IsGlobalUnicast(),
+		// On IPv4 the same bit means "secondary".
+		temporary: ip.Is6() && a.Flags&unix.IFA_F_TEMPORARY != 0,
+		tentative: a.Flags&unix.IFA_F_TENTATIVE != 0,
+		dadFailed: a.Flags&unix.IFA_F_DADFAILED != 0,
 	}
 }
 
