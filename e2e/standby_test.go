@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -46,7 +45,6 @@ func TestCoreStandbyTakesOverWithNoNewAllocation(t *testing.T) {
 	for _, h := range []*lab.Host{l.N1, l.N2, l.N1, l.N2, l.N1} {
 		l.MoveVIP(h)
 		awaitActive(l, h)
-		awaitSampled(l, h)
 		id := h.AwaitStatus("ready").ID
 		l.Await("one registration, on the VIP", func() error {
 			services, _, err := l.Nomad.Services().Get("ingress", nil)
@@ -63,23 +61,6 @@ func TestCoreStandbyTakesOverWithNoNewAllocation(t *testing.T) {
 	starts := taskStarts(l.N2.AwaitTask("ingress", "haproxy", "pending"))
 	l.N1.Sh("nomad job stop -detach ingress")
 	l.Must(lab.Equal(taskStarts(l.N2.AwaitTask("ingress", "haproxy", "dead")), starts))
-}
-
-// awaitSampled checks how the watcher tells a task that serves from one that is jammed.
-func awaitSampled(l *lab.Lab, h *lab.Host) {
-	l.Await("the client's usage to show haproxy running on "+h.Name, func() error {
-		allocations, err := l.Allocations("ingress")
-		for _, a := range allocations {
-			if a.NodeName == h.Name {
-				usage, err := l.Nomad.Allocations().Stats(&nomad.Allocation{ID: a.ID}, nil)
-				if err != nil || usage.Tasks["haproxy"] == nil {
-					return cmp.Or(err, errors.New("no sample"))
-				}
-				return lab.Equal(time.Unix(0, usage.Tasks["haproxy"].Timestamp).After(a.TaskStates["gate"].FinishedAt), true)
-			}
-		}
-		return cmp.Or(err, errors.New("no allocation"))
-	})
 }
 
 // taskStarts identifies a task's last start.

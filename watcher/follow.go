@@ -14,10 +14,6 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
-// maxInFlight keeps a node full of allocations below the agent's limit of
-// connections per client.
-const maxInFlight = 32
-
 // follower is the loop that stops and restarts this node's allocations. While
 // all is in place it reads only its own node, so its load on the servers does
 // not grow with the cluster.
@@ -32,11 +28,6 @@ type follower struct {
 	memory   decide.Memory
 	inFlight int
 	outcomes chan outcome
-}
-
-type outcome struct {
-	decide.Decision
-	err error
 }
 
 func feed[T any](w *watcher, wake chan<- struct{}, target, call string, query func(context.Context, remote.Block) (T, uint64, error)) remote.Feed[T] {
@@ -166,33 +157,6 @@ func (f *follower) readCluster(ctx context.Context, plan []decide.Decision, allo
 	} else {
 		wanted.Stop()
 		f.halted.Stop()
-	}
-}
-
-// begin is the only place where the watcher stops or restarts anything.
-func (f *follower) begin(ctx context.Context, d decide.Decision, now time.Time) {
-	call := f.Nomad.Stop
-	switch {
-	case d.Reason == decide.GateJammed:
-		call = f.Nomad.RestartUnlessStarted
-	case d.Action == decide.Restart:
-		call = f.Nomad.Restart
-	}
-	f.memory.Began(d, now)
-	f.inFlight++
-	go func() { f.outcomes <- outcome{d, call(ctx, d.Allocation)} }()
-}
-
-func (f *follower) finish(o outcome) {
-	f.inFlight--
-	f.memory.Ended(o.Allocation.ID, o.err == nil, time.Now())
-	if errors.Is(o.err, nomadapi.ErrOvertaken) {
-		return
-	}
-	f.health.reporter(targetNomad, "act")(o.err)
-	if o.err == nil {
-		f.metrics.moves.WithLabelValues(string(o.Action), string(o.Reason)).Inc()
-		f.about(o.Allocation).Info("allocation acted on", "action", string(o.Action), "reason", string(o.Reason))
 	}
 }
 

@@ -11,6 +11,10 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
+const restart, signal = "PUT /v1/client/allocation/standby/restart", "PUT /v1/client/allocation/standby/signal"
+
+var notRunning = refuse(http.StatusInternalServerError, "Task not running")
+
 func newFollower(t *testing.T, allocations ...string) (*rig, *fakeNomad) {
 	t.Parallel()
 	nomad, client := newNomad(t)
@@ -66,7 +70,6 @@ func TestBrokenConfigAtStartStopsNothing(t *testing.T) {
 }
 
 func TestOneRestartIsInFlight(t *testing.T) {
-	const restart = "PUT /v1/client/allocation/standby/restart"
 	r, nomad := newFollower(t, wireAllocation("standby", gated))
 	release := make(chan struct{})
 	nomad.inject(restart, hangUntil(release))
@@ -85,33 +88,51 @@ func TestOneRestartIsInFlight(t *testing.T) {
 	r.awaitMetric(`nomad_vip_moves_total{action="restart",reason="gate_open"} 1`)
 }
 
-func TestRestartThatAGuardOvertookIsNoFailure(t *testing.T) {
-	const restart = "PUT /v1/client/allocation/standby/restart"
+func TestAllocationThatEndedUnreportedIsStopped(t *testing.T) {
 	r, nomad := newFollower(t, wireAllocation("standby", gated))
 	nomad.inject(restart, refuse(http.StatusInternalServerError, "restart of an alloc that should not run"))
 	r.read(absent("web"))
 	r.start(r.follow)
-	nomad.awaitCalls(t, restart, 2)
-	if log := r.logged(); strings.Contains(log, "call failed") || strings.Contains(log, "acted on") {
+	r.awaitMetric(`nomad_vip_moves_total{action="stop",reason="end_unreported"} 1`)
+	nomad.expectCalls(t, restart, 1)
+	if log := r.logged(); strings.Contains(log, "call failed") || strings.Contains(log, "action=restart") {
 		t.Error("the log has", log)
 	}
 }
 
-func TestServingTaskThatTheServersCallPendingIsNotRestarted(t *testing.T) {
-	const restart, stats = "PUT /v1/client/allocation/standby/restart", "/v1/client/allocation/standby/stats"
-	r, nomad := newFollower(t, strings.Replace(wireAllocation("standby", gated), `{"State": "dead"}, "main": {"State": "running"}`,
-		`{"State": "dead", "Events": [{"Type": "Terminated", "Time": 200}]},
-		"main": {"State": "pending", "Events": [{"Type": "Restarting", "Time": 100}]}`, 1))
-	nomad.set(stats, `{"Tasks": {"main": {"Timestamp": 300}}}`)
-	state := holding("web")
-	state.Since = time.Unix(0, 200)
-	r.read(state)
-	r.start(r.follow)
-	nomad.awaitCalls(t, "GET "+stats, 2)
-	nomad.expectCalls(t, restart, 0)
+func TestPendingTaskIsRestartedOnlyIfTheClientAgrees(t *testing.T) {
+	for name, runs := range map[string]bool{"it serves": true, "it is jammed": false} {
+		t.Run(name, func(t *testing.T) {
+			r, nomad := newFollower(t, strings.Replace(wireAllocation("standby", gated), `{"State": "dead"}, "main": {"State": "running"}`,
+				`{"State": "dead", "Events": [{"Type": "Terminated", "Time": 200}]},
+				"main": {"State": "pending", "Events": [{"Type": "Restarting", "Time": 100}]}`, 1))
+			if !runs {
+				nomad.inject(signal, notRunning)
+			}
+			state := holding("web")
+			state.Since = time.Unix(0, 200)
+			r.read(state)
+			r.start(r.follow)
+			r.awaitReason("standby", "moving", "restarting")
+			nomad.expectCalls(t, signal, 1)
+			nomad.expectCalls(t, restart, map[bool]int{true: 0, false: 1}[runs])
+		})
+	}
+}
 
-	nomad.set(stats, `{"Tasks": {"main": {"Timestamp": 50}}}`) // from its previous run
+func TestRestartIsRepeatedOnlyIfATaskRuns(t *testing.T) {
+	r, nomad := newFollower(t, wireAllocation("standby", gated))
+	nomad.inject(signal, notRunning)
+	r.read(absent("web"))
+	r.start(r.follow)
 	nomad.awaitCalls(t, restart, 1)
+	nomad.setAllocations(strings.Replace(wireAllocation("standby", gated), `{"State": "running"}`,
+		fmt.Sprintf(`{"State": "running", "Events": [{"Type": "Started", "Time": %d}]}`, time.Now().UnixNano()), 1))
+	nomad.awaitCalls(t, signal, 2)
+	nomad.expectCalls(t, restart, 1)
+
+	nomad.inject(signal, refuse(http.StatusInternalServerError, "this driver takes no signals"))
+	nomad.awaitCalls(t, restart, 2)
 }
 
 func TestCallsForAFullNodeAreBounded(t *testing.T) {

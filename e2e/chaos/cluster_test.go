@@ -82,7 +82,7 @@ func startCluster(t *testing.T) *cluster {
 	c := &cluster{
 		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true, Server: server}), t: t,
 		consuls: map[*lab.Host]*consul.Client{}, unrecord: map[*lab.Host]func(){},
-		evidence: evidence{judged: map[string]bool{}, causes: map[string]int{}},
+		evidence: evidence{judged: map[string]bool{}, tripped: map[string]bool{}, causes: map[string]int{}},
 		usage:    usage{most: map[string]int{}, superseded: map[string]time.Time{}},
 	}
 	if *keepLogs != "" {

@@ -30,13 +30,14 @@ const (
 	byNomad   = "allocations that Nomad replaced"
 	strays    = "tasks that Nomad lost track of"
 	excused   = "rounds late for Nomad's evaluation timeout"
-	blind     = "restarts of a waiting gate after a server fell silent"
 )
 
 // evidence is what has been judged so far.
 type evidence struct {
 	judged map[string]bool
-	causes map[string]int
+	// tripped are the allocations that their guards have ended.
+	tripped map[string]bool
+	causes  map[string]int
 }
 
 // isNew reports whether a record has yet to be judged, and marks it.
@@ -69,11 +70,11 @@ func (c *cluster) taskEvents(h *lab.Host) []taskEvent {
 // harm returns what was stopped, restarted or released since the round began,
 // though it was where and as it should be.
 func (c *cluster) harm(began time.Time) []error {
-	found := c.wrongStops(began)
+	var found []error
 	for _, h := range c.Clients {
 		found = append(found, c.wrongTaskEvents(h)...)
 	}
-	return found
+	return append(found, c.wrongStops(began)...)
 }
 
 func (c *cluster) wrongStops(began time.Time) []error {
@@ -108,12 +109,12 @@ func (c *cluster) wrongStops(began time.Time) []error {
 		}
 		wants, follows := wantsVIP[a.JobID]
 		switch {
+		case c.evidence.tripped[a.ID]: // judged by its task events, and rightly stopped if its end went unreported
 		case a.DesiredTransition.Migrate: // nothing drains here, so only a stop marks it
 			c.evidence.causes[byStop]++
 			if !follows || !c.history.was(a.NodeName, !wants, from, to) {
 				found = append(found, fmt.Errorf("%s %.8s was stopped on %s by %s, where it belonged", a.JobID, a.ID, a.NodeName, clock(to)))
 			}
-		case a.JobID == "writer" && a.ClientStatus == "failed": // judged by its task events
 		default:
 			c.evidence.causes[byNomad]++
 			c.history.note("Nomad has replaced %s %.8s on %s, which is %s: %s", a.JobID, a.ID, a.NodeName, a.ClientStatus, a.DesiredDescription)
@@ -144,17 +145,12 @@ func (c *cluster) wrongTaskEvents(h *lab.Host) []error {
 		case e.task != "guard" && (e.kind == "Started" || e.kind == "Terminated"):
 			s.active = e.kind == "Started"
 		}
-		s.changed = e.at
+		if e.kind != "Signaling" { // that is the watcher asking whether the task runs
+			s.changed = e.at
+		}
 		states[e.allocation] = s
 	}
 	return found
-}
-
-// statesMayBeStale reports whether a client's reports may still hang on a server
-// that has fallen silent. A watcher then cannot see that its restart has worked,
-// and repeats it, in case it missed a task that now runs without the VIP.
-func (c *cluster) statesMayBeStale(at time.Time) bool {
-	return len(c.history.during("", at.Add(-convergence), at, poweredOff, linkDown, noCarrier, frozen(lab.NomadAgent))) > 0
 }
 
 // judge says what is wrong with an event, given the state before it.
@@ -167,13 +163,9 @@ func (c *cluster) judge(h *lab.Host, e taskEvent, before gateState) string {
 			c.evidence.causes[byRestart]++
 		}
 		// A restart is called for while tasks are changing, since it can miss them.
-		if before.gated && (!before.changed.Before(from) || was(!before.active)) {
-			break
-		}
-		if !before.gated || before.active || e.at.Sub(before.changed) > convergence || !c.statesMayBeStale(e.at) {
+		if !before.gated || before.changed.Before(from) && !was(!before.active) {
 			return "was restarted in the right state"
 		}
-		c.evidence.causes[blind]++
 	case e.task != "gate" && e.task != "guard":
 	case e.kind == "Terminated" && e.task == "gate" && e.message == "Exit Code: 0":
 		if !was(true) {
@@ -181,6 +173,7 @@ func (c *cluster) judge(h *lab.Host, e taskEvent, before gateState) string {
 		}
 	case e.kind == "Terminated" && strings.Contains(e.message, "does not hold VIP"):
 		c.evidence.causes[byGuard]++
+		c.evidence.tripped[e.allocation] = true
 		if !was(false) {
 			return "tripped on the holder"
 		}

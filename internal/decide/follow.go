@@ -45,7 +45,7 @@ func (p planner) follow(a Allocation) Decision {
 		return Decision{Reason: Stopping} // another stop would only add an evaluation
 	}
 	if again := last.after(stopPatience); last.action == Stop && p.Now.Before(again) {
-		return Decision{Reason: Stopping, Again: again, NeedsCluster: last.failed && mode == followAuto}
+		return Decision{Reason: Stopping, Again: again, NeedsCluster: last.failed() && mode == followAuto}
 	}
 
 	byKernel, watched := p.kernelMeets(a.Group)
@@ -178,7 +178,7 @@ func (p planner) vacancy(a Allocation) Decision {
 	// A recent stop may have been that of the watcher before this one. An old one
 	// is let be, since the job itself may have been stopped since.
 	forgotten := last.action == Leave && p.Now.Sub(a.LastEvent()) > forgetAfter
-	asked := last.action == Reevaluate && !last.inFlight() && !last.failed
+	asked := last.action == Reevaluate && !last.inFlight() && !last.failed()
 	if met, watched := p.kernelMeets(g); forgotten || asked || !met || !watched || !p.Node.Accepts(g) {
 		return Decision{}
 	}

@@ -141,15 +141,15 @@ func TestFollowStopsOnce(t *testing.T) {
 	judge(t, leftBehind, []row{
 		{"in flight", func(s *scene) { s.calling("a", Stop) }, stopping},
 		{"a restart in flight", func(s *scene) { s.calling("a", Restart) }, ruling{reason: Restarting, cluster: true}},
-		{"sent", func(s *scene) { s.called("a", Stop, true, -second) }, ruling{reason: Stopping, again: 14 * second}},
-		{"sent, and never marked", func(s *scene) { s.called("a", Stop, true, -15*second) }, stopped},
-		{"just failed", func(s *scene) { s.called("a", Stop, false, -400*ms) }, ruling{reason: Stopping, again: 600 * ms, cluster: true}},
-		{"failed", func(s *scene) { s.called("a", Stop, false, -second) }, stopped},
-		{"failed, and the VIP is back", func(s *scene) { s.called("a", Stop, false, -second); s.vipBack() }, ruling{reason: InPlace}},
+		{"sent", func(s *scene) { s.called("a", Stop, Done, -second) }, ruling{reason: Stopping, again: 14 * second}},
+		{"sent, and never marked", func(s *scene) { s.called("a", Stop, Done, -15*second) }, stopped},
+		{"just failed", func(s *scene) { s.called("a", Stop, Failed, -400*ms) }, ruling{reason: Stopping, again: 600 * ms, cluster: true}},
+		{"failed", func(s *scene) { s.called("a", Stop, Failed, -second) }, stopped},
+		{"failed, and the VIP is back", func(s *scene) { s.called("a", Stop, Failed, -second); s.vipBack() }, ruling{reason: InPlace}},
 		{"marked by another", func(s *scene) { s.Migrating = true }, stopping},
-		{"marked, the scheduler busy", func(s *scene) { s.called("a", Stop, true, -time.Minute); s.Migrating = true }, stopping},
-		{"marked, the answer lost", func(s *scene) { s.called("a", Stop, false, -second); s.Migrating = true }, stopping},
-		{"its predecessor was just stopped here", func(s *scene) { s.called("before", Stop, true, -second) },
+		{"marked, the scheduler busy", func(s *scene) { s.called("a", Stop, Done, -time.Minute); s.Migrating = true }, stopping},
+		{"marked, the answer lost", func(s *scene) { s.called("a", Stop, Failed, -second); s.Migrating = true }, stopping},
+		{"its predecessor was just stopped here", func(s *scene) { s.called("before", Stop, Done, -second) },
 			ruling{reason: BackingOff, again: second, cluster: true}},
 	})
 }
@@ -187,7 +187,7 @@ func vacated() *scene {
 	s.vipBack()
 	s.Group.Type, s.Live, s.Migrating = "system", false, true
 	s.task("main", "dead", "Killed", -time.Minute)
-	s.called("a", Stop, true, -time.Minute)
+	s.called("a", Stop, Done, -time.Minute)
 	return s
 }
 
@@ -198,9 +198,9 @@ func TestSystemVacancy(t *testing.T) {
 		{"Nomad gets its chance", func(*scene) {}, waiting},
 		{"still empty", waited, asking},
 		{"asking", func(s *scene) { waited(s); s.calling("a", Reevaluate) }, ruling{reason: AwaitingPlacement}},
-		{"asked", func(s *scene) { waited(s); s.called("a", Reevaluate, true, 0) }, ruling{}},
-		{"asking just failed", func(s *scene) { waited(s); s.called("a", Reevaluate, false, 0) }, ruling{reason: AwaitingPlacement, again: second}},
-		{"asking failed", func(s *scene) { waited(s); s.called("a", Reevaluate, false, -second) }, asking},
+		{"asked", func(s *scene) { waited(s); s.called("a", Reevaluate, Done, 0) }, ruling{}},
+		{"asking just failed", func(s *scene) { waited(s); s.called("a", Reevaluate, Failed, 0) }, ruling{reason: AwaitingPlacement, again: second}},
+		{"asking failed", func(s *scene) { waited(s); s.called("a", Reevaluate, Failed, -second) }, asking},
 		{"stopped by the watcher before", func(s *scene) { s.memory = Memory{}; waited(s) }, asking},
 		{"stopped long ago", func(s *scene) { s.memory = Memory{}; s.task("main", "dead", "Killed", longAgo) }, ruling{}},
 		{"unknown", func(s *scene) { waited(s); s.Kernel.Unknown = true }, ruling{reason: ReadingUnknown}},

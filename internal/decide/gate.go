@@ -21,6 +21,8 @@ const (
 	// slowStartPatience replaces it after a restart for a jam. One heals a jam, so
 	// what is left is a slow start, which the next might kill as it ends.
 	slowStartPatience = 30 * time.Second
+	// reportPatience is how long a client gets to report that an allocation has ended.
+	reportPatience = 5 * time.Second
 )
 
 // gate decides on a live allocation with a gate. It compares states rather
@@ -42,6 +44,8 @@ func (p planner) gate(a Allocation) Decision {
 		return Decision{Reason: Stopping} // a restart would kill its poststop tasks
 	case p.Kernel.Unknown:
 		return Decision{Reason: ReadingUnknown}
+	case last.outcome == Refused, last.reason == EndUnreported:
+		return p.unreported(last)
 	case last.inFlight():
 		return Decision{Reason: Restarting}
 	case last.action == Restart:
@@ -57,23 +61,23 @@ func (p planner) gate(a Allocation) Decision {
 	// due is when a restart is called for; until then the verdict is meanwhile.
 	var due time.Time
 	d, meanwhile := Decision{Reason: GateOpen}, Starting
-	switch {
-	case !held && tasks.running && tasks.guarded:
+	switch running := len(tasks.running) > 0; {
+	case !held && running && tasks.guarded:
 		due, meanwhile = changed.Add(startPatience), GuardEnding
-	case !held && tasks.running:
+	case !held && running:
 	case !held && tasks.passed:
 		// A restart now would miss the task that is starting.
 		due = a.LastEvent().Add(startPatience)
 	case tasks.waiting && !held:
 		return Decision{Reason: Standby}
-	case tasks.jammed && !tasks.waiting:
+	case len(tasks.jammed) > 0 && !tasks.waiting:
 		patience := jamPatience
-		if last.reason == GateJammed && !last.failed {
+		if last.reason == GateJammed && !last.failed() {
 			patience = slowStartPatience
 		}
 		// Events from before the VIP came, or the host booted, say nothing of this start.
 		due, d.Reason = later(tasks.startDue, changed).Add(patience), GateJammed
-	case tasks.running:
+	case running:
 		return Decision{Reason: Active}
 	default:
 		return Decision{Reason: Starting}
@@ -81,7 +85,7 @@ func (p planner) gate(a Allocation) Decision {
 
 	if last.action == Restart && last.started.After(changed) {
 		d.repeats = last.repeats
-		if !last.failed {
+		if !last.failed() {
 			d.repeats++ // the last one did not help
 		}
 		if notBefore := last.ended.Add(backOff(syncDelay/4, d.repeats)); notBefore.After(due) {
@@ -91,8 +95,32 @@ func (p planner) gate(a Allocation) Decision {
 	if p.Now.Before(due) {
 		return Decision{Reason: meanwhile, Again: due}
 	}
+	// A client's reports can hang on a server that has just died. A task that
+	// serves then looks jammed, and a restart that has worked looks as if it missed.
+	if d.Reason == GateJammed {
+		d.Witnesses = tasks.jammed
+	} else if d.repeats > 0 {
+		d.Witnesses = tasks.running
+	}
 	d.Action = Restart
 	return d
+}
+
+// unreported decides on an allocation that has ended on its client alone. An
+// agent that stops just as a guard trips never tells the servers, which then
+// place no other.
+func (p planner) unreported(last attempt) Decision {
+	due := last.ended.Add(reportPatience)
+	if last.action == Stop {
+		due = last.after(stopPatience)
+	}
+	switch {
+	case last.inFlight():
+		return Decision{Reason: Stopping}
+	case p.Now.Before(due):
+		return Decision{Reason: Stopping, Again: due}
+	}
+	return Decision{Reason: EndUnreported, Action: Stop}
 }
 
 // gatesHeld reports whether every VIP that the group waits for is held and when
@@ -129,15 +157,16 @@ func (p planner) state(name string) (vip.State, bool) {
 
 // taskSurvey sums up the task states of an allocation.
 type taskSurvey struct {
-	running  bool // a task that the gate holds back runs
+	// running are those that run of the tasks that the gate holds back.
+	running  []string
 	ending   bool // the copy shows such a task half way through a restart
 	waiting  bool // a gate runs
 	passed   bool // a gate whose VIP is not held has ended
 	guarded  bool // a guard whose VIP is not held has started
 	failed   bool // the allocation is about to end
 	finished bool // every such task has ended
-	// jammed: a main task has been pending since a restart, with nothing ahead of it.
-	jammed bool
+	// jammed are the main tasks that have been pending since a restart, with nothing ahead of them.
+	jammed []string
 	// startDue is when the last such task should have started.
 	startDue time.Time
 }
@@ -159,17 +188,22 @@ func (p planner) survey(a Allocation) taskSurvey {
 		case t.Hook == "prestart":
 			preparing = preparing || running && !t.Sidecar || pending && !restarted
 		case t.Hook != "poststop":
-			s.running = s.running || running
+			if running {
+				s.running = append(s.running, t.Name)
+			} else if pending && restarted && t.Hook == "" {
+				s.jammed = append(s.jammed, t.Name)
+			}
 			s.ending = s.ending || running && (ts.Event == "Restart Signaled" || ts.Event == "Terminated")
 			s.finished = s.finished && dead
-			s.jammed = s.jammed || pending && restarted && t.Hook == ""
 		}
 		if t.ExitWithout != "" && !pending {
 			state, watched := p.state(t.ExitWithout)
 			s.guarded = s.guarded || watched && !state.Held()
 		}
 	}
-	s.jammed = s.jammed && !preparing
+	if preparing {
+		s.jammed = nil
+	}
 	return s
 }
 

@@ -135,23 +135,58 @@ func TestGateNames(t *testing.T) {
 }
 
 func TestGateRestartsOneAtATime(t *testing.T) {
-	restarted := func(s *scene, ok bool, when time.Duration) {
+	restarted := func(s *scene, outcome Outcome, when time.Duration) {
 		s.kernel(false, longAgo)
-		s.called("a", Restart, ok, when)
+		s.called("a", Restart, outcome, when)
 	}
 	judge(t, ousted, []row{
 		{"in flight", func(s *scene) { s.calling("a", Restart) }, ruling{reason: Restarting}},
-		{"no newer event", func(s *scene) { restarted(s, true, -second) }, ruling{reason: Restarting, again: 14 * second}},
-		{"never a newer event", func(s *scene) { restarted(s, true, -15*second) }, regated},
-		{"only the signal", func(s *scene) { restarted(s, true, -second); s.task("main", "running", "Restart Signaled", -second) },
+		{"no newer event", func(s *scene) { restarted(s, Done, -second) }, ruling{reason: Restarting, again: 14 * second}},
+		{"never a newer event", func(s *scene) { restarted(s, Done, -15*second) }, regated},
+		{"only the signal", func(s *scene) { restarted(s, Done, -second); s.task("main", "running", "Restart Signaled", -second) },
 			ruling{reason: Restarting, again: 14 * second}},
-		{"only the exit", func(s *scene) { restarted(s, true, -second); s.task("main", "running", "Terminated", -second) },
+		{"only the exit", func(s *scene) { restarted(s, Done, -second); s.task("main", "running", "Terminated", -second) },
 			ruling{reason: Restarting, again: 14 * second}},
-		{"all of it, just now", func(s *scene) { restarted(s, true, -100*ms); s.behindGate(-105 * ms) }, ruling{reason: Restarting, again: 400 * ms}},
-		{"it helped", func(s *scene) { restarted(s, true, -500*ms); s.behindGate(-500 * ms) }, standby},
-		{"it missed", func(s *scene) { restarted(s, true, -500*ms); s.task("main", "running", "Started", -400*ms) }, regated},
-		{"just failed", func(s *scene) { restarted(s, false, -400*ms) }, ruling{reason: Restarting, again: 600 * ms}},
-		{"failed", func(s *scene) { restarted(s, false, -second) }, regated},
+		{"all of it, just now", func(s *scene) { restarted(s, Done, -100*ms); s.behindGate(-105 * ms) }, ruling{reason: Restarting, again: 400 * ms}},
+		{"it helped", func(s *scene) { restarted(s, Done, -500*ms); s.behindGate(-500 * ms) }, standby},
+		{"it missed", func(s *scene) { restarted(s, Done, -500*ms); s.task("main", "running", "Started", -400*ms) }, regated},
+		{"just failed", func(s *scene) { restarted(s, Failed, -400*ms) }, ruling{reason: Restarting, again: 600 * ms}},
+		{"failed", func(s *scene) { restarted(s, Failed, -second) }, regated},
+	})
+}
+
+func TestGateAsksTheClientWhereTheCopyMayBeStale(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit func(*scene)
+		want []string
+	}{
+		"a first restart":    {func(*scene) {}, nil},
+		"after one failed":   {func(s *scene) { s.called("a", Restart, Failed, -second) }, nil},
+		"after one was done": {func(s *scene) { s.called("a", Restart, Done, -15*second) }, []string{"main"}},
+		"a jam":              {func(s *scene) { s.kernel(true, longAgo); s.task("main", "pending", "Restarting", longAgo) }, []string{"main"}},
+	} {
+		s := ousted()
+		s.kernel(false, longAgo)
+		c.edit(s)
+		if d := s.plan(0); d.Action != Restart || !slices.Equal(d.Witnesses, c.want) {
+			t.Errorf("%s: got %q with the witnesses %q, want a restart with %q", name, d.Action, d.Witnesses, c.want)
+		}
+	}
+}
+
+func TestGateStopsWhatHasEndedUnreported(t *testing.T) {
+	stopped := ruling{reason: EndUnreported, action: Stop}
+	stop := func(s *scene) {
+		s.memory.Began(Decision{Allocation: *s.Allocation, Action: Stop, Reason: EndUnreported}, at(-2*second))
+	}
+	judge(t, ousted, []row{
+		{"just refused", func(s *scene) { s.called("a", Restart, Refused, -second) }, ruling{reason: Stopping, again: 4 * second}},
+		{"reported", func(s *scene) { s.called("a", Restart, Refused, -5*second); s.Live = false }, ruling{}},
+		{"not reported", func(s *scene) { s.called("a", Restart, Refused, -5*second) }, stopped},
+		{"the VIP is back", func(s *scene) { s.called("a", Restart, Refused, -5*second); s.kernel(true, -second) }, stopped},
+		{"the stop is in flight", stop, ruling{reason: Stopping}},
+		{"the stop was done", func(s *scene) { stop(s); s.memory.Ended("a", Done, at(-second)) }, ruling{reason: Stopping, again: 14 * second}},
+		{"the stop failed", func(s *scene) { stop(s); s.memory.Ended("a", Failed, at(-second)) }, stopped},
 	})
 }
 

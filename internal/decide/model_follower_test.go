@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"errors"
 	"slices"
 	"time"
 )
@@ -115,9 +116,19 @@ func (f *simFollower) begin(d Decision) {
 	f.inFlight[id] = true
 	n.call(f.process, serve, func(err error) {
 		delete(f.inFlight, id)
-		f.memory.Ended(id, err == nil, n.now())
+		f.memory.Ended(id, outcomeOf(err), n.now())
 		f.wake()
 	})
+}
+
+func outcomeOf(err error) Outcome {
+	switch {
+	case err == nil:
+		return Done
+	case errors.Is(err, errEnded):
+		return Refused
+	}
+	return Failed
 }
 
 // harm says what is wrong with an action, by all that the watcher could know.
@@ -137,7 +148,7 @@ func (f *simFollower) harm(d Decision, a *simAllocation) string {
 		return "on the holder, and not jammed"
 	case d.Action == Restart && !f.held && n.elapsed-max(a.openAt, a.jammedAt) > staleness:
 		return "behind its gate"
-	case d.Action != Stop:
+	case d.Action != Stop, d.Reason == EndUnreported && (a.failed || a.run.ended):
 		return ""
 	case job.suits(f.held):
 		return "in its place by the kernel"

@@ -152,10 +152,12 @@ func (a *simAllocation) fail() {
 	a.run.after(a.main.toEnd, func() { a.set(a.main, "dead", "Killed") })
 }
 
+var errEnded = errors.New("the allocation should not run")
+
 // restart is a restart of all tasks. It replies when the running ones have ended.
 func (a *simAllocation) restart(reply func(error)) {
 	if a.run.ended || a.failed {
-		reply(errors.New("the allocation should not run"))
+		reply(errEnded)
 		return
 	}
 	if a.node.elapsed-a.restartedAt < 30*ms && a.node.held && a.node.toss() {

@@ -27,6 +27,9 @@ type Decision struct {
 	Again time.Time
 	// NeedsCluster asks for World.Cluster, which it is or soon will be decided by.
 	NeedsCluster bool
+	// Witnesses are the tasks whose state calls for a restart, where the servers'
+	// copy of it may be stale. The client must confirm that of at least one.
+	Witnesses []string
 
 	repeats int // how many such actions in a row have not helped
 }
@@ -107,16 +110,29 @@ type attempt struct {
 	action         Action
 	reason         Reason
 	started, ended time.Time // ended is zero while the call is in flight
-	failed         bool
+	outcome        Outcome
 	repeats        int
 }
+
+// Outcome is how an action has ended.
+type Outcome int
+
+// The outcomes.
+const (
+	Done Outcome = iota
+	Failed
+	// Refused is a restart of an allocation that has ended on its client.
+	Refused
+)
+
+func (a attempt) failed() bool { return a.outcome != Done }
 
 func (a attempt) inFlight() bool { return a.action != Leave && a.ended.IsZero() }
 
 // after returns when to judge again: patience after a call that succeeded, or
 // soon after one that failed.
 func (a attempt) after(patience time.Duration) time.Time {
-	if a.failed {
+	if a.failed() {
 		patience = retryDelay
 	}
 	return a.ended.Add(patience)
@@ -169,9 +185,9 @@ func (m *Memory) Began(d Decision, now time.Time) {
 }
 
 // Ended records the outcome of the action on an allocation.
-func (m *Memory) Ended(allocation string, ok bool, now time.Time) {
+func (m *Memory) Ended(allocation string, outcome Outcome, now time.Time) {
 	if a, found := m.attempts[allocation]; found {
-		a.ended, a.failed = now, !ok
+		a.ended, a.outcome = now, outcome
 		m.attempts[allocation] = a
 	}
 }

@@ -20,18 +20,18 @@ func TestGateAndConstraintTogether(t *testing.T) {
 		{"the gate does not wait for the servers", func(s *scene) { s.Node = nodeOf("n1", true) },
 			ruling{reason: GateOpen, action: Restart, cluster: true}},
 		{"a standby with nowhere to go", func(s *scene) { s.noHolder(); s.behindGate(longAgo) }, ruling{reason: NoDestination, cluster: true}},
-		{"a back-off ends while the gate starts", func(s *scene) { s.called("before", Stop, true, -second); s.Tasks = nil },
+		{"a back-off ends while the gate starts", func(s *scene) { s.called("before", Stop, Done, -second); s.Tasks = nil },
 			ruling{reason: Starting, again: second, cluster: true}},
 		{"a back-off ends before the gate's wait", func(s *scene) {
-			s.called("before", Stop, true, -second)
+			s.called("before", Stop, Done, -second)
 			s.task("main", "pending", "Task Setup", 0)
 		}, ruling{reason: Starting, again: second, cluster: true}},
 		{"the gate's wait ends first", func(s *scene) {
-			s.called("before", Stop, true, 0)
+			s.called("before", Stop, Done, 0)
 			s.task("main", "pending", "Task Setup", 0)
 		}, ruling{reason: Starting, again: 1500 * ms, cluster: true}},
 		{"having been active ends the back-off", func(s *scene) {
-			s.called("before", Stop, true, -second)
+			s.called("before", Stop, Done, -second)
 			s.vipBack()
 			s.plan(-ms)
 			s.kernel(false, 0)
@@ -64,9 +64,9 @@ func TestNoteReturnsWhatIsNew(t *testing.T) {
 
 func TestMemoryKeepsOnlyCallsInFlightForLong(t *testing.T) {
 	s := leftBehind()
-	s.called("gone", Stop, true, 0)
+	s.called("gone", Stop, Done, 0)
 	s.calling("slow", Restart)
-	s.memory.Ended("never begun", true, epoch)
+	s.memory.Ended("never begun", Done, epoch)
 	s.plan(0)
 	s.Allocations = nil
 	s.plan(time.Hour)

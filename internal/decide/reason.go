@@ -29,6 +29,7 @@ const (
 	GateJammed      Reason = "gate_jammed" // an earlier restart left it pending: it is restarted
 	Restarting      Reason = "restarting"  // it has been
 	GuardEnding     Reason = "guard_ending"
+	EndUnreported   Reason = "end_unreported" // it has ended unknown to the servers: it is stopped
 	GateNotPrestart Reason = "gate_not_prestart"
 )
 

@@ -46,9 +46,9 @@ func (s *scene) calling(id string, action Action) {
 }
 
 // called records a call that took 10 ms.
-func (s *scene) called(id string, action Action, ok bool, ended time.Duration) {
+func (s *scene) called(id string, action Action, outcome Outcome, ended time.Duration) {
 	s.memory.Began(Decision{Allocation: Allocation{ID: id}, Action: action}, at(ended-10*ms))
-	s.memory.Ended(id, ok, at(ended))
+	s.memory.Ended(id, outcome, at(ended))
 }
 
 // plan is one pass of the watcher at a time. It returns the decision on the
@@ -70,7 +70,7 @@ func (s *scene) act(t *testing.T, from time.Duration) time.Duration {
 		d := s.plan(from)
 		if d.Action != Leave {
 			s.memory.Began(d, s.Now)
-			s.memory.Ended(s.ID, true, s.Now)
+			s.memory.Ended(s.ID, Done, s.Now)
 			return from
 		}
 		if d.Again.IsZero() {

@@ -74,9 +74,8 @@ func (c *Client) Stop(ctx context.Context, a decide.Allocation) error {
 	return put(ctx, c, ruleLifecycle(a.Group.Job.Namespace), "/v1/allocation/"+a.ID+"/stop", struct{}{}, remote.Timeout)
 }
 
-// ErrOvertaken means that nothing was done, because the allocation has ended or
-// started since the servers last heard of it.
-var ErrOvertaken = errors.New("the allocation has changed")
+// ErrEnded means that nothing was done, because the allocation has ended on its client.
+var ErrEnded = errors.New("the allocation has ended")
 
 // Restart restarts all tasks of an allocation, prestart ones too. It returns
 // when the running ones have ended.
@@ -84,28 +83,21 @@ func (c *Client) Restart(ctx context.Context, a decide.Allocation) error {
 	err := put(ctx, c, ruleLifecycle(a.Group.Job.Namespace), "/v1/client/allocation/"+a.ID+"/restart",
 		api.AllocationRestartRequest{AllTasks: true}, remote.Timeout+a.Group.StopTime)
 	if err != nil && strings.Contains(err.Error(), "alloc that should not run") {
-		return ErrOvertaken
+		return ErrEnded
 	}
 	return err
 }
 
-// RestartUnlessStarted is Restart for an allocation that looks as if a main task
-// will never start. So does one that serves, while its client's reports hang on a
-// server that has just died. No route gives the client's own task states, but it
-// samples a task's resource usage from the moment that the task runs, if it has
-// publish_allocation_metrics set.
-func (c *Client) RestartUnlessStarted(ctx context.Context, a decide.Allocation) error {
-	type usage struct {
-		Tasks map[string]struct{ Timestamp int64 }
+// Runs asks the client itself whether a task runs. No route gives the client's
+// task states, so this sends SIGCONT, which does nothing to a running process.
+// A task that runs gets a Signaling event.
+func (c *Client) Runs(ctx context.Context, a decide.Allocation, task string) (bool, error) {
+	err := put(ctx, c, ruleLifecycle(a.Group.Job.Namespace), "/v1/client/allocation/"+a.ID+"/signal",
+		api.AllocSignalRequest{Task: task, Signal: "SIGCONT"}, remote.Timeout)
+	var response api.UnexpectedResponseError
+	if errors.As(err, &response) {
+		// A driver that takes no signals refuses too, but is asked only about a task that runs.
+		return !strings.Contains(response.Body(), "Task not running"), nil
 	}
-	sampled, _, err := get[usage](ctx, c, ruleLifecycle(a.Group.Job.Namespace), "/v1/client/allocation/"+a.ID+"/stats", remote.Block{})
-	if err != nil {
-		return err
-	}
-	for _, t := range a.Group.Tasks {
-		if t.Hook == "" && a.Tasks[t.Name].State == "pending" && !time.Unix(0, sampled.Tasks[t.Name].Timestamp).After(a.LastEvent()) {
-			return c.Restart(ctx, a)
-		}
-	}
-	return ErrOvertaken
+	return err == nil, err
 }

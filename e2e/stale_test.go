@@ -1,0 +1,50 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/e2e/lab"
+)
+
+// The watcher takes the client's word for whether a task runs from this answer.
+func TestCoreClientSaysWhetherATaskRuns(t *testing.T) {
+	l := start(t, lab.Config{NoConsul: true})
+	l.Run("standby")
+	awaitActive(l, l.N1)
+	l.MoveVIP(l.N2)
+	awaitActive(l, l.N2)
+	started := taskStarts(l.N2.AwaitTask("ingress", "haproxy", "running"))
+	allocations, err := l.Allocations("ingress")
+	l.Must(err)
+	for _, a := range allocations {
+		err := l.Nomad.Allocations().Signal(&nomad.Allocation{ID: a.ID}, nil, "haproxy", "SIGCONT")
+		l.Must(lab.Equal(err == nil, a.NodeName == l.N2.Name))
+		l.Must(lab.Equal(err == nil || strings.Contains(err.Error(), "Task not running"), true))
+	}
+	l.N2.AwaitEvent("ingress", "haproxy", "signal")
+	l.Must(lab.Equal(taskStarts(l.N2.AwaitTask("ingress", "haproxy", "running")), started))
+}
+
+func TestGuardedJobStandsByAgainAfterItsAgentDiedUnheard(t *testing.T) {
+	l := start(t, lab.Config{NoConsul: true})
+	l.Run("single-writer")
+	l.AwaitServing(writerPort, l.N1)
+	l.N1.AwaitTask("writer", "guard", "running")
+	l.N1.AwaitReason("writer", "active")
+
+	// What the agent sends from now on is lost, but the next agent's connections work.
+	ports := l.N1.Sh(`ss -Htn 'dport = :4647' | awk '{ sub(".*:", "", $4); print $4 }' | paste -sd,`)
+	l.N1.Drop("tcp sport { " + strings.TrimSpace(ports) + " }")
+	l.MoveVIP(l.N2)
+	l.Await("the guard to stop the writer", func() error { return lab.Equal(l.N1.Listens(writerPort), false) })
+	l.N1.End(lab.NomadAgent, syscall.SIGKILL)
+	l.N1.StartNomad()
+	l.N1.AwaitTask("writer", "gate", "running")
+	l.MustCount("writer", 3)
+}
