@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -51,6 +52,8 @@ const gcPercent = 50
 
 func main() {
 	debug.SetGCPercent(gcPercent)
+	// The work is waiting. A second thread would only be woken to find nothing to do.
+	runtime.GOMAXPROCS(1)
 	if plugin.Launched() {
 		plugin.Serve(version())
 		return

@@ -18,7 +18,7 @@ const (
 	// lazyDelay gathers the events that concern no VIP into one read.
 	lazyDelay = time.Second
 	// vrrpPoll plus orphanGrace is how long an orphan can count as held.
-	vrrpPoll = 550 * time.Millisecond
+	vrrpPoll = 500 * time.Millisecond
 	// A failed read is repeated after retryFirst, doubling up to retryMost.
 	retryFirst = 10 * time.Millisecond
 	retryMost  = 250 * time.Millisecond
@@ -116,9 +116,7 @@ func (m *Monitor) await(ctx context.Context, events *subscription, on triggers) 
 	if on.vrrp {
 		probe = openVRRPProbe()
 		defer probe.close()
-		ticker := time.NewTicker(vrrpPoll)
-		defer ticker.Stop()
-		poll = ticker.C
+		poll = beat(vrrpPoll)
 	}
 	for {
 		open, urgent := true, false
@@ -131,6 +129,7 @@ func (m *Monitor) await(ctx context.Context, events *subscription, on triggers) 
 			urgent = true
 		case <-poll:
 			if probe.unchanged(m.tracker.vrrp) {
+				poll = beat(vrrpPoll)
 				continue
 			}
 			urgent = true
@@ -152,6 +151,13 @@ func (m *Monitor) await(ctx context.Context, events *subscription, on triggers) 
 			timer.Reset(lazyDelay)
 		}
 	}
+}
+
+// beat fires at the next multiple of period. Waking up is most of what a poll
+// costs, and this way polls share it.
+func beat(period time.Duration) <-chan time.Time {
+	now := time.Now()
+	return time.After(period - now.Sub(now.Truncate(period)))
 }
 
 func discard[T any](events chan T) {

@@ -126,8 +126,6 @@ func (s *Source) Follow(ctx context.Context, declared *latest.Value[Declaration]
 		return
 	}
 	current := Declaration{VIPs: s.withEarlier(earlier), Partial: len(earlier) == 0, Linger: true}
-	ticker := time.NewTicker(confPoll)
-	defer ticker.Stop()
 	var warned []string
 	for first := true; ctx.Err() == nil; first = false {
 		vips, warnings, inputs, err := s.load()
@@ -155,7 +153,7 @@ func (s *Source) Follow(ctx context.Context, declared *latest.Value[Declaration]
 			select {
 			case <-ctx.Done():
 				return
-			case <-ticker.C:
+			case <-beat(confPoll):
 			}
 		}
 	}
