@@ -16,6 +16,7 @@ import (
 // What the watcher depends on.
 const (
 	targetKernel = "kernel"
+	targetConf   = "keepalived_conf"
 	targetNomad  = "nomad"
 	targetConsul = "consul"
 )
@@ -46,11 +47,6 @@ func (h *health) beat(loop string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.beats[loop] = time.Now()
-}
-
-func (h *health) kernelRead(err error) {
-	h.beat("monitor")
-	h.record(targetKernel, "read", err) // the monitor does its own logging
 }
 
 // reporter returns a function to give the outcome of each such call to. It logs

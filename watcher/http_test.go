@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/remote"
+	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 func (r *rig) expectAnswer(method, path string, code int, body string) {
@@ -53,6 +54,22 @@ func TestOnlyAStalledLoopIsUnhealthy(t *testing.T) {
 		r.health.beat("follow")
 		r.expectAnswer(http.MethodGet, "/v1/health", 503, `"healthy":false,"stalled":["publish"]`)
 	})
+}
+
+func TestBrokenKeepalivedConfShowsInHealth(t *testing.T) {
+	r := newRig(t, Config{})
+	for _, c := range []struct {
+		declared vip.Declaration
+		targets  string
+	}{
+		{vip.Declaration{}, `{"kernel":"ok"}`},
+		{vip.Declaration{Linger: true, Problem: "k.conf:3: no }"}, `{"keepalived_conf":"k.conf:3: no }","kernel":"ok"}`},
+		{vip.Declaration{Linger: true}, `{"keepalived_conf":"ok","kernel":"ok"}`},
+	} {
+		r.declared.Set(c.declared)
+		r.noteRead(nil)
+		r.expectAnswer(http.MethodGet, "/v1/health", 200, `"targets":`+c.targets)
+	}
 }
 
 func TestEachCauseIsLoggedOnce(t *testing.T) {

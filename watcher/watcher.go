@@ -83,7 +83,7 @@ func Run(ctx context.Context, config Config) error {
 	if w.StateFile != "" && !w.DryRun {
 		start(func(ctx context.Context) { vip.KeepSaved(ctx, w.StateFile, &w.readings, earlier, w.Log) })
 	}
-	monitor := &vip.Monitor{Declared: &w.declared, Readings: &w.readings, Log: w.Log, Earlier: earlier, OnRead: w.health.kernelRead}
+	monitor := &vip.Monitor{Declared: &w.declared, Readings: &w.readings, Log: w.Log, Earlier: earlier, OnRead: w.noteRead}
 	start(monitor.Run)
 	start(w.metrics.countTransitions)
 	if w.Nomad == nil || w.NodeName != "" {
@@ -99,6 +99,18 @@ func Run(ctx context.Context, config Config) error {
 		start(w.writeMeta)
 	}
 	return loops.Wait()
+}
+
+// noteRead is told of each read of the kernel, which also follows each change to
+// the declaration. The monitor and the source do their own logging.
+func (w *watcher) noteRead(err error) {
+	w.health.beat("monitor")
+	w.health.record(targetKernel, "read", err)
+	if declared, _ := w.declared.Get(); declared.Problem != "" {
+		w.health.record(targetConf, "read", errors.New(declared.Problem))
+	} else if declared.Linger { // it comes from a file
+		w.health.record(targetConf, "read", nil)
+	}
 }
 
 // name is the node's name by the flag, else by Nomad, else as Nomad would choose it.

@@ -37,7 +37,7 @@ func whenServersKnow(l *lab.Lab, to *lab.Host) time.Time {
 // when another host last did.
 func whenServing(l *lab.Lab, port int, to *lab.Host) (first, lastOther time.Time) {
 	for began := time.Now(); ; time.Sleep(time.Millisecond) {
-		switch l.Probe(port) {
+		switch l.Probe(port, 3*time.Millisecond) {
 		case to.Name:
 			return time.Now(), lastOther
 		case "":

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -241,21 +240,5 @@ func (c *cluster) probe(ctx context.Context) (out [len(probes)]time.Duration) {
 	return out
 }
 
-// answer returns what a client of the VIP's port is told, or "". It gives up
-// before TCP would try again, which would hide a second of an outage.
-func (c *cluster) answer(port int) string {
-	deadline := time.Now().Add(500 * time.Millisecond)
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
-	defer cancel()
-	conn, err := c.Switch.Dial(ctx, "tcp", fmt.Sprint(lab.VIP, ":", port))
-	if err != nil {
-		return ""
-	}
-	defer conn.Close()
-	// Any failure from here on leaves the body empty.
-	_ = conn.SetDeadline(deadline)
-	_, _ = io.WriteString(conn, "GET / HTTP/1.0\r\n\r\n")
-	response, _ := io.ReadAll(conn)
-	_, body, _ := strings.Cut(string(response), "\r\n\r\n")
-	return strings.TrimSpace(body)
-}
+// answer returns what a client of the VIP's port is told, or "".
+func (c *cluster) answer(port int) string { return c.Probe(port, 500*time.Millisecond) }

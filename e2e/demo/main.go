@@ -81,7 +81,7 @@ func newTimeline(l *lab.Lab) *timeline {
 	})
 	for source, port := range map[string]int{"standby": standbyPort, "follower": followerPort} {
 		observe(source, 5*time.Millisecond, func() string {
-			return say(l.Probe(port), "serving again on the VIP, from %s")
+			return say(l.Probe(port, 3*time.Millisecond), "serving again on the VIP, from %s")
 		})
 	}
 	for _, h := range l.Clients {
