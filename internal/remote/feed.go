@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"net/http/httptrace"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -100,19 +101,34 @@ func (f *Feed[T]) report(ctx context.Context, err error) bool {
 	return true
 }
 
+// read queries once. The transfer is the time from the response's first byte, so it leaves out the wait.
+func (f *Feed[T]) read(ctx context.Context, block Block) (answer T, index uint64, transfer time.Duration, err error) {
+	var firstByte atomic.Pointer[time.Time]
+	answer, index, err = f.Query(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotFirstResponseByte: func() {
+		now := time.Now()
+		firstByte.Store(&now)
+	}}), block)
+	if at := firstByte.Load(); at != nil {
+		transfer = time.Since(*at)
+	}
+	return answer, index, transfer, err
+}
+
 func (f *Feed[T]) run(ctx context.Context, value *atomic.Pointer[T]) {
 	var block Block
 	var retry time.Duration
-	spacing := shortestSpacing
+	var firstRead time.Duration
 	for {
 		began := time.Now()
-		answer, index, err := f.Query(ctx, block)
+		answer, index, transfer, err := f.read(ctx, block)
 		if !f.report(ctx, err) {
 			return
 		}
 		if err == nil && block.Index == 0 {
-			spacing = min(max(restFactor*time.Since(began), shortestSpacing), longestSpacing)
+			firstRead = time.Since(began)
 		}
+		// Only a read that does not block shows its whole cost, but the list may have grown since.
+		spacing := min(max(restFactor*max(firstRead, transfer), shortestSpacing), longestSpacing)
 		pause := spacing - time.Since(began)
 		switch {
 		case err != nil:

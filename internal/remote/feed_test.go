@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"errors"
+	"net/http/httptrace"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -126,6 +127,29 @@ func TestCostlyAnswerIsReadLessOften(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnswerThatGrowsIsReadLessOften(t *testing.T) {
+	runFeed(t, func(t *testing.T, s *script) {
+		s.answer(1)
+		for i, c := range []struct{ wait, transfer, pause time.Duration }{
+			{0, 100 * time.Millisecond, 400 * time.Millisecond},
+			{0, 0, shortestSpacing},
+			{time.Second, 0, 0},
+			{0, 0, shortestSpacing},
+		} {
+			q := <-s.queries
+			time.Sleep(c.wait)
+			httptrace.ContextClientTrace(q.ctx).GotFirstResponseByte()
+			time.Sleep(c.transfer)
+			q.index <- i + 2
+			answered := time.Now()
+			s.queries <- <-s.queries
+			if got := time.Since(answered); got != c.pause {
+				t.Errorf("after a wait of %s and a transfer of %s the pause is %s, want %s", c.wait, c.transfer, got, c.pause)
+			}
+		}
+	})
 }
 
 func TestRestartDropsEveryOlderAnswer(t *testing.T) {
