@@ -206,6 +206,15 @@ func (c *cluster) end(h *lab.Host, program lab.Program, signal syscall.Signal) {
 	} else if program == lab.Keepalived {
 		c.history.set(h.Name, orphaned, h.On())
 	}
+	if program == lab.NomadAgent {
+		// A Nomad server can hang while it shuts Raft down, and a service manager
+		// then kills it. A hang before the plugin has gone may be ours, and fails.
+		defer time.AfterFunc(10*time.Second, func() {
+			if len(h.PIDs(lab.Plugin)) == 0 {
+				h.Signal(program, syscall.SIGKILL)
+			}
+		}).Stop()
+	}
 	h.End(program, signal)
 	c.history.set(h.Name, frozen(program), false)
 	if program == lab.NomadAgent {
