@@ -2,8 +2,6 @@ package plugin
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"strings"
 	"sync"
 
@@ -11,8 +9,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/nomadvip/nomad-vip/internal/latest"
-	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
+	"github.com/nomadvip/nomad-vip/internal/vip/saved"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
@@ -21,17 +21,19 @@ type base struct {
 	wire.UnimplementedBasePluginServer
 	kind    wire.Identity_Kind
 	version string
-	log     hclog.Logger
-	earlier []vip.VIP // what the previous process watched
+	monitor *monitor.Monitor
 
 	mu       sync.Mutex
-	source   *vip.Source
 	watching bool
-	readings latest.Value[vip.Reading]
+}
+
+func newBase(kind wire.Identity_Kind, version string, log hclog.Logger) *base {
+	stateFile := saved.PluginPath(strings.ToLower(kind.String()))
+	return &base{kind: kind, version: version, monitor: monitor.New(monitor.Config{StateFile: stateFile, Log: log})}
 }
 
 func (b *base) PluginInfo(context.Context, *wire.Nothing) (*wire.Identity, error) {
-	return &wire.Identity{Kind: b.kind, ApiVersions: []string{"v0.1.0"}, Version: b.version, Name: vip.Driver}, nil
+	return &wire.Identity{Kind: b.kind, ApiVersions: []string{"v0.1.0"}, Version: b.version, Name: attribute.Driver}, nil
 }
 
 func (*base) ConfigSchema(context.Context, *wire.Nothing) (*wire.Schema, error) {
@@ -42,50 +44,29 @@ func (*base) ConfigSchema(context.Context, *wire.Nothing) (*wire.Schema, error) 
 // agent from starting.
 func (b *base) SetConfig(_ context.Context, req *wire.Settings) (*wire.Nothing, error) {
 	config, err := decode[pluginConfig](req.GetCtyMsgpack())
-	var source *vip.Source
+	var vips *source.Source
 	if err == nil {
-		source, err = vip.NewSource(config.settings())
+		vips, err = source.New(config.settings())
 	}
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.source = source
+	if !b.watching {
+		b.monitor.Source = vips
+	}
 	return &wire.Nothing{}, nil
 }
 
-// watch returns the readings, and starts the monitor on first use: the agent
-// launches the binary several times and keeps only the last.
-func (b *base) watch() *latest.Value[vip.Reading] {
+// watch returns the monitor, and starts it on first use: the agent launches the
+// binary several times and keeps only the last.
+func (b *base) watch() *monitor.Monitor {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.watching || b.source == nil {
-		return &b.readings
+	if !b.watching && b.monitor.Source != nil {
+		b.watching = true
+		go b.monitor.Run(context.Background()) // it ends with the process
 	}
-	b.watching = true
-
-	// These end with the process.
-	ctx := context.Background()
-	monitor := &vip.Monitor{Declared: &latest.Value[vip.Declaration]{}, Readings: &b.readings, Log: b.log, Earlier: b.earlier}
-	go b.source.Follow(ctx, monitor.Declared, b.earlier, b.log)
-	go monitor.Run(ctx)
-	go vip.KeepSaved(ctx, b.savedPath(), &b.readings, b.earlier, b.log)
-	return &b.readings
-}
-
-// savedPath is where the watched VIPs outlast a crash or an upgrade, but not a
-// reboot. Agents that share /run differ by their network namespace.
-func (b *base) savedPath() string {
-	namespace, _ := os.Readlink("/proc/self/ns/net")
-	return fmt.Sprintf("/run/nomad-vip/%s-%s.json", strings.ToLower(b.kind.String()), strings.Trim(namespace, "net:[]"))
-}
-
-// restore returns the VIPs that the previous process watched.
-func (b *base) restore() []vip.VIP {
-	vips, err := vip.Restore(b.savedPath())
-	if err != nil {
-		b.log.Warn("cannot read the previous process's vips", "error", err)
-	}
-	return vips
+	return b.monitor
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/zclconf/go-cty/cty/gocty"
 	"github.com/zclconf/go-cty/cty/msgpack"
 
-	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
@@ -19,8 +19,8 @@ type pluginConfig struct {
 	RequireKeepalived *bool    `cty:"require_keepalived"`
 }
 
-func (c pluginConfig) settings() vip.Settings {
-	return vip.Settings{
+func (c pluginConfig) settings() source.Settings {
+	return source.Settings{
 		VIPs:              c.VIPs,
 		KeepalivedConf:    orEmpty(c.KeepalivedConf),
 		ConfigID:          orEmpty(c.ConfigID),

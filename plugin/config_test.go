@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/hashicorp/go-hclog"
 	"github.com/zclconf/go-cty/cty"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
@@ -42,17 +43,17 @@ func textList(texts ...string) cty.Value {
 func TestPluginBlockIsDecoded(t *testing.T) {
 	for _, c := range []struct {
 		data []byte
-		want vip.Settings
+		want source.Settings
 	}{
-		{nil, vip.Settings{}},
-		{[]byte{0xc0}, vip.Settings{}}, // no config block
-		{block[pluginConfig](t, nil), vip.Settings{}},
+		{nil, source.Settings{}},
+		{[]byte{0xc0}, source.Settings{}}, // no config block
+		{block[pluginConfig](t, nil), source.Settings{}},
 		{
 			block[pluginConfig](t, map[string]cty.Value{
 				"vips": textList("a=::1", "b=::2"), "keepalived_conf": cty.StringVal("k.conf"),
 				"keepalived_config_id": cty.StringVal("lb1"), "require_keepalived": cty.False,
 			}),
-			vip.Settings{VIPs: []string{"a=::1", "b=::2"}, KeepalivedConf: "k.conf", ConfigID: "lb1", RequireKeepalived: new(false)},
+			source.Settings{VIPs: []string{"a=::1", "b=::2"}, KeepalivedConf: "k.conf", ConfigID: "lb1", RequireKeepalived: new(false)},
 		},
 	} {
 		config, err := decode[pluginConfig](c.data)
@@ -80,7 +81,7 @@ func TestSetConfigRefusesOnlyAMalformedBlock(t *testing.T) {
 		{with("vips", cty.StringVal("web=::1")), "reading the config block"},
 		{[]byte{0x84, 0xa4}, "reading the config block"},
 	} {
-		var b base
+		b := newBase(wire.Identity_DRIVER, "1.2.3", hclog.NewNullLogger())
 		_, err := b.SetConfig(t.Context(), &wire.Settings{CtyMsgpack: c.data})
 		if (status.Code(err) == codes.OK) != (c.refusal == "") || !strings.Contains(status.Convert(err).Message(), c.refusal) {
 			t.Errorf("%q: got %v, want %q", c.data, err, c.refusal)

@@ -9,22 +9,23 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
 // device publishes each VIP as the device keepalived/vip/NAME.
 type device struct {
 	wire.UnimplementedDevicePluginServer
-	readings func() *latest.Value[vip.Reading]
+	watch func() *monitor.Monitor
 }
 
 // Fingerprint streams the devices: at once, then on every change.
 func (d *device) Fingerprint(_ *wire.Nothing, stream grpc.ServerStreamingServer[wire.Inventory]) error {
 	var sent *wire.Inventory
 	for {
-		reading, changed := d.readings().Get()
+		reading, changed := d.watch().Readings.Get()
 		if reading != nil {
 			if now := inventory(reading); !proto.Equal(now, sent) {
 				if err := stream.Send(now); err != nil {
@@ -49,9 +50,9 @@ func inventory(r *vip.Reading) *wire.Inventory {
 	out := &wire.Inventory{}
 	for _, s := range r.States {
 		out.Models = append(out.Models, &wire.Inventory_Model{
-			Vendor: vip.DeviceVendor, Type: vip.DeviceType, Name: s.Name,
+			Vendor: attribute.DeviceVendor, Type: attribute.DeviceType, Name: s.Name,
 			Units:      []*wire.Inventory_Unit{{Id: s.Name, Healthy: s.Held()}},
-			Attributes: texts(s.Fields()),
+			Attributes: texts(attribute.Fields(s)),
 		})
 	}
 	return out
@@ -60,7 +61,7 @@ func inventory(r *vip.Reading) *wire.Inventory {
 // Reserve gives a task its VIP's address. It does not ask whether the VIP is
 // still held: if not, the watcher moves the task.
 func (d *device) Reserve(ctx context.Context, req *wire.Wanted) (*wire.Granted, error) {
-	reading, err := d.readings().Wait(ctx)
+	reading, err := d.watch().Readings.Wait(ctx)
 	if err != nil {
 		return nil, err
 	}

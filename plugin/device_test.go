@@ -14,7 +14,7 @@ import (
 func TestDeviceIsHealthyOnlyWhileItsVIPIsHeld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var k kernel
-		d := &device{readings: k.readings}
+		d := &device{watch: k.watch}
 		inventories := open(t, d.Fingerprint)
 		open(t, d.Stats)
 		for _, c := range []struct{ reading, want string }{
@@ -43,8 +43,8 @@ func TestDeviceIsHealthyOnlyWhileItsVIPIsHeld(t *testing.T) {
 
 func TestReserveGivesTheAddress(t *testing.T) {
 	var k kernel
-	k.Set(reading("+web=192.0.2.100 -my-db=2001:db8::1"))
-	d := &device{readings: k.readings}
+	k.Readings.Set(reading("+web=192.0.2.100 -my-db=2001:db8::1"))
+	d := &device{watch: k.watch}
 	granted, err := d.Reserve(t.Context(), &wire.Wanted{Ids: []string{"web", "my-db"}})
 	want := map[string]string{"VIP_WEB_ADDRESS": "192.0.2.100", "VIP_MY_DB_ADDRESS": "2001:db8::1"}
 	if diff := cmp.Diff(want, granted.GetSetup().GetEnvironment()); diff != "" || err != nil {

@@ -10,8 +10,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
@@ -19,7 +20,7 @@ import (
 type driver struct {
 	wire.UnimplementedDriverServer
 	version   string
-	readings  func() *latest.Value[vip.Reading]
+	watch     func() *monitor.Monitor
 	published published
 	notes     chan *wire.TaskNote
 
@@ -28,13 +29,13 @@ type driver struct {
 }
 
 // newDriver takes the VIPs of an earlier process, whose attributes the node still has.
-func newDriver(version string, earlier []vip.VIP, readings func() *latest.Value[vip.Reading]) *driver {
-	d := &driver{version: version, readings: readings, notes: make(chan *wire.TaskNote, 1024), tasks: map[string]*task{}}
+func newDriver(version string, earlier []vip.VIP, watch func() *monitor.Monitor) *driver {
+	d := &driver{version: version, watch: watch, notes: make(chan *wire.TaskNote, 1024), tasks: map[string]*task{}}
 	var before vip.Reading
 	for _, v := range earlier {
 		before.States = append(before.States, vip.State{VIP: v})
 	}
-	d.published.attrs = before.Attributes()
+	d.published.attrs = attribute.Of(&before)
 	return d
 }
 
@@ -50,7 +51,7 @@ func (*driver) Capabilities(context.Context, *wire.Nothing) (*wire.Abilities, er
 }
 
 func (d *driver) StartTask(ctx context.Context, req *wire.Start) (*wire.Started, error) {
-	reading, err := d.readings().Wait(ctx)
+	reading, err := d.watch().Readings.Wait(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -67,9 +68,7 @@ func (d *driver) StartTask(ctx context.Context, req *wire.Start) (*wire.Started,
 		return nil, err
 	}
 	d.add(req.GetTask().GetId(), t)
-	if message := t.note(reading); message != "" {
-		d.note(req.GetTask(), message)
-	}
+	d.note(req.GetTask(), t.note(reading))
 	return &wire.Started{Handle: handle}, nil
 }
 
@@ -90,7 +89,7 @@ func (d *driver) WaitTask(ctx context.Context, ref *wire.TaskRef) (*wire.Ended, 
 		return nil, err // never an exit code: 0 would open a gate
 	}
 	for {
-		reading, changed := d.readings().Get()
+		reading, changed := d.watch().Readings.Get()
 		t.observe(reading)
 		select {
 		case <-t.done:

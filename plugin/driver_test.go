@@ -33,7 +33,7 @@ func withAgent(t *testing.T, name string, scenario func(*agent)) {
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			a := &agent{T: t}
-			a.driver = newDriver("1.2.3", nil, a.readings)
+			a.driver = newDriver("1.2.3", nil, a.watch)
 			scenario(a)
 		})
 	})
@@ -103,7 +103,7 @@ func TestGatesAndGuardsFailClosed(t *testing.T) {
 		{"wait_for=web", "-web -db", "-web +db", "running"},
 		{"wait_for=web", "+web unknown", "+web unknown", "running"},
 		{"wait_for=web", "-web", "+db", "running"},
-		{"wait_for=web", "-web=::1", "+renamed=::1", "exit 0"},
+		{"wait_for=web", "-web", "+renamed=web", "exit 0"},
 		{"wait_for=web", "broken", "+web", "exit 0"},
 		{"wait_for=web", "-web", "+web broken", "exit 0"},
 
@@ -111,8 +111,9 @@ func TestGatesAndGuardsFailClosed(t *testing.T) {
 		{"exit_without=web", "-web", "-web", tripped},
 		{"exit_without=web", "+web +db", "+web -db", "running"},
 		{"exit_without=web", "-web unknown", "-web unknown", "running"},
-		{"exit_without=web", "+web", "+db", tripped},
-		{"exit_without=web", "+web=::1", "+renamed=::1", "running"},
+		{"exit_without=web", "+web", "+db", "running"},
+		{"exit_without=web", "+web", "-renamed=web", tripped},
+		{"exit_without=web", "+web", "+renamed=web", "running"},
 		{"exit_without=web", "+web", "broken", "running"},
 		{"exit_without=web", "+web", "-web broken", tripped},
 	} {
@@ -167,7 +168,7 @@ func TestHandleFormat1(t *testing.T) {
 		withAgent(t, "writes "+c.config, func(a *agent) {
 			a.show(reading(c.stays))
 			h := a.mustStart(c.config)
-			if string(h.Ours) != c.handle || h.Version != 1 || h.State != wire.Handle_RUNNING || h.Task.GetId() != theTask.Id {
+			if string(h.Ours) != strings.Replace(c.handle, `,"addresses":["192.0.2.119"]`, "", 1) || h.Version != 1 || h.State != wire.Handle_RUNNING || h.Task.GetId() != theTask.Id {
 				a.Errorf("got %v", h)
 			}
 		})
@@ -210,9 +211,10 @@ func TestVIPThatCameAndWentWhileTheAgentWasDownOpensNoGate(t *testing.T) {
 
 func TestTaskSaysWhatItWaitsFor(t *testing.T) {
 	for config, want := range map[string]string{
-		"wait_for=web":    "a1 gate t1: Waiting for VIP web to arrive on this node",
-		"exit_without=db": "a1 gate t1: Will end the allocation when VIP db leaves this node",
-		"wait_for=db":     "  : ",
+		"wait_for=web":     "a1 gate t1: Waiting for VIP web to arrive on this node",
+		"exit_without=db":  "a1 gate t1: Will end the allocation when VIP db leaves this node",
+		"wait_for=db":      "a1 gate t1: Not waiting, since VIP db is on this node",
+		"exit_without=web": "a1 gate t1: Ending the allocation, since VIP web is not on this node",
 	} {
 		withAgent(t, config, func(a *agent) {
 			events := open(a.T, a.driver.TaskEvents)

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
@@ -24,7 +25,7 @@ func (d *driver) Fingerprint(_ *wire.Nothing, stream grpc.ServerStreamingServer[
 	var sent *wire.NodeReport
 	timer := time.After(firstAnswer)
 	for due := false; ; {
-		reading, changed := d.readings().Get()
+		reading, changed := d.watch().Readings.Get()
 		if reading != nil || due {
 			report, more := d.report(reading, sent == nil, due)
 			if !proto.Equal(report, sent) {
@@ -52,15 +53,15 @@ func (d *driver) report(r *vip.Reading, first, due bool) (*wire.NodeReport, bool
 	if r == nil {
 		return &wire.NodeReport{Health: wire.NodeReport_UNHEALTHY, Description: "cannot read this host's addresses"}, false
 	}
-	attrs, more := d.published.next(r.Attributes(), due && !first)
+	attrs, more := d.published.next(attribute.Of(r), due && !first)
 	attrs["driver.vip.version"] = d.version
 	report := &wire.NodeReport{Attributes: texts(attrs), Health: wire.NodeReport_HEALTHY, Description: "holds no VIP"}
 	// A changed description is a node event, so it names the VIPs and no time.
 	if held := r.HeldNames(); len(held) > 0 {
 		report.Description = "holds " + vip.Abridge(held)
 	}
+	// The driver stays healthy, or Nomad would keep every job with a share task off the node.
 	if r.Problem != "" {
-		report.Health = wire.NodeReport_UNHEALTHY
 		report.Description += "; " + r.Problem
 	}
 	return report, more
@@ -93,7 +94,7 @@ func (p *published) next(current map[string]string, remove bool) (map[string]str
 		if _, ok := current[key]; ok {
 			continue
 		}
-		if _, field := vip.SplitKey(key); field == vip.FieldHeld {
+		if _, field := attribute.SplitKey(key); field == attribute.FieldHeld {
 			value = "false"
 		}
 		if remove {

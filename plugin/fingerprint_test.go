@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
@@ -44,7 +45,7 @@ func (n *nodeModel) expect(t *testing.T, health wire.NodeReport_Health, descript
 func (n *nodeModel) expectAttributes(t *testing.T, words string) {
 	t.Helper()
 	r := reading(words)
-	want := r.Attributes()
+	want := attribute.Of(&r)
 	want["driver.vip.version"] = "1.2.3"
 	if diff := cmp.Diff(want, n.attrs); diff != "" {
 		t.Fatal(diff)
@@ -65,7 +66,7 @@ func TestFingerprintIsSentAtOnceAndOnEachChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var k kernel
 		k.show(reading("-web -db"))
-		node := fingerprints(t, newDriver("1.2.3", nil, k.readings), nil)
+		node := fingerprints(t, newDriver("1.2.3", nil, k.watch), nil)
 		node.expect(t, healthy, "holds no VIP")
 		node.expectAttributes(t, "-web -db")
 
@@ -75,15 +76,15 @@ func TestFingerprintIsSentAtOnceAndOnEachChange(t *testing.T) {
 		node.expectSilence(t)
 
 		k.show(reading("+web -db broken"))
-		node.expect(t, unhealthy, "holds web; keepalived.conf:3: unbalanced braces")
-		node.expectAttributes(t, "+web -db")
+		node.expect(t, healthy, "holds web; keepalived.conf:3: unbalanced braces")
+		node.expectAttributes(t, "+web -db broken")
 	})
 }
 
 func TestUnreadableKernelDoesNotHoldUpTheAgent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var k kernel
-		node := fingerprints(t, newDriver("1.2.3", nil, k.readings), nil)
+		node := fingerprints(t, newDriver("1.2.3", nil, k.watch), nil)
 		time.Sleep(firstAnswer)
 		node.expect(t, unhealthy, "cannot read this host's addresses")
 		if len(node.attrs) > 0 {
@@ -102,11 +103,11 @@ func TestRemovedVIPTurnsFalseAndIsThenDeleted(t *testing.T) {
 				k := &kernel{}
 				before := reading("+old -web")
 				k.show(before)
-				node := fingerprints(t, newDriver("1.2.3", nil, k.readings), nil)
+				node := fingerprints(t, newDriver("1.2.3", nil, k.watch), nil)
 				node.expect(t, healthy, "holds old")
 				if restart {
 					k = &kernel{}
-					node = fingerprints(t, newDriver("1.2.3", before.VIPs(), k.readings), node.attrs)
+					node = fingerprints(t, newDriver("1.2.3", before.VIPs(), k.watch), node.attrs)
 				}
 
 				k.show(reading("-web"))
@@ -128,7 +129,7 @@ func TestRemovedVIPTurnsFalseAndIsThenDeleted(t *testing.T) {
 func TestVIPThatReturnsInTimeIsNotDeleted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var k kernel
-		node := fingerprints(t, newDriver("1.2.3", nil, k.readings), nil)
+		node := fingerprints(t, newDriver("1.2.3", nil, k.watch), nil)
 		for _, step := range [][2]string{{"+web", "holds web"}, {"", "holds no VIP"}, {"+web", "holds web"}} {
 			k.show(reading(step[0]))
 			node.expect(t, healthy, step[1])

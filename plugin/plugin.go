@@ -40,14 +40,13 @@ func Serve(version string) {
 	signal.Ignore(syscall.SIGPIPE)
 	log := hclog.New(&hclog.LoggerOptions{JSONFormat: true, Level: hclog.Debug, Output: os.Stderr})
 
-	b := &base{kind: wire.Identity_DRIVER, version: version, log: log}
+	kind := wire.Identity_DRIVER
 	if strings.HasSuffix(filepath.Base(os.Args[0]), "-device") {
-		b.kind = wire.Identity_DEVICE
+		kind = wire.Identity_DEVICE
 	}
-	b.earlier = b.restore()
 	goplugin.Serve(&goplugin.ServeConfig{
 		HandshakeConfig: handshake,
-		Plugins:         goplugin.PluginSet{"base": services{base: b}},
+		Plugins:         goplugin.PluginSet{"base": services{base: newBase(kind, version, log)}},
 		GRPCServer:      goplugin.DefaultGRPCServer,
 		Logger:          log,
 	})
@@ -65,9 +64,9 @@ type services struct {
 func (s services) GRPCServer(_ *goplugin.GRPCBroker, server *grpc.Server) error {
 	wire.RegisterBasePluginServer(server, s.base)
 	if s.base.kind == wire.Identity_DEVICE {
-		wire.RegisterDevicePluginServer(server, &device{readings: s.base.watch})
+		wire.RegisterDevicePluginServer(server, &device{watch: s.base.watch})
 	} else {
-		wire.RegisterDriverServer(server, newDriver(s.base.version, s.base.earlier, s.base.watch))
+		wire.RegisterDriverServer(server, newDriver(s.base.version, s.base.monitor.Earlier.VIPs, s.base.watch))
 	}
 	return nil
 }

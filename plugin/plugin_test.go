@@ -9,28 +9,29 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/msgpack"
 	"google.golang.org/grpc"
 
-	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
 // kernel stands in for the monitor. It belongs in a synctest bubble.
-type kernel struct{ latest.Value[vip.Reading] }
+type kernel struct{ monitor.Monitor }
 
-func (k *kernel) readings() *latest.Value[vip.Reading] { return &k.Value }
+func (k *kernel) watch() *monitor.Monitor { return &k.Monitor }
 
 // show returns once the plugin has dealt with the reading.
 func (k *kernel) show(r vip.Reading) {
-	k.Set(r)
+	k.Readings.Set(r)
 	synctest.Wait()
 }
 
 // reading takes words: +NAME for a VIP that is held and -NAME for one that is
-// not, either with =ADDR if that matters, and "unknown" and "broken".
+// not, either with =FORMER if it had another name, and "unknown" and "broken".
 func reading(words string) vip.Reading {
 	var r vip.Reading
 	for word := range strings.FieldsSeq(words) {
@@ -40,11 +41,9 @@ func reading(words string) vip.Reading {
 		case "broken":
 			r.Problem = "keepalived.conf:3: unbalanced braces"
 		default:
-			name, addr, given := strings.Cut(word[1:], "=")
-			if !given {
-				addr = netip.AddrFrom4([4]byte{192, 0, 2, name[0]}).String()
-			}
-			s := vip.State{VIP: vip.VIP{Name: name, Addresses: []netip.Addr{netip.MustParseAddr(addr)}}, Reason: vip.Absent}
+			name, former, _ := strings.Cut(word[1:], "=")
+			addr := netip.AddrFrom4([4]byte{192, 0, 2, name[0]})
+			s := vip.State{VIP: vip.VIP{Name: name, Addresses: []netip.Addr{addr}, FormerNames: strings.Fields(former)}, Reason: vip.Absent}
 			if word[0] == '+' {
 				s.Reason = vip.Held
 			}
@@ -116,7 +115,7 @@ func TestServicesHaveTheNamesThatNomadCalls(t *testing.T) {
 		wire.Identity_DRIVER: "hashicorp.nomad.plugins.drivers.proto.Driver",
 		wire.Identity_DEVICE: "hashicorp.nomad.plugins.device.DevicePlugin",
 	} {
-		server, b := grpc.NewServer(), &base{kind: kind, version: "1.2.3"}
+		server, b := grpc.NewServer(), newBase(kind, "1.2.3", hclog.NewNullLogger())
 		err := services{base: b}.GRPCServer(nil, server)
 		got := slices.Sorted(maps.Keys(server.GetServiceInfo()))
 		if err != nil || !slices.Equal(got, []string{"hashicorp.nomad.plugins.base.proto.BasePlugin", want}) {

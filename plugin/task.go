@@ -3,12 +3,11 @@ package plugin
 import (
 	"encoding/json"
 	"fmt"
-	"net/netip"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
@@ -31,8 +30,6 @@ type stored struct {
 	Format int    `json:"format"`
 	Role   role   `json:"role"`
 	VIP    string `json:"vip"`
-	// Addresses find the VIP again if its vrrp_instance is renamed.
-	Addresses []netip.Addr `json:"addresses,omitempty"`
 }
 
 // task is a gate or a guard.
@@ -52,13 +49,12 @@ func newTask(c taskConfig, r *vip.Reading) (*task, error) {
 	if exitWithout != "" {
 		s.Role = guard
 	}
-	state, declared := r.Find(s.VIP)
+	_, declared := r.Find(s.VIP)
 	// While the config file is broken the name may yet prove right, and a gate
 	// loses nothing by waiting.
 	if !declared && (r.Problem == "" || s.Role == guard) {
 		return nil, r.Undeclared(waitFor + exitWithout)
 	}
-	s.Addresses = state.Addresses
 	return &task{stored: s, done: make(chan struct{})}, nil
 }
 
@@ -78,15 +74,17 @@ func recoverTask(h *wire.Handle) (*task, error) {
 	return &task{stored: s, done: make(chan struct{})}, nil
 }
 
-// note says what a task that has just started is waiting for, if anything.
+// note says what a task that has just started will do, and which VIP it means.
 func (t *task) note(r *vip.Reading) string {
-	switch held, _ := t.held(r); {
-	case t.Role == gate && !held:
-		return fmt.Sprintf("Waiting for VIP %s to arrive on this node", t.VIP)
-	case t.Role == guard && held:
-		return fmt.Sprintf("Will end the allocation when VIP %s leaves this node", t.VIP)
+	switch held, known := t.held(r); {
+	case t.Role == gate && held:
+		return attribute.GateOpen.About(t.VIP)
+	case t.Role == gate:
+		return attribute.GateShut.About(t.VIP)
+	case known && !held:
+		return attribute.GuardTripped.About(t.VIP)
 	}
-	return ""
+	return attribute.GuardArmed.About(t.VIP)
 }
 
 // observe ends the task if the reading calls for it.
@@ -100,19 +98,13 @@ func (t *task) observe(r *vip.Reading) {
 	}
 }
 
+// held is not known for a name that has gone, so such a task stays as it is.
 func (t *task) held(r *vip.Reading) (held, known bool) {
 	if r == nil || r.Unknown {
 		return false, false
 	}
-	if state, ok := r.Find(t.VIP); ok {
-		return state.Held(), true
-	}
-	for _, state := range r.States {
-		if slices.ContainsFunc(t.Addresses, func(ip netip.Addr) bool { return slices.Contains(state.Addresses, ip) }) {
-			return state.Held(), true
-		}
-	}
-	return false, r.Problem == ""
+	state, known := r.Find(t.VIP)
+	return state.Held(), known
 }
 
 func (t *task) stop() { t.end(exitStopped, "") }

@@ -63,11 +63,10 @@ func TestBrokenKeepalivedConfShowsInHealth(t *testing.T) {
 		targets  string
 	}{
 		{vip.Declaration{}, `{"kernel":"ok"}`},
-		{vip.Declaration{Linger: true, Problem: "k.conf:3: no }"}, `{"keepalived_conf":"k.conf:3: no }","kernel":"ok"}`},
-		{vip.Declaration{Linger: true}, `{"keepalived_conf":"ok","kernel":"ok"}`},
+		{vip.Declaration{Origin: "k.conf", Problem: "k.conf:3: no }"}, `{"keepalived_conf":"k.conf:3: no }","kernel":"ok"}`},
+		{vip.Declaration{Origin: "k.conf"}, `{"keepalived_conf":"ok","kernel":"ok"}`},
 	} {
-		r.declared.Set(c.declared)
-		r.noteRead(nil)
+		r.noteRead(c.declared, nil)
 		r.expectAnswer(http.MethodGet, "/v1/health", 200, `"targets":`+c.targets)
 	}
 }

@@ -2,10 +2,13 @@ package watcher
 
 import (
 	"context"
+	"maps"
+	"strings"
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // writeMeta keeps the vip.* keys in the node's dynamic meta right. That meta
@@ -56,10 +59,10 @@ func (w *watcher) correctMeta(ctx context.Context, reading *vip.Reading) error {
 
 // metaChanges returns the keys to set, and nil for those to delete.
 func metaChanges(current map[string]*string, reading *vip.Reading) map[string]*string {
-	wanted := reading.Attributes()
-	delete(wanted, vip.HostAddressesKey)
+	wanted := attribute.Of(reading)
+	maps.DeleteFunc(wanted, func(key, _ string) bool { return strings.HasPrefix(key, attribute.OfThisNode) })
 	if reading.Partial && len(reading.HeldNames()) == 0 {
-		delete(wanted, vip.AnyHeldKey) // a VIP that is not known may be held
+		delete(wanted, attribute.AnyHeld) // a VIP that is not known may be held
 	}
 	changes := map[string]*string{}
 	for key, value := range wanted {
@@ -68,7 +71,7 @@ func metaChanges(current map[string]*string, reading *vip.Reading) map[string]*s
 		}
 	}
 	for key, value := range current {
-		if _, ok := wanted[key]; !ok && value != nil && vip.IsKey(key) && !reading.Partial {
+		if _, ok := wanted[key]; !ok && value != nil && attribute.IsKey(key) && !reading.Partial {
 			changes[key] = nil
 		}
 	}

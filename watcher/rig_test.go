@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -40,8 +41,8 @@ type rig struct {
 func newRig(t *testing.T, config Config) *rig {
 	r := &rig{t: t}
 	config.Log = hclog.New(&hclog.LoggerOptions{Output: &r.log, Mutex: &r.mu, DisableTime: true})
-	r.watcher = &watcher{Config: config}
-	r.metrics = newMetrics("1.2.3", &r.readings)
+	r.watcher = &watcher{Config: config, declared: &latest.Value[vip.Declaration]{}, readings: &latest.Value[vip.Reading]{}}
+	r.metrics = newMetrics("1.2.3", r.readings)
 	r.health = newHealth(r.Log, r.metrics)
 	t.Cleanup(func() {
 		if t.Failed() {

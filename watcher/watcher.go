@@ -22,12 +22,13 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 )
 
 // Config is the watcher's flags, parsed. It is for cmd/nomad-vip only.
 type Config struct {
 	// Source is nil to take the VIPs from the node's attributes.
-	Source *vip.Source
+	Source monitor.Source
 	// Nomad and Consul are nil when turned off.
 	Nomad  *nomadapi.Client
 	Consul *consulkv.Store
@@ -47,8 +48,8 @@ type identity struct{ id, name string }
 
 type watcher struct {
 	Config
-	declared latest.Value[vip.Declaration]
-	readings latest.Value[vip.Reading]
+	declared *latest.Value[vip.Declaration]
+	readings *latest.Value[vip.Reading]
 	identity latest.Value[identity]
 	metrics  *metrics
 	health   *health
@@ -58,7 +59,11 @@ type watcher struct {
 // in Consul, for a successor to adopt or to expire with the session.
 func Run(ctx context.Context, config Config) error {
 	w := &watcher{Config: config}
-	w.metrics = newMetrics(config.Version, &w.readings)
+	view := monitor.New(monitor.Config{
+		Source: cmp.Or[monitor.Source](w.Source, learnt{}), StateFile: w.StateFile, ReadOnly: w.DryRun, OnRead: w.noteRead, Log: w.Log,
+	})
+	w.declared, w.readings = &view.Declared, &view.Readings
+	w.metrics = newMetrics(config.Version, w.readings)
 	w.health = newHealth(config.Log, w.metrics)
 
 	loops, ctx := errgroup.WithContext(ctx)
@@ -74,17 +79,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	w.Log.Info("watching", "version", w.Version, "nomad", w.Nomad != nil, "consul", w.Consul != nil, "dry_run", w.DryRun)
 
-	earlier := w.restore()
-	if w.Source != nil {
-		start(func(ctx context.Context) { w.Source.Follow(ctx, &w.declared, earlier, w.Log) })
-	} else if len(earlier) > 0 {
-		w.declared.Set(vip.Declaration{VIPs: earlier})
-	}
-	if w.StateFile != "" && !w.DryRun {
-		start(func(ctx context.Context) { vip.KeepSaved(ctx, w.StateFile, &w.readings, earlier, w.Log) })
-	}
-	monitor := &vip.Monitor{Declared: &w.declared, Readings: &w.readings, Log: w.Log, Earlier: earlier, OnRead: w.noteRead}
-	start(monitor.Run)
+	start(view.Run)
 	start(w.metrics.countTransitions)
 	if w.Nomad == nil || w.NodeName != "" {
 		w.identify(w.NodeID, "")
@@ -103,12 +98,12 @@ func Run(ctx context.Context, config Config) error {
 
 // noteRead is told of each read of the kernel, which also follows each change to
 // the declaration. The monitor and the source do their own logging.
-func (w *watcher) noteRead(err error) {
+func (w *watcher) noteRead(declared vip.Declaration, err error) {
 	w.health.beat("monitor")
 	w.health.record(targetKernel, "read", err)
-	if declared, _ := w.declared.Get(); declared.Problem != "" {
+	if declared.Problem != "" {
 		w.health.record(targetConf, "read", errors.New(declared.Problem))
-	} else if declared.Linger { // it comes from a file
+	} else if declared.FromKeepalived() {
 		w.health.record(targetConf, "read", nil)
 	}
 }
@@ -140,17 +135,13 @@ func (w *watcher) findNode(ctx context.Context) string {
 	return id
 }
 
-// restore lets a watcher publish after a restart with no Nomad server in reach,
-// or with keepalived's config broken.
-func (w *watcher) restore() []vip.VIP {
-	if w.StateFile == "" {
-		return nil
+// learnt is the source of a watcher that learns its VIPs from the node's attributes.
+type learnt struct{}
+
+func (learnt) Follow(_ context.Context, earlier vip.Declaration, declared *latest.Value[vip.Declaration], _ hclog.Logger) {
+	if last, _ := declared.Get(); last == nil && len(earlier.VIPs) > 0 {
+		declared.Set(vip.Declaration{VIPs: earlier.VIPs})
 	}
-	vips, err := vip.Restore(w.StateFile)
-	if err != nil {
-		w.Log.Warn("cannot read the saved vips", "error", err)
-	}
-	return vips
 }
 
 // learn takes from the servers' view of the node what no flag has given.

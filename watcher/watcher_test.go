@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
 )
 
 // nodeOnLoopback declares a VIP that every host holds.
@@ -21,9 +21,9 @@ func newDaemon(t *testing.T) (*rig, *fakeNomad, *fakeConsul) {
 	return newRig(t, Config{Nomad: client, Consul: store, NodeName: "n1", StateFile: filepath.Join(t.TempDir(), "vips.json")}), nomad, consul
 }
 
-func (r *rig) declare(settings vip.Settings) {
+func (r *rig) declare(settings source.Settings) {
 	var err error
-	if r.Source, err = vip.NewSource(settings); err != nil {
+	if r.Source, err = source.New(settings); err != nil {
 		r.t.Fatal(err)
 	}
 }
@@ -45,7 +45,7 @@ func TestHungNomadDoesNotHoldUpPublishing(t *testing.T) {
 	r, nomad, consul := newDaemon(t)
 	nomad.inject("", hangUntil(nil))
 	r.NodeName, r.NodeMeta = "", true
-	r.declare(vip.Settings{VIPs: []string{"web=127.0.0.1@lo"}})
+	r.declare(source.Settings{VIPs: []string{"web=127.0.0.1@lo"}})
 	r.start(r.run)
 	host, _ := os.Hostname()
 	consul.await(t, "web/holder", host+" by session-1")
@@ -92,7 +92,7 @@ func TestLastGoodSetOutlastsARestartOnABrokenConfig(t *testing.T) {
 		}
 	}
 	write("vrrp_instance web {\n virtual_ipaddress {\n 192.0.2.100\n }\n}\n")
-	r.declare(vip.Settings{KeepalivedConf: conf})
+	r.declare(source.Settings{KeepalivedConf: conf})
 	stop := r.start(r.run)
 	r.awaitSaved("web")
 	stop()

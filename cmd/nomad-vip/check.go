@@ -14,6 +14,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/printable"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
 )
 
 // eligibleTimeout is below keepalived's shortest script timeout. A script that
@@ -44,7 +45,7 @@ func defineCheck(flags *flag.FlagSet) runner {
 	}
 }
 
-func checkHeld(settings vip.Settings, args []string, stdout, stderr io.Writer) error {
+func checkHeld(settings source.Settings, args []string, stdout, stderr io.Writer) error {
 	reading, err := readLocal(settings, stderr)
 	if err != nil {
 		return err

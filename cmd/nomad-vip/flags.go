@@ -6,12 +6,12 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/consulkv"
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
-	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
 )
 
 // vipFlags defines the flags that declare VIPs.
-func vipFlags(flags *flag.FlagSet) *vip.Settings {
-	s := &vip.Settings{}
+func vipFlags(flags *flag.FlagSet) *source.Settings {
+	s := &source.Settings{}
 	flags.Func("vip", "a VIP, as `[NAME=]ADDR[,ADDR...][@INTERFACE]`; repeat it for more", func(spec string) error {
 		s.VIPs = append(s.VIPs, spec)
 		return nil

@@ -29,7 +29,7 @@ type sourceFile struct {
 
 // shipped is false for tests and the lab.
 func (f sourceFile) shipped() bool {
-	return !strings.HasSuffix(f.name, "_test.go") && !under(f.dir, "e2e")
+	return !strings.HasSuffix(f.name, "_test.go") && !under(f.dir, "e2e", "internal/vip/viptest")
 }
 
 // under reports whether a package is one of the roots or below one.
@@ -98,7 +98,7 @@ func TestImportsOfEveryFile(t *testing.T) {
 
 func TestImportsHaveOneOwner(t *testing.T) {
 	owners := map[string][]string{
-		"github.com/vishvananda":         {"internal/vip"},
+		"github.com/vishvananda":         {"internal/vip/kernel"},
 		nomadLibrary:                     {"internal/nomadapi"},
 		consulLibrary:                    {"internal/consulkv"},
 		"github.com/prometheus":          {"watcher"},
@@ -109,7 +109,7 @@ func TestImportsHaveOneOwner(t *testing.T) {
 		"watcher":                        {"cmd", "watcher"},
 		"internal/report":                {"cmd", "internal/report"},
 		// These are for tests alone.
-		"e2e": nil, "testing": nil, "pgregory.net/rapid": nil, "github.com/google/go-cmp": nil,
+		"e2e": nil, "internal/vip/viptest": nil, "testing": nil, "pgregory.net/rapid": nil, "github.com/google/go-cmp": nil,
 	}
 	for _, f := range moduleFiles(t) {
 		for _, pkg := range f.imports {
@@ -152,15 +152,15 @@ func TestImportsKeepThePartsApart(t *testing.T) {
 }
 
 func TestImportsLeaveDecisionsPure(t *testing.T) {
-	pure := []string{"cmp", "maps", "net/netip", "regexp", "slices", "strconv", "strings", "github.com/hashicorp/go-version"}
-	// Of the packages that can read the clock or the kernel, only these names may be used.
+	pure := []string{"cmp", "maps", "net/netip", "regexp", "slices", "strconv", "strings", "github.com/hashicorp/go-version",
+		"internal/vip", "internal/vip/attribute"}
+	// Of a package that can read the clock, only these names may be used.
 	partly := map[string][]string{
 		"time": {"Time", "Duration", "Millisecond", "Second", "Minute", "Hour"},
-		"vip":  {"Reading", "State", "AnyHeldKey", "FieldHeld", "Key", "IsKey", "SplitKey", "CleanName"},
 	}
 	for _, f := range shippedUnder(t, moduleFiles(t), "internal/decide") {
 		for _, pkg := range f.imports {
-			if !slices.Contains(pure, pkg) && pkg != "time" && pkg != "internal/vip" {
+			if !slices.Contains(pure, pkg) && pkg != "time" {
 				t.Errorf("%s imports %s, which is not known to be free of I/O", f.name, pkg)
 			}
 		}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/printable"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
 )
 
 func defineList(flags *flag.FlagSet) runner {
@@ -44,17 +46,17 @@ func defineList(flags *flag.FlagSet) runner {
 }
 
 // readLocal reads the declared VIPs and the kernel once.
-func readLocal(settings vip.Settings, stderr io.Writer) (*vip.Reading, error) {
-	source, err := vip.NewSource(settings)
+func readLocal(settings source.Settings, stderr io.Writer) (*vip.Reading, error) {
+	declared, err := source.New(settings)
 	if err != nil {
 		return nil, err
 	}
-	vips, warnings, err := source.Load()
+	vips, warnings, err := declared.Load()
 	if err != nil {
 		return nil, err
 	}
 	for _, warning := range warnings {
 		fmt.Fprintln(stderr, "nomad-vip: warning:", printable.Line(warning))
 	}
-	return vip.ReadOnce(vips)
+	return monitor.ReadOnce(vips)
 }

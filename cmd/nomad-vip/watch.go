@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
 	"github.com/nomadvip/nomad-vip/watcher"
 )
 
@@ -45,7 +45,7 @@ func defineWatch(flags *flag.FlagSet) runner {
 		case config.NodeMeta && config.Nomad == nil:
 			return errors.New("-node-meta needs Nomad: give a -nomad-address")
 		case settings.Declares() || config.Nomad == nil:
-			if config.Source, err = vip.NewSource(*settings); err != nil {
+			if config.Source, err = source.New(*settings); err != nil {
 				return err
 			}
 		case settings.Qualifies():

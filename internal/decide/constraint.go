@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/go-version"
 
-	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // Constraint is a Nomad constraint. Either side may be a ${...} target.
@@ -35,7 +35,7 @@ func (c Constraint) Keys() []string {
 // vipKey returns "vip.held" for ${attr.vip.held} or ${meta.vip.held}, and ""
 // for a target that is not nomad-vip's.
 func vipKey(target string) string {
-	if scope, key := split(target); (scope == "attr" || scope == "meta") && vip.IsKey(key) {
+	if scope, key := split(target); (scope == "attr" || scope == "meta") && attribute.IsKey(key) {
 		return key
 	}
 	return ""
@@ -165,7 +165,7 @@ func members(set string) []string {
 func (g Group) NeedsNodeDetail() bool {
 	for _, c := range g.Constraints {
 		for _, target := range []string{c.Left, c.Right} {
-			if scope, key := split(target); scope == "meta" || scope == "attr" && !vip.IsKey(key) {
+			if scope, key := split(target); scope == "meta" || scope == "attr" && !attribute.IsKey(key) {
 				return true
 			}
 		}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 const (
@@ -104,12 +104,12 @@ func (p planner) kernelMeets(g Group) (met, watched bool) {
 		if key == "" {
 			return servers, published
 		}
-		name, _ := vip.SplitKey(key)
+		name, _ := attribute.SplitKey(key)
 		if _, known := p.held[name]; name != "" && !known && published {
 			watched = false
 		}
 		value, ok := p.attrs[key]
-		if key == vip.AnyHeldKey && value == "false" && (p.Kernel.Partial || servers == "true" && p.holdsUnwatched()) {
+		if key == attribute.AnyHeld && value == "false" && (p.Kernel.Partial || servers == "true" && p.holdsUnwatched()) {
 			watched = false
 		}
 		return value, ok
@@ -129,8 +129,8 @@ func (p planner) kernelMeets(g Group) (met, watched bool) {
 // was not told of.
 func (p planner) holdsUnwatched() bool {
 	for key, value := range p.Node.Attributes {
-		name, field := vip.SplitKey(key)
-		if _, known := p.held[name]; field == vip.FieldHeld && value == "true" && !known {
+		name, field := attribute.SplitKey(key)
+		if _, known := p.held[name]; field == attribute.FieldHeld && value == "true" && !known {
 			return true
 		}
 	}

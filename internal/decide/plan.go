@@ -3,6 +3,8 @@ package decide
 import (
 	"maps"
 	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // Action is what to ask of Nomad.
@@ -36,7 +38,7 @@ type Decision struct {
 
 // Plan decides on every allocation that follows or stands by for a VIP.
 func Plan(w World, m *Memory) []Decision {
-	p := planner{World: w, memory: m, attrs: w.Kernel.Attributes(), held: map[string]bool{}, newest: map[groupID]uint64{}}
+	p := planner{World: w, memory: m, attrs: attribute.Of(w.Kernel), held: map[string]bool{}, newest: map[groupID]uint64{}}
 	for _, s := range w.Kernel.States {
 		p.held[s.Name] = s.Held()
 		p.changed = later(p.changed, s.Since)

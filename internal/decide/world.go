@@ -73,6 +73,20 @@ type Task struct {
 	Sidecar bool
 	// WaitFor and ExitWithout are set for a gate and a guard.
 	WaitFor, ExitWithout string
+	// Share is set for a share task.
+	Share bool
+	// Run is nil unless the task's process is `nomad-vip run`.
+	Run *Run
+}
+
+// Run is the command line of a `nomad-vip run`, as the job has it. Nomad's
+// variables in it are not expanded.
+type Run struct {
+	Program, VIP            string
+	Backup, Steer, Promotes bool
+	// DeclaresVIPs means that it has a -vip or -keepalived-conf of its own.
+	DeclaresVIPs bool
+	KillTimeout  time.Duration
 }
 
 // Allocation is an allocation as the servers see it.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/remote"
-	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
 )
 
 // Agent is the configuration that an agent runs with.
@@ -27,7 +27,7 @@ type Agent struct {
 // PluginBlock is a plugin block, with its config read as if it were nomad-vip's.
 type PluginBlock struct {
 	Label    string
-	Settings vip.Settings
+	Settings source.Settings
 }
 
 // Agent asks the agent about itself.
@@ -67,7 +67,7 @@ func (c *Client) Agent(ctx context.Context) (Agent, error) {
 		agent.Advertised["rpc"], agent.Advertised["serf"] = config.AdvertiseAddrs.RPC, config.AdvertiseAddrs.Serf
 	}
 	for _, p := range config.Plugins {
-		settings := vip.Settings{KeepalivedConf: string(p.Config.Conf), ConfigID: string(p.Config.ConfigID)}
+		settings := source.Settings{KeepalivedConf: string(p.Config.Conf), ConfigID: string(p.Config.ConfigID)}
 		_ = json.Unmarshal([]byte(p.Config.VIPs), &settings.VIPs) // unset, or another plugin's key
 		if p.Config.Require != "" {
 			settings.RequireKeepalived = new(p.Config.Require == "true")

@@ -15,7 +15,7 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/remote"
-	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 const ruleListJobs = `namespace "*" { capabilities = ["list-jobs", "read-job"] }`
@@ -92,7 +92,7 @@ func decodeJob(data []byte) (Job, error) {
 			if (t.Driver == "docker" || t.Driver == "podman") && t.Config.Ports != "" && t.Config.NetworkMode != "host" {
 				g.PortMappers = append(g.PortMappers, t.Name)
 			}
-			if t.Driver == vip.Driver {
+			if t.Driver == attribute.Driver {
 				g.DriverTasks = append(g.DriverTasks, t.Name)
 			}
 			var args []string

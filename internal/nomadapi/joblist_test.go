@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
 )
 
 // cannedAgent answers by path, refuses any other, and counts the requests.
@@ -71,7 +71,7 @@ func TestAgentReadsPluginBlocks(t *testing.T) {
 	client, _ := cannedAgent(t, map[string]string{"/v1/agent/self": `{"config":{"Plugins":[{"Name":"x","Config":{"vips":1}},` +
 		`{"Name":"nomad-vip","Config":{"vips":["a=192.0.2.1"],"keepalived_conf":"/k","require_keepalived":false}}]}}`})
 	agent, err := client.Agent(t.Context())
-	want := []PluginBlock{{Label: "x"}, {"nomad-vip", vip.Settings{VIPs: []string{"a=192.0.2.1"}, KeepalivedConf: "/k", RequireKeepalived: new(false)}}}
+	want := []PluginBlock{{Label: "x"}, {"nomad-vip", source.Settings{VIPs: []string{"a=192.0.2.1"}, KeepalivedConf: "/k", RequireKeepalived: new(false)}}}
 	if diff := cmp.Diff(want, agent.Plugins); diff != "" || err != nil {
 		t.Error(diff, err)
 	}

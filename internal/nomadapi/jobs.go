@@ -12,7 +12,7 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/remote"
-	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // wireJob is the part of a job that decisions rest on. Every allocation embeds
@@ -43,6 +43,8 @@ type wireTask struct {
 	Config                     struct {
 		WaitFor     configText `json:"wait_for"`
 		ExitWithout configText `json:"exit_without"`
+		Share       configText
+		wireCommand
 	}
 	Resources struct {
 		Devices []struct {
@@ -83,8 +85,9 @@ func (j wireJob) group(g wireGroup) decide.Group {
 				out.Devices = append(out.Devices, decide.DeviceRequest{Name: name, Count: max(d.Count, 1)})
 			}
 		}
-		task := decide.Task{Name: t.Name, Hook: t.Lifecycle.Hook, Sidecar: t.Lifecycle.Sidecar}
-		if t.Driver == vip.Driver {
+		task := decide.Task{Name: t.Name, Hook: t.Lifecycle.Hook, Sidecar: t.Lifecycle.Sidecar, Run: t.Config.run()}
+		if t.Driver == attribute.Driver {
+			task.Share = t.Config.Share == "true"
 			task.WaitFor = expand(t.Config.WaitFor, t.Meta, g.Meta, j.Meta)
 			task.ExitWithout = expand(t.Config.ExitWithout, t.Meta, g.Meta, j.Meta)
 		}
@@ -113,8 +116,8 @@ func expand(text configText, metas ...map[string]string) string {
 
 // vipDevice reads TYPE, VENDOR/TYPE or VENDOR/TYPE/NAME.
 func vipDevice(request string) (name string, ok bool) {
-	const kind = vip.DeviceVendor + "/" + vip.DeviceType
-	if request == vip.DeviceType || request == kind {
+	const kind = attribute.DeviceVendor + "/" + attribute.DeviceType
+	if request == attribute.DeviceType || request == kind {
 		return "", true
 	}
 	return strings.CutPrefix(request, kind+"/")

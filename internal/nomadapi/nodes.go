@@ -13,6 +13,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // Node is a Nomad client as the servers see it.
@@ -65,23 +66,23 @@ func (w wireNode) node() Node {
 	}
 	fromDevices := map[string]string{}
 	for _, d := range w.NodeResources.Devices {
-		if d.Vendor != vip.DeviceVendor || d.Type != vip.DeviceType {
+		if d.Vendor != attribute.DeviceVendor || d.Type != attribute.DeviceType {
 			continue
 		}
 		n.Devices[d.Name] = len(d.Instances) > 0 && d.Instances[0].Healthy
 		for field, value := range d.Attributes {
 			if value != nil && value.StringVal != nil {
-				fromDevices[vip.Key(d.Name, field)] = *value.StringVal
+				fromDevices[attribute.Key(d.Name, field)] = *value.StringVal
 			}
 		}
 	}
 	if n.Driver == nil {
-		n.Declared = vip.FromAttributes(fromDevices)
+		n.Declared = attribute.VIPs(fromDevices)
 		n.HasDeclared = len(n.Declared) > 0
 		return n
 	}
 	// A plugin that has crashed, or cannot read its file, lists nothing.
-	n.Declared = vip.FromAttributes(n.Driver.Attributes)
+	n.Declared = attribute.VIPs(n.Driver.Attributes)
 	n.HasDeclared = len(n.Declared) > 0 || n.Driver.Healthy
 	if n.Attributes == nil {
 		n.Attributes = n.Driver.Attributes // all that the list carries

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 func serversUnreachable(h Host) []Finding {
@@ -76,7 +77,7 @@ func pluginNotLoaded(h Host) []Finding {
 
 func (h Host) excludesDriver() bool {
 	lists := func(option string) bool {
-		return slices.Contains(strings.Fields(strings.ReplaceAll(h.Agent.Options[option], ",", " ")), vip.Driver)
+		return slices.Contains(strings.Fields(strings.ReplaceAll(h.Agent.Options[option], ",", " ")), attribute.Driver)
 	}
 	return h.Agent.Options["driver.allowlist"] != "" && !lists("driver.allowlist") || lists("driver.denylist")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // eachGroup makes a check of one that looks at a single group.
@@ -39,7 +40,7 @@ func names(nodes []nomadapi.Node) []string {
 // heldKey returns the constraint's key if that is vip.held or vip.NAME.held.
 func heldKey(c decide.Constraint) string {
 	for _, key := range c.Keys() {
-		if _, field := vip.SplitKey(key); key == vip.AnyHeldKey || field == vip.FieldHeld {
+		if _, field := attribute.SplitKey(key); key == attribute.AnyHeld || field == attribute.FieldHeld {
 			return key
 		}
 	}
@@ -75,7 +76,7 @@ func unknownVIP(h Host, g nomadapi.Group) []Finding {
 			_, has := n.Devices[d.Name]
 			return has || d.Name == "" && len(n.Devices) > 0
 		}) {
-			unknown = append(unknown, "no node has the device "+strings.TrimSuffix(vip.DeviceVendor+"/"+vip.DeviceType+"/"+d.Name, "/"))
+			unknown = append(unknown, "no node has the device "+strings.TrimSuffix(attribute.DeviceVendor+"/"+attribute.DeviceType+"/"+d.Name, "/"))
 		}
 	}
 	for _, t := range g.Tasks {
@@ -160,7 +161,7 @@ func heldIsSet(_ Host, g nomadapi.Group) []Finding {
 
 func heldAmbiguous(h Host, g nomadapi.Group) []Finding {
 	i := slices.IndexFunc(g.Constraints, func(c decide.Constraint) bool {
-		return heldKey(c) == vip.AnyHeldKey && !strings.HasSuffix(c.Operator, "_set")
+		return heldKey(c) == attribute.AnyHeld && !strings.HasSuffix(c.Operator, "_set")
 	})
 	if i < 0 {
 		return nil
@@ -171,7 +172,7 @@ func heldAmbiguous(h Host, g nomadapi.Group) []Finding {
 		return nil
 	}
 	return []Finding{advice("vip.held is true on a node that holds any of "+vip.Abridge(declared),
-		"name the one that you mean, such as "+vip.Key(declared[0], vip.FieldHeld))}
+		"name the one that you mean, such as "+attribute.Key(declared[0], attribute.FieldHeld))}
 }
 
 // runsOnHolder reports whether the group runs its tasks only where some VIP is.

@@ -14,6 +14,8 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
 )
 
 // healthyHost is n1.
@@ -78,7 +80,7 @@ var diagnoses = []struct {
 	{"broken plugin_not_loaded: has no plugin block", unloaded(func(h *Host) { h.Agent.Plugins = nil })},
 	{`broken plugin_not_loaded: label the block "nomad-vip_1.0"`, unloaded(func(h *Host) { h.PluginFiles[1] = "nomad-vip_1.0" })},
 	{`broken plugin_not_loaded: labelled "keepalived"`, unloaded(func(h *Host) {
-		h.Agent.Plugins[1] = nomadapi.PluginBlock{Label: "keepalived", Settings: vip.Settings{VIPs: []string{webSpec}}}
+		h.Agent.Plugins[1] = nomadapi.PluginBlock{Label: "keepalived", Settings: source.Settings{VIPs: []string{webSpec}}}
 	})},
 	{`broken plugin_not_loaded: /plugins has no file "nomad-vip"`, unloaded(func(h *Host) { h.PluginFiles = []string{} })},
 	{"broken plugin_not_loaded: executable", unloaded(func(*Host) {})},
@@ -89,7 +91,7 @@ var diagnoses = []struct {
 		h.register(follower())
 	})},
 	{"", unloaded(func(h *Host) { h.Agent.Plugins, h.PluginFiles, h.Local = nil, []string{}, nil })}, // no candidate
-	{"", unloaded(func(h *Host) { h.Agent.Plugins, h.Self.Meta = nil, reading(webSpec).Attributes() })},
+	{"", unloaded(func(h *Host) { h.Agent.Plugins, h.Self.Meta = nil, attribute.Of(reading(webSpec)) })},
 	{"broken plugin_unhealthy: conf:3", func(h *Host) { h.Self.Driver = &api.DriverInfo{HealthDescription: "conf:3"} }},
 	{"broken no_vips: no ready node", func(h *Host) { h.Nodes[0], h.Nodes[1] = node("n1"), node("n2"); h.register(follower()) }},
 

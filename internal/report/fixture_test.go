@@ -12,6 +12,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 var (
@@ -47,7 +48,7 @@ func bareNode(name string) nomadapi.Node {
 
 func node(name string, specs ...string) nomadapi.Node {
 	n := bareNode(name)
-	n.Attributes, n.Declared = reading(specs...).Attributes(), reading(specs...).VIPs()
+	n.Attributes, n.Declared = attribute.Of(reading(specs...)), reading(specs...).VIPs()
 	n.Attributes["nomad.version"] = "1.11.3"
 	n.Driver = &api.DriverInfo{Healthy: true, UpdateTime: longAgo}
 	return n

@@ -21,6 +21,8 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
 )
 
 // Host is one host and its cluster at one moment. What could not be read is
@@ -59,7 +61,7 @@ type Health struct {
 // HostOptions overrules what the Reader would find out by itself.
 type HostOptions struct {
 	NodeID, WatcherAddress string
-	Settings               vip.Settings
+	Settings               source.Settings
 }
 
 // Host fails if the agent does not answer, or Nomad lets the token read nothing.
@@ -159,7 +161,7 @@ func (h *Host) readPluginDir() {
 }
 
 // readVIPs reads keepalived's config and the kernel. It fails only on bad flags.
-func (h *Host) readVIPs(settings vip.Settings) error {
+func (h *Host) readVIPs(settings source.Settings) error {
 	flagged := settings.Declares()
 	if blocks := h.pluginBlocks(); !flagged && !settings.Qualifies() && len(blocks) > 0 {
 		settings = blocks[0].Settings
@@ -178,9 +180,9 @@ func (h *Host) readVIPs(settings vip.Settings) error {
 	}
 
 	var vips []vip.VIP
-	source, err := vip.NewSource(settings)
+	declared, err := source.New(settings)
 	if err == nil {
-		vips, _, err = source.Load()
+		vips, _, err = declared.Load()
 	}
 	if err != nil && flagged {
 		return err
@@ -195,7 +197,7 @@ func (h *Host) readVIPs(settings vip.Settings) error {
 	for i := range strict {
 		strict[i].RequireKeepalived = true
 	}
-	reading, err := vip.ReadOnce(strict)
+	reading, err := monitor.ReadOnce(strict)
 	if h.unread("this host's addresses", err); err == nil {
 		for _, v := range vips {
 			state, _ := reading.Find(v.Name)

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
-	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
 )
 
 func TestFindingThisHostsNode(t *testing.T) {
@@ -66,8 +66,8 @@ func TestReadingKeepalivedsScripts(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	h := Host{Agent: &nomadapi.Agent{Plugins: []nomadapi.PluginBlock{{Label: "nomad-vip", Settings: vip.Settings{KeepalivedConf: conf}}}}}
-	if err := h.readVIPs(vip.Settings{}); err != nil || len(h.Unread) > 0 {
+	h := Host{Agent: &nomadapi.Agent{Plugins: []nomadapi.PluginBlock{{Label: "nomad-vip", Settings: source.Settings{KeepalivedConf: conf}}}}}
+	if err := h.readVIPs(source.Settings{}); err != nil || len(h.Unread) > 0 {
 		t.Fatal(err, h.Unread)
 	}
 	if len(h.Local) != 1 || h.Local[0].Name != "web" || len(h.VIPAware) != 2 || !h.VIPAware[script+" 80"] || h.VIPAware["pidof haproxy"] {

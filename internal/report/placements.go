@@ -10,6 +10,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // Reasons that take a view of the whole group, which no watcher has.
@@ -110,7 +111,7 @@ func (c Cluster) decideAll(stakes map[string][]stake) []decided {
 			continue
 		}
 		kernel := &vip.Reading{States: states[n.ID]}
-		for text := range strings.SplitSeq(n.Attributes[vip.HostAddressesKey], ",") {
+		for text := range strings.SplitSeq(n.Attributes[attribute.HostAddresses], ",") {
 			if addr, err := netip.ParseAddr(text); err == nil {
 				kernel.HostAddresses = append(kernel.HostAddresses, addr)
 			}

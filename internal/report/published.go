@@ -8,6 +8,7 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // published returns a node's VIPs as it last told the servers: by its
@@ -16,16 +17,16 @@ import (
 func published(n nomadapi.Node) []vip.State {
 	since := time.Unix(n.Updated, 0)
 	isTrue := func(values map[string]string) func(string) bool {
-		return func(name string) bool { return values[vip.Key(name, vip.FieldHeld)] == "true" }
+		return func(name string) bool { return values[attribute.Key(name, attribute.FieldHeld)] == "true" }
 	}
-	vips, held := vip.FromAttributes(n.Attributes), isTrue(n.Attributes)
+	vips, held := attribute.VIPs(n.Attributes), isTrue(n.Attributes)
 	switch {
 	case len(vips) > 0 && n.Driver != nil:
 		since = n.Driver.UpdateTime
 	case len(n.Declared) > 0:
 		vips, held = n.Declared, func(name string) bool { return n.Devices[name] }
 	default:
-		vips, held = vip.FromAttributes(n.Meta), isTrue(n.Meta)
+		vips, held = attribute.VIPs(n.Meta), isTrue(n.Meta)
 	}
 	states := make([]vip.State, len(vips))
 	for i, v := range vips {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 func TestWhoHolds(t *testing.T) {
@@ -40,13 +41,13 @@ func TestWhoHolds(t *testing.T) {
 
 		"by meta": {func(c *Cluster) {
 			c.Nodes[0] = bareNode("n1")
-			c.Nodes[0].Meta = reading(webSpec + "*").Attributes()
+			c.Nodes[0].Meta = attribute.Of(reading(webSpec + "*"))
 		}, "held [n1]", true},
 		"by device": {func(c *Cluster) {
 			c.Nodes[0] = bareNode("n1")
 			c.Nodes[0].Declared, c.Nodes[0].Devices = reading(webSpec).VIPs(), map[string]bool{"web": true}
 		}, "held [n1]", true},
-		"attributes beat stale meta": {func(c *Cluster) { c.Nodes[1].Meta = reading(webSpec + "*").Attributes() }, "held [n1]", true},
+		"attributes beat stale meta": {func(c *Cluster) { c.Nodes[1].Meta = attribute.Of(reading(webSpec + "*")) }, "held [n1]", true},
 	} {
 		cluster := healthy()
 		c.change(&cluster)

@@ -1,23 +1,16 @@
-// Package vip says what a virtual IP is and whether this host holds it.
+// Package vip has the values that every part shares: a VIP, the set of VIPs that
+// a host declares, and a Reading of which ones it holds. It does no I/O.
 //
-// A Declaration names the VIPs. A Monitor reads the kernel whenever something
-// changes and turns both into a Reading, which is all that the plugin and the
-// watcher know about addresses.
+// The packages below it have one job each. source finds out which VIPs are
+// declared, kernel reads addresses, and monitor turns both into Readings. saved
+// keeps the declared set for the next process, and attribute is the form in
+// which Nomad carries a Reading.
 package vip
 
 import (
-	"errors"
-	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
-)
-
-const (
-	maxVIPs       = 4096
-	maxNameLength = 128
-	syntax        = "[NAME=]ADDR[,ADDR...][@INTERFACE], such as web=192.0.2.100"
 )
 
 // VIP is a named group of addresses that move together.
@@ -26,139 +19,44 @@ type VIP struct {
 	Addresses []netip.Addr `json:"addresses"`
 	// Interface, when set, narrows the VIP to that link and those stacked on it.
 	Interface string `json:"interface,omitempty"`
+	// Links replaces Interface for the addresses that keepalived puts elsewhere.
+	Links map[netip.Addr]string `json:"links,omitempty"`
 	// RequireKeepalived discounts addresses while no keepalived runs.
 	RequireKeepalived bool `json:"require_keepalived,omitempty"`
+	// FormerNames are those that its vrrp_instance had before it was renamed.
+	FormerNames []string `json:"former_names,omitempty"`
 }
 
-// wellFormed checks a VIP that comes from another process.
-func (v VIP) wellFormed() bool {
+// LinkFor returns the link on which an address counts, or "" for any but loopback.
+func (v VIP) LinkFor(ip netip.Addr) string {
+	if link, ok := v.Links[ip]; ok {
+		return link
+	}
+	return v.Interface
+}
+
+// WellFormed checks a VIP that comes from another process.
+func (v VIP) WellFormed() bool {
 	return v.Name == CleanName(v.Name) && len(v.Addresses) > 0 && !slices.Contains(v.Addresses, netip.Addr{})
 }
 
 // Declaration is the set of VIPs to watch.
 type Declaration struct {
-	VIPs []VIP
+	VIPs []VIP `json:"vips"`
 	// Problem says why the source cannot be read. VIPs is then the last good set.
-	Problem string
+	Problem string `json:"problem,omitempty"`
 	// Partial means that there has been no good set yet, so VIPs may lack some.
-	Partial bool
-	// Linger keeps an address that leaves the set watched while the host has it.
-	Linger bool
+	Partial bool `json:"partial,omitempty"`
+	// Origin describes the settings of a set that comes from keepalived's config.
+	// It is empty for any other set.
+	Origin string `json:"origin,omitempty"`
+	// LoadedBy names the VRRP sockets of the keepalived that runs this set. A
+	// reload opens new ones, and the set is then out of date until it is read again.
+	LoadedBy string `json:"loaded_by,omitempty"`
 }
 
-// Parse reads VIPs written as [NAME=]ADDR[,ADDR...][@INTERFACE].
-func Parse(specs []string, requireKeepalived bool) ([]VIP, error) {
-	if len(specs) > maxVIPs {
-		return nil, fmt.Errorf("%d VIPs are declared: the limit is %d", len(specs), maxVIPs)
-	}
-	var vips []VIP
-	taken := names{}
-	owners := map[netip.Addr]string{}
-	for _, spec := range specs {
-		v, err := parseOne(spec)
-		if err != nil {
-			return nil, fmt.Errorf("VIP %.200q: %w", spec, err)
-		}
-		if v.Name, err = taken.add(v.Name); err != nil {
-			return nil, err
-		}
-		for _, addr := range v.Addresses {
-			if owner, ok := owners[addr]; ok {
-				return nil, fmt.Errorf("address %s is in both VIP %q and VIP %q: keep it in one", addr, owner, v.Name)
-			}
-			owners[addr] = v.Name
-		}
-		v.RequireKeepalived = requireKeepalived
-		vips = append(vips, v)
-	}
-	return vips, nil
-}
-
-var interfaceName = regexp.MustCompile(`^[^\s\p{C}/:@]{1,15}$`)
-
-// parseOne returns the VIP with its name as written.
-func parseOne(spec string) (VIP, error) {
-	name, rest, named := strings.Cut(spec, "=")
-	if !named {
-		name, rest = "", spec
-	}
-	list, link, narrowed := strings.Cut(rest, "@")
-	v := VIP{Name: strings.TrimSpace(name), Interface: strings.TrimSpace(link)}
-	if named && v.Name == "" {
-		return VIP{}, errors.New("there is no name before the =: write " + syntax)
-	}
-	if first, _, several := strings.Cut(v.Name, ","); several {
-		// Cleaned, it would pass for a name, and that address would go unwatched.
-		if _, err := parseAddress(strings.TrimSpace(first)); err == nil {
-			return VIP{}, errors.New("there is an address before the =: give each VIP by itself, as " + syntax)
-		}
-	}
-	if narrowed && !interfaceName.MatchString(v.Interface) {
-		return VIP{}, fmt.Errorf("%.40q is not an interface name: write one that `ip link` lists, such as eth0", v.Interface)
-	}
-	for text := range strings.SplitSeq(list, ",") {
-		addr, err := parseAddress(strings.TrimSpace(text))
-		if err != nil {
-			return VIP{}, err
-		}
-		if !slices.Contains(v.Addresses, addr) {
-			v.Addresses = append(v.Addresses, addr)
-		}
-	}
-	if !named {
-		v.Name = v.Addresses[0].String()
-	}
-	return v, nil
-}
-
-func parseAddress(text string) (netip.Addr, error) {
-	addr, err := netip.ParseAddr(text)
-	if strings.Contains(text, "/") {
-		var prefix netip.Prefix
-		prefix, err = netip.ParsePrefix(text)
-		addr = prefix.Addr()
-	}
-	addr = addr.Unmap()
-	switch {
-	case err != nil:
-		return addr, fmt.Errorf("%.60q is not an IP address: write %s", text, syntax)
-	case addr.Zone() != "":
-		return addr, fmt.Errorf("%.60q has a zone: name the link with @INTERFACE instead", text)
-	case addr.IsUnspecified() || addr.IsMulticast():
-		return addr, fmt.Errorf("no host can hold %s: write the address that keepalived moves", addr)
-	}
-	return addr, nil
-}
-
-var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
-
-// CleanName returns the name under which a VIP appears in attributes and keys.
-// A clean name is returned unchanged.
-func CleanName(written string) string {
-	name := unsafeInName.ReplaceAllString(written, "_")
-	if name == "" || name == "held" || strings.ContainsAny(name[:1], "-0123456789") {
-		return "_" + name
-	}
-	return name
-}
-
-// names maps the clean names in use to how each was written.
-type names map[string]string
-
-func (n names) add(written string) (string, error) {
-	name := CleanName(written)
-	other, taken := n[name]
-	switch {
-	case len(name) > maxNameLength:
-		return "", fmt.Errorf("VIP name %.40q... is longer than %d characters: shorten it", written, maxNameLength)
-	case taken && other == written:
-		return "", fmt.Errorf("VIP name %q is used twice: rename one, or list both addresses in one VIP with a comma", written)
-	case taken:
-		return "", fmt.Errorf("VIP names %q and %q both become %q: rename one", other, written, name)
-	}
-	n[name] = written
-	return name, nil
-}
+// FromKeepalived reports whether a reload of keepalived can change the set.
+func (d Declaration) FromKeepalived() bool { return d.Origin != "" }
 
 // JoinAddresses writes addresses as attributes list them: with commas between.
 func JoinAddresses(addrs []netip.Addr) string {

@@ -1,50 +1,18 @@
-package vip
+package vip_test
 
 import (
-	"flag"
 	"fmt"
-	"net/netip"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
 )
 
-func TestMain(m *testing.M) {
-	// The command line, parsed later, can still choose others.
-	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.nofailfile", "true")
-	os.Exit(m.Run())
-}
-
-// specs writes VIPs as Parse reads them, with a ! after those that require keepalived.
-func specs(vips []VIP) string {
-	var out []string
-	for _, v := range vips {
-		spec := strings.TrimSuffix(v.Name+"="+JoinAddresses(v.Addresses)+"@"+v.Interface, "@")
-		if v.RequireKeepalived {
-			spec += "!"
-		}
-		out = append(out, spec)
-	}
-	return strings.Join(out, " ")
-}
-
-// mustParse undoes specs.
-func mustParse(text string) []VIP {
-	var vips []VIP
-	for spec := range strings.FieldsSeq(text) {
-		spec, required := strings.CutSuffix(spec, "!")
-		v, err := Parse([]string{spec}, required)
-		if err != nil {
-			panic(err)
-		}
-		vips = append(vips, v...)
-	}
-	return vips
-}
+func TestMain(m *testing.M) { viptest.Main(m) }
 
 func TestParse(t *testing.T) {
 	for spec, want := range map[string]string{
@@ -62,8 +30,8 @@ func TestParse(t *testing.T) {
 		"Held=192.0.2.100":                        "Held=192.0.2.100",
 		"-a=192.0.2.100":                          "_-a=192.0.2.100",
 	} {
-		if vips, err := Parse([]string{spec}, false); err != nil || specs(vips) != want {
-			t.Errorf("%q: got %s, %v; want %s", spec, specs(vips), err, want)
+		if vips, err := vip.Parse([]string{spec}, false); err != nil || viptest.Specs(vips) != want {
+			t.Errorf("%q: got %s, %v; want %s", spec, viptest.Specs(vips), err, want)
 		}
 	}
 }
@@ -93,9 +61,9 @@ func TestParseNamesTheValueAndTheFix(t *testing.T) {
 		"a=192.0.2.100|b=::1,192.0.2.100/24":    `192.0.2.100 is in both VIP "a" and VIP "b": keep it in one`,
 		strings.Repeat("n", 1<<16) + "=1.2.3.4": "longer than 128 characters: shorten it",
 		strings.Repeat("1", 1<<16):              "is not an IP address",
-		strings.Repeat("|", maxVIPs):            "4097 VIPs are declared: the limit is 4096",
+		strings.Repeat("|", 4096):               "4097 VIPs are declared: the limit is 4096",
 	} {
-		_, err := Parse(strings.Split(text, "|"), false)
+		_, err := vip.Parse(strings.Split(text, "|"), false)
 		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "\n") || len(got) > 400 {
 			t.Errorf("%.60q: got %.500s, want one short line with %s", text, got, want)
 		}
@@ -105,26 +73,25 @@ func TestParseNamesTheValueAndTheFix(t *testing.T) {
 func TestAnyNameBecomesOneThatNomadCanInterpolate(t *testing.T) {
 	identifier := regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]*$`)
 	rapid.Check(t, func(t *rapid.T) {
-		name := CleanName(rapid.String().Draw(t, "written"))
-		if !identifier.MatchString(name) || CleanName(name) != name {
-			t.Fatalf("it became %q, and then %q", name, CleanName(name))
+		name := vip.CleanName(rapid.String().Draw(t, "written"))
+		if !identifier.MatchString(name) || vip.CleanName(name) != name {
+			t.Fatalf("it became %q, and then %q", name, vip.CleanName(name))
 		}
 	})
 }
 
-// anyVIPs draws VIPs sorted by name, with any address that keepalived may have.
-func anyVIPs(t *rapid.T) []VIP {
-	ip := rapid.Map(rapid.SampledFrom([]string{"192.0.2.1", "2001:db8::1", "fe80::1", "0.0.0.0", "239.1.1.1"}), netip.MustParseAddr)
-	var vips []VIP
-	for _, name := range []string{"A", "_held", "a", "a-b", "a_b", "addresses"} {
-		if rapid.Bool().Draw(t, name) {
-			vips = append(vips, VIP{
-				Name:              name,
-				Addresses:         rapid.SliceOfNDistinct(ip, 1, 3, rapid.ID).Draw(t, "addresses"),
-				Interface:         rapid.SampledFrom([]string{"", "eth0.10"}).Draw(t, "interface"),
-				RequireKeepalived: rapid.Bool().Draw(t, "required"),
-			})
+func TestUndeclaredListsTheNamesOnOneLine(t *testing.T) {
+	var many string
+	for i := range 256 {
+		many += fmt.Sprintf(" v%d=192.0.2.%[1]d", i)
+	}
+	for vips, want := range map[string]string{
+		"":                        `VIP "w\neb" is not declared: no VIP is declared`,
+		"a=192.0.2.1 b=192.0.2.2": "the declared names are a, b",
+		many:                      "v14, v15 and 240 more",
+	} {
+		if got := viptest.Reading(viptest.MustParse(vips)).Undeclared("w\neb").Error(); !strings.HasSuffix(got, want) {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
-	return vips
 }

@@ -1,10 +1,11 @@
-package vip
+package source
 
 import (
+	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,75 +13,16 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomadvip/nomad-vip/internal/latest"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
 )
-
-func instance(name, link string, addresses ...string) string {
-	return fmt.Sprintf("vrrp_instance %s {\n interface %s\n virtual_ipaddress {\n  %s\n }\n}\n", name, link, strings.Join(addresses, "\n  "))
-}
-
-var confA, confB = instance("a", "eth0", "192.0.2.1"), instance("b", "eth0", "192.0.2.2")
-
-func TestLoad(t *testing.T) {
-	t.Chdir(t.TempDir())
-	for _, c := range []struct {
-		settings   Settings
-		conf, want string
-	}{
-		{Settings{}, instance("VI.1", "eth0", "192.0.2.1/24", "192.0.2.2"), "VI_1=192.0.2.1,192.0.2.2!"},
-		{Settings{VIPs: []string{"x=::1"}}, confA, "x=::1 a=192.0.2.1!"},
-		{Settings{VIPs: []string{"x=::1"}, RequireKeepalived: new(true)}, confA, "x=::1! a=192.0.2.1!"},
-		{Settings{RequireKeepalived: new(false)}, confA, "a=192.0.2.1"},
-		{Settings{ConfigID: "two"}, instance("a", "eth0", "@one 192.0.2.1", "@two 192.0.2.2"), "a=192.0.2.2!"},
-		{Settings{}, instance("a", "eth0", "fe80::1") + instance("b", "eth1", "fe80::1"), "a=fe80::1@eth0! b=fe80::1@eth1!"},
-		{
-			Settings{}, instance("a.b", "eth0", "::1") + instance("a_b", "eth0", "::2"),
-			`k.conf:7: VIP names "a.b" and "a_b" both become "a_b": rename one`,
-		},
-		{
-			Settings{VIPs: []string{"a=::1"}}, confA,
-			`k.conf:1: VIP name "a" is used twice: rename one, or list both addresses in one VIP with a comma`,
-		},
-		{
-			Settings{VIPs: []string{"x=192.0.2.1"}}, confA,
-			`k.conf:1: address 192.0.2.1 is in both this instance and the listed VIP "x": keep it in one`,
-		},
-	} {
-		writeFile(t, "k.conf", c.conf)
-		c.settings.KeepalivedConf = "k.conf"
-		vips, _, err := mustSource(t, c.settings).Load()
-		got := specs(vips)
-		if err != nil {
-			got = err.Error()
-		}
-		if got != c.want {
-			t.Errorf("got %s, want %s", got, c.want)
-		}
-	}
-}
-
-func mustSource(t *testing.T, s Settings) *Source {
-	t.Helper()
-	source, err := NewSource(s)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return source
-}
-
-func TestDefaultFileIsOnlyForSettingsThatDeclareNothing(t *testing.T) {
-	if got := mustSource(t, Settings{VIPs: []string{}}).settings.KeepalivedConf; got != "/etc/keepalived/keepalived.conf" {
-		t.Errorf("empty settings read %q", got)
-	}
-	if got := mustSource(t, Settings{VIPs: []string{"::1"}}).settings.KeepalivedConf; got != "" {
-		t.Errorf("a list of VIPs also reads %q", got)
-	}
-}
 
 // following is a Source that follows k.conf on a fake clock.
 type following struct {
 	*testing.T
-	declared latest.Value[Declaration]
+	declared latest.Value[vip.Declaration]
 	log      strings.Builder
+	loads    atomic.Int32 // of keepalived; at 0 none runs
 }
 
 // follow runs scenario in an empty directory.
@@ -90,17 +32,25 @@ func follow(t *testing.T, scenario func(*following)) {
 }
 
 func (f *following) start(earlier string, listed ...string) {
+	f.resume(f.Context(), vip.Declaration{VIPs: viptest.MustParse(earlier)}, listed...)
+}
+
+func (f *following) resume(ctx context.Context, earlier vip.Declaration, listed ...string) {
 	source := mustSource(f.T, Settings{KeepalivedConf: "k.conf", VIPs: listed})
-	go source.Follow(f.Context(), &f.declared, mustParse(earlier), hclog.New(&hclog.LoggerOptions{Output: &f.log}))
+	source.sockets = func(string) (string, error) { return strings.Repeat("1", int(f.loads.Load())), nil }
+	go source.Follow(ctx, earlier, &f.declared, hclog.New(&hclog.LoggerOptions{Output: &f.log}))
 	synctest.Wait()
 }
+
+// reload starts keepalived, or reloads it.
+func (f *following) reload() { f.loads.Add(1) }
 
 // write repeats itself until the file looks changed. The reader waits out the
 // tick of a timestamp, but here it does so on the fake clock.
 func (f *following) write(path, text string) {
 	f.Helper()
 	before, _ := os.Stat(path)
-	for writeFile(f.T, path, text); before != nil; writeFile(f.T, path, text) {
+	for viptest.WriteFile(f.T, path, text); before != nil; viptest.WriteFile(f.T, path, text) {
 		if now, _ := os.Stat(path); now.Size() != before.Size() || !now.ModTime().Equal(before.ModTime()) {
 			return
 		}
@@ -115,18 +65,18 @@ func (f *following) must(errs ...error) {
 }
 
 // expect gives an edit two seconds to count.
-func (f *following) expect(vips, problem string) *Declaration {
+func (f *following) expect(vips, problem string) *vip.Declaration {
 	f.Helper()
 	time.Sleep(2 * time.Second)
 	synctest.Wait()
 	d, _ := f.declared.Get()
-	if specs(d.VIPs) != vips || !strings.Contains(d.Problem, problem) || problem == "" && d.Problem != "" || !d.Linger {
-		f.Fatalf("got %s with problem %q, want %s with %q", specs(d.VIPs), d.Problem, vips, problem)
+	if viptest.Specs(d.VIPs) != vips || !strings.Contains(d.Problem, problem) || problem == "" && d.Problem != "" {
+		f.Fatalf("got %s with problem %q, want %s with %q", viptest.Specs(d.VIPs), d.Problem, vips, problem)
 	}
 	return d
 }
 
-const vipA, vipB = "a=192.0.2.1!", "b=192.0.2.2!"
+const vipA, vipB = "a=192.0.2.1@eth0!", "b=192.0.2.2@eth0!"
 
 func TestFollowSeesEveryKindOfEdit(t *testing.T) {
 	follow(t, func(f *following) {
@@ -144,7 +94,7 @@ func TestFollowSeesEveryKindOfEdit(t *testing.T) {
 		f.write("conf.d/b.conf", confB) // in a new directory
 		f.expect(vipA+" "+vipB, "")
 		f.write("conf.d/b.conf", instance("b", "eth0", "192.0.2.22"))
-		f.expect(vipA+" b=192.0.2.22!", "")
+		f.expect(vipA+" b=192.0.2.22@eth0!", "")
 		f.must(os.Remove("conf.d/b.conf"))
 		f.expect(vipA, "")
 
@@ -250,4 +200,88 @@ func TestFollowWarnsOnceOfASkippedLine(t *testing.T) {
 			f.Errorf("the log:\n%s", log)
 		}
 	})
+}
+
+func TestAnEditCountsOnceKeepalivedHasLoadedIt(t *testing.T) {
+	follow(t, func(f *following) {
+		f.write("k.conf", confA)
+		f.reload()
+		f.start("")
+		f.write("k.conf", confB)
+		f.expect(vipA, "")
+		f.write("k.conf", "}")
+		f.expect(vipA, "k.conf:1: ")
+		f.write("k.conf", confB)
+		f.expect(vipA, "")
+		f.reload()
+		if d := f.expect(vipB, ""); d.LoadedBy != "11" {
+			f.Errorf("it is loaded by %q", d.LoadedBy)
+		}
+	})
+}
+
+func TestAFileThatWasUnreadableAtTheReloadCountsOnceItIsMended(t *testing.T) {
+	follow(t, func(f *following) {
+		f.write("k.conf", confA)
+		f.reload()
+		f.start("")
+		f.write("k.conf", "}")
+		f.reload()
+		f.expect(vipA, "k.conf:1: ")
+		f.write("k.conf", confB)
+		f.expect(vipB, "")
+	})
+}
+
+func TestASuccessorKeepsWhatKeepalivedRuns(t *testing.T) {
+	for name, c := range map[string]struct {
+		reload bool
+		listed []string
+		want   string
+	}{
+		"with the edit not loaded": {want: vipA},
+		"after a reload":           {reload: true, want: vipB},
+		"with other settings":      {listed: []string{"x=::1"}, want: "x=::1 " + vipB},
+	} {
+		t.Run(name, func(t *testing.T) {
+			follow(t, func(f *following) {
+				f.write("k.conf", confA)
+				f.reload()
+				ctx, stop := context.WithCancel(f.Context())
+				f.resume(ctx, vip.Declaration{})
+				earlier := f.expect(vipA, "")
+				stop()
+				f.write("k.conf", confB)
+				if c.reload {
+					f.reload()
+				}
+				f.resume(f.Context(), *earlier, c.listed...)
+				f.expect(c.want, "")
+			})
+		})
+	}
+}
+
+func TestARenamedVIPKeepsItsFormerNames(t *testing.T) {
+	for history, want := range map[string]string{
+		"a=::1 | b=::1":                                  "b<a",
+		"a=::1 | b=::1,::2 | b=::2 | c=::2":              "c<b<a",
+		"a=::1 | b=::1 | a=::1":                          "a<b",
+		"a=::1 | b=::1 | b=::1 a=::2":                    "b a",
+		"a=::1 | b=::2":                                  "b",
+		"a=::1 b=::2 | b=::1,::2":                        "b",
+		"a=fe80::1@eth0 | x=fe80::1@eth1 y=fe80::1@eth0": "x y<a",
+	} {
+		var vips []vip.VIP
+		for set := range strings.SplitSeq(history, "|") {
+			vips = withFormerNames(viptest.MustParse(set), vips)
+		}
+		var got []string
+		for _, v := range vips {
+			got = append(got, strings.Join(append([]string{v.Name}, v.FormerNames...), "<"))
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: got %q, want %s", history, got, want)
+		}
+	}
 }

@@ -1,10 +1,13 @@
-package vip
+package monitor
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
 )
 
 func TestHostAddressesAreTheStableGlobalOnes(t *testing.T) {
@@ -13,7 +16,7 @@ func TestHostAddressesAreTheStableGlobalOnes(t *testing.T) {
 		listed = "192.0.2.1,192.0.2.2,2001:db8::1"
 	)
 	var a hostAddresses
-	vips := []State{{VIP: mustParse("192.0.2.100")[0]}}
+	vips := []vip.State{{VIP: viptest.MustParse("192.0.2.100")[0]}}
 	for _, c := range []struct {
 		second     time.Duration
 		host, want string
@@ -29,7 +32,7 @@ func TestHostAddressesAreTheStableGlobalOnes(t *testing.T) {
 		{23, own + "198.51.100.1@eth1", "192.0.2.1,192.0.2.2,198.51.100.1,2001:db8::1", 0},
 	} {
 		got, again := a.observe(hostWith(c.host), vips, epoch.Add(c.second*time.Second))
-		if JoinAddresses(got) != c.want || again != c.again*time.Second {
+		if vip.JoinAddresses(got) != c.want || again != c.again*time.Second {
 			t.Errorf("second %d: got %v and a read in %v, want %s and %d s", c.second, got, again, c.want, c.again)
 		}
 	}
@@ -42,8 +45,8 @@ func TestHostAddressesAreCappedAtTheCostOfVIPs(t *testing.T) {
 		vips += fmt.Sprintf(" 192.0.2.%d", i)
 	}
 	h := hostWith(words)
-	got, _ := new(hostAddresses).observe(h, readingOf(mustParse(vips), h).States, epoch)
-	if len(got) != 64 || !strings.HasPrefix(JoinAddresses(got), "203.0.113.1,192.0.2.0,192.0.2.1,") {
+	got, _ := new(hostAddresses).observe(h, viptest.Reading(viptest.MustParse(vips)).States, epoch)
+	if len(got) != 64 || !strings.HasPrefix(vip.JoinAddresses(got), "203.0.113.1,192.0.2.0,192.0.2.1,") {
 		t.Errorf("got %d: %v", len(got), got)
 	}
 }

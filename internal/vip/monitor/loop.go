@@ -1,4 +1,4 @@
-package vip
+package monitor
 
 import (
 	"context"
@@ -7,9 +7,8 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
-	"github.com/nomadvip/nomad-vip/internal/latest"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
 )
 
 const (
@@ -26,31 +25,14 @@ const (
 
 var errEventsLost = errors.New("the kernel's event queue overflowed")
 
-// Monitor keeps a Reading current.
-type Monitor struct {
-	Declared *latest.Value[Declaration]
-	// Readings gets its first value after the first full read, then each change.
-	Readings *latest.Value[Reading]
-	Log      hclog.Logger
-	// Earlier is what a previous process watched, so that it can linger.
-	Earlier []VIP
-	// OnRead, if set, is told the outcome of every read.
-	OnRead func(error)
-
-	tracker tracker
-	current *Declaration
-	retry   time.Duration
-}
-
-// Run watches the kernel until ctx ends. No error stops it.
-func (m *Monitor) Run(ctx context.Context) {
+// watchKernel keeps m.Readings current until ctx ends. No error stops it.
+func (m *Monitor) watchKernel(ctx context.Context) {
 	if _, err := m.Declared.Wait(ctx); err != nil {
 		return
 	}
-	m.tracker.declared.VIPs = m.Earlier
 	for ctx.Err() == nil {
 		// Subscribe, then list: no change can fall between the two.
-		events, err := subscribe()
+		events, err := kernel.Subscribe()
 		if err != nil {
 			m.fail(err)
 			select {
@@ -62,7 +44,7 @@ func (m *Monitor) Run(ctx context.Context) {
 		for at := time.Now(); err == nil; {
 			at, err = m.await(ctx, events, m.read(at))
 		}
-		events.close()
+		events.Close()
 		m.Log.Debug("subscription ended", "cause", err)
 	}
 }
@@ -80,18 +62,15 @@ type triggers struct {
 // at, the time of the event that woke the monitor.
 func (m *Monitor) read(at time.Time) triggers {
 	declared, redeclared := m.Declared.Get()
-	if declared != m.current {
-		m.current = declared
-		m.tracker.declare(*declared)
-	}
-	h, err := readHost(m.tracker.needsVRRP())
+	m.tracker.declared = *declared
+	h, err := kernel.Read(m.tracker.needsVRRP())
 	if err != nil {
 		m.fail(err)
 		return triggers{after: m.retry, declared: redeclared}
 	}
 	m.retry = 0
 	if m.OnRead != nil {
-		m.OnRead(nil)
+		m.OnRead(m.tracker.declared, nil)
 	}
 	reading, again := m.tracker.observe(h, at)
 	if reading != nil {
@@ -107,16 +86,16 @@ func (m *Monitor) read(at time.Time) triggers {
 
 // await blocks until a read is due and returns when its cause arrived. After an
 // error the subscription is of no more use.
-func (m *Monitor) await(ctx context.Context, events *subscription, on triggers) (time.Time, error) {
+func (m *Monitor) await(ctx context.Context, events *kernel.Subscription, on triggers) (time.Time, error) {
 	due := time.Now().Add(on.after)
 	timer := time.NewTimer(on.after)
 	defer timer.Stop()
 	var poll <-chan time.Time
-	var probe *vrrpProbe
+	var probe *kernel.VRRPProbe
 	if on.vrrp {
-		probe = openVRRPProbe()
-		defer probe.close()
-		poll = beat(vrrpPoll)
+		probe = kernel.OpenVRRPProbe()
+		defer probe.Close()
+		poll = kernel.Beat(vrrpPoll)
 	}
 	for {
 		open, urgent := true, false
@@ -128,14 +107,14 @@ func (m *Monitor) await(ctx context.Context, events *subscription, on triggers) 
 		case <-on.declared:
 			urgent = true
 		case <-poll:
-			if probe.unchanged(m.tracker.vrrp) {
-				poll = beat(vrrpPoll)
+			if now, err := probe.Read(m.tracker.vrrp); err == nil && now == m.tracker.vrrp {
+				poll = kernel.Beat(vrrpPoll)
 				continue
 			}
 			urgent = true
-		case e, ok := <-events.addresses:
-			open, urgent = ok, on.ips[toAddr(e.LinkAddress.IP)]
-		case e, ok := <-events.links:
+		case e, ok := <-events.Addresses:
+			open, urgent = ok, on.ips[kernel.ToAddr(e.LinkAddress.IP)]
+		case e, ok := <-events.Links:
 			open, urgent = ok, on.links[int(e.Index)]
 		}
 		switch {
@@ -143,21 +122,14 @@ func (m *Monitor) await(ctx context.Context, events *subscription, on triggers) 
 			return time.Time{}, errEventsLost
 		case urgent:
 			// The read covers whatever else is queued by now.
-			discard(events.addresses)
-			discard(events.links)
+			discard(events.Addresses)
+			discard(events.Links)
 			return time.Now(), nil
 		case time.Until(due) > lazyDelay:
 			due = time.Now().Add(lazyDelay)
 			timer.Reset(lazyDelay)
 		}
 	}
-}
-
-// beat fires at the next multiple of period. Waking up is most of what a poll
-// costs, and this way polls share it.
-func beat(period time.Duration) <-chan time.Time {
-	now := time.Now()
-	return time.After(period - now.Sub(now.Truncate(period)))
 }
 
 func discard[T any](events chan T) {
@@ -172,7 +144,7 @@ func (m *Monitor) fail(err error) {
 	}
 	m.retry = min(max(2*m.retry, retryFirst), retryMost)
 	if m.OnRead != nil {
-		m.OnRead(err)
+		m.OnRead(m.tracker.declared, err)
 	}
 	if last, _ := m.Readings.Get(); last != nil {
 		unknown := *last
@@ -181,8 +153,8 @@ func (m *Monitor) fail(err error) {
 	}
 }
 
-func (m *Monitor) publish(r Reading) {
-	before := map[string]Reason{}
+func (m *Monitor) publish(r vip.Reading) {
+	before := map[string]vip.Reason{}
 	if last, _ := m.Readings.Get(); last != nil {
 		if reflect.DeepEqual(r, *last) {
 			return
@@ -196,24 +168,5 @@ func (m *Monitor) publish(r Reading) {
 		if s.Reason != before[s.Name] {
 			m.Log.Info("vip changed", "vip", s.Name, "held", s.Held(), "reason", string(s.Reason), "interface", s.Link)
 		}
-	}
-}
-
-// ReadOnce returns one Reading, for commands that then exit.
-func ReadOnce(vips []VIP) (*Reading, error) {
-	var t tracker
-	t.declare(Declaration{VIPs: vips})
-	for giveUp := time.Now().Add(3 * time.Second); ; {
-		wait := retryFirst
-		h, err := readHost(t.needsVRRP())
-		if err == nil {
-			var r *Reading
-			if r, wait = t.observe(h, time.Now()); r != nil {
-				return r, nil
-			}
-		} else if time.Now().After(giveUp) {
-			return nil, err
-		}
-		time.Sleep(wait)
 	}
 }

@@ -1,4 +1,4 @@
-package vip
+package kernel
 
 import (
 	"errors"
@@ -6,16 +6,17 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 var rawTables = []string{"/proc/self/net/raw", "/proc/self/net/raw6"}
 
-// readVRRP returns the inodes of the VRRP sockets in this network namespace.
+// ReadVRRP returns the inodes of the VRRP sockets in this network namespace.
 // A live keepalived has such a socket wherever its process runs, and unlike a
-// pid file the socket cannot outlast it.
-func readVRRP() (string, error) {
+// pid file the socket cannot outlast it. A reload replaces the sockets.
+func ReadVRRP() (string, error) {
 	for _, table := range rawTables {
 		text, err := os.ReadFile(table)
 		if errors.Is(err, fs.ErrNotExist) && strings.HasSuffix(table, "6") {
@@ -31,15 +32,16 @@ func readVRRP() (string, error) {
 	return "", nil
 }
 
-// vrrpProbe keeps the tables open. Opening them for each poll would double what
+// VRRPProbe keeps the tables open. Opening them for each poll would double what
 // an idle process costs.
-type vrrpProbe struct {
+type VRRPProbe struct {
 	tables []int
 	page   [4096]byte
 }
 
-func openVRRPProbe() *vrrpProbe {
-	p := &vrrpProbe{}
+// OpenVRRPProbe returns a probe that the caller closes.
+func OpenVRRPProbe() *VRRPProbe {
+	p := &VRRPProbe{}
 	for _, table := range rawTables {
 		if fd, err := unix.Open(table, unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
 			p.tables = append(p.tables, fd)
@@ -48,19 +50,22 @@ func openVRRPProbe() *vrrpProbe {
 	return p
 }
 
-// unchanged reports whether readVRRP would still return inodes. It mostly needs
-// only the first page of a table to say so.
-func (p *vrrpProbe) unchanged(inodes string) bool {
+// Read is ReadVRRP for a caller that expects the last answer again. It mostly
+// needs only the first page of a table to say so.
+func (p *VRRPProbe) Read(last string) (string, error) {
 	for _, fd := range p.tables {
-		if n, err := unix.Pread(fd, p.page[:], 0); err == nil && inodes != "" && vrrpSockets(string(p.page[:n])) == inodes {
-			return true
+		n, err := unix.Pread(fd, p.page[:], 0)
+		if found := vrrpSockets(string(p.page[:max(n, 0)])); err != nil || found != "" && found != last {
+			break
+		} else if found != "" {
+			return last, nil
 		}
 	}
-	now, err := readVRRP()
-	return err == nil && now == inodes
+	return ReadVRRP()
 }
 
-func (p *vrrpProbe) close() {
+// Close closes the tables.
+func (p *VRRPProbe) Close() {
 	for _, fd := range p.tables {
 		_ = unix.Close(fd)
 	}
@@ -78,4 +83,11 @@ func vrrpSockets(table string) string {
 		}
 	}
 	return strings.Join(inodes, ",")
+}
+
+// Beat fires at the next multiple of period. Waking up is most of what a poll
+// costs, and this way polls share it.
+func Beat(period time.Duration) <-chan time.Time {
+	now := time.Now()
+	return time.After(period - now.Sub(now.Truncate(period)))
 }

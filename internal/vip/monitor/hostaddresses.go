@@ -1,10 +1,13 @@
-package vip
+package monitor
 
 import (
 	"net/netip"
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
 )
 
 const (
@@ -26,7 +29,7 @@ type hostAddresses struct {
 
 // observe returns the stable global addresses, the host's own before VIPs so
 // that the cap drops those first, and how soon another will be stable (0 for never).
-func (a *hostAddresses) observe(h host, states []State, now time.Time) ([]netip.Addr, time.Duration) {
+func (a *hostAddresses) observe(h kernel.Host, states []vip.State, now time.Time) ([]netip.Addr, time.Duration) {
 	isVIP := map[netip.Addr]bool{}
 	for _, s := range states {
 		for _, ip := range s.Addresses {
@@ -36,8 +39,8 @@ func (a *hostAddresses) observe(h host, states []State, now time.Time) ([]netip.
 	var own, vips []netip.Addr
 	var again time.Duration
 	stableAt := map[netip.Addr]time.Time{}
-	for ip, copies := range h.addresses {
-		if !slices.ContainsFunc(copies, h.listable) {
+	for ip, copies := range h.Addresses {
+		if !slices.ContainsFunc(copies, func(a kernel.Address) bool { return listable(h, a) }) {
 			continue
 		}
 		at, seen := a.stableAt[ip]
@@ -65,8 +68,8 @@ func (a *hostAddresses) observe(h host, states []State, now time.Time) ([]netip.
 }
 
 // listable ignores the carrier, which a bridge loses with its last guest.
-func (h host) listable(addr address) bool {
-	l := h.links[addr.link]
-	return addr.global && !addr.temporary && !addr.tentative && !addr.dadFailed &&
-		l.up && !containerLink.MatchString(l.name)
+func listable(h kernel.Host, addr kernel.Address) bool {
+	l := h.Links[addr.Link]
+	return addr.Global && !addr.Temporary && !addr.Tentative && !addr.DADFailed &&
+		l.Up && !containerLink.MatchString(l.Name)
 }

@@ -1,4 +1,4 @@
-package vip
+package monitor
 
 import (
 	"fmt"
@@ -6,24 +6,27 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
 )
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// step is a read of the kernel, after an edit of keepalived's config if one is given.
+// step is a read of the kernel, after the source has said what keepalived runs if edit is given.
 type step struct {
 	ms               int
 	edit, host, want string
 }
 
 // describe gives each State as "VIP REASON [gained] SINCE", in milliseconds.
-func describe(r *Reading) string {
+func describe(r *vip.Reading) string {
 	if r == nil {
 		return "no answer"
 	}
 	var out []string
 	for _, s := range r.States {
-		text := strings.TrimSuffix(specs([]VIP{s.VIP}), "!") + " " + string(s.Reason)
+		text := strings.TrimSuffix(viptest.Specs([]vip.VIP{s.VIP}), "!") + " " + string(s.Reason)
 		if s.Gained {
 			text += " gained"
 		}
@@ -46,7 +49,7 @@ func TestTracker(t *testing.T) {
 			{0, a + " b=::b", "::a@eth0 ::b@eth0 vrrp=1", "a=::a held 0; b=::b held 0"},
 			{1000, "", "::a@eth0 ::b@eth0", "a=::a held 0; b=::b held 0"},
 			{1400, "", "::a@eth0 ::b@eth0", "a=::a orphaned 1400; b=::b held 0"},
-			{2000, "", "vrrp=2", "a=::a absent 1400; b=::b absent 2000"},
+			{2000, "", "::b@eth0 vrrp=2", "a=::a absent 1400; b=::b held 0"},
 		},
 		"each reload gets the whole grace": {
 			{0, a, "::a@eth0 vrrp=1", "a=::a held 0"},
@@ -67,26 +70,26 @@ func TestTracker(t *testing.T) {
 			{0, a, "", "a=::a absent 0"},
 			{1, "", "::a@eth0", "a=::a orphaned 0"},
 		},
-		"a removed instance lingers until the reload": {
-			{0, a + " " + b, "::a@eth0 vrrp=1", "a=::a held 0; b=::b absent 0"},
-			{1, b, "::a@eth0 vrrp=1", "b=::b absent 0; a=::a held 0"},
-			{2, b, "::a@eth0 vrrp=1", "b=::b absent 0; a=::a held 0"},
-			{3, "", "vrrp=2", "b=::b absent 0"},
-			{4, "", "::a@eth0 vrrp=2", "b=::b absent 0"},
-		},
-		"a changed address lingers in its VIP": {
+		"an address changes in a reload": {
 			{0, a, "::a@eth0 vrrp=1", "a=::a held 0"},
-			{1, "a=::b!", "::a@eth0 vrrp=1", "a=::b,::a held 0"},
-			{2, "", "::b@eth0 vrrp=2", "a=::b held 0"},
+			{1000, "", "", "a=::a held 0"},
+			{1003, "", "::b@eth0 vrrp=2", "a=::a held 0"},
+			{2400, "", "::b@eth0 vrrp=2", "a=::a held 0"},
+			{2500, "a=::b!", "::b@eth0 vrrp=2", "a=::b held 0"},
 		},
-		"a failover between the edit and the reload is a gain": {
-			{0, a + " " + b, "vrrp=1", "a=::a absent 0; b=::b absent 0"},
-			{1, b, "vrrp=1", "b=::b absent 0"},
-			{2, "", "::a@eth0 vrrp=1", "b=::b absent 0; a=::a held gained 2"},
-		},
-		"an address that moves to another instance is in that alone": {
+		"a loss after a reload counts once the set is known": {
 			{0, a, "::a@eth0 vrrp=1", "a=::a held 0"},
-			{1, "b=::a!", "::a@eth0 vrrp=1", "b=::a held 1"},
+			{1000, "", "vrrp=2", "a=::a held 0"},
+			{1500, a, "vrrp=2", "a=::a absent 1500"},
+		},
+		"a source that has died is not waited for": {
+			{0, a, "::a@eth0 vrrp=1", "a=::a held 0"},
+			{1000, "", "vrrp=2", "a=::a held 0"},
+			{3000, "", "vrrp=2", "a=::a absent 3000"},
+		},
+		"a gain during a reload counts at once": {
+			{0, a, "vrrp=1", "a=::a absent 0"},
+			{1000, "", "::a@eth0 vrrp=2", "a=::a held gained 1000"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) { play(t, &tracker{}, steps) })
@@ -97,7 +100,7 @@ func play(t *testing.T, tr *tracker, steps []step) {
 	t.Helper()
 	for _, s := range steps {
 		if s.edit != "" {
-			tr.declare(Declaration{VIPs: mustParse(s.edit), Linger: true})
+			tr.declared = vip.Declaration{VIPs: viptest.MustParse(s.edit), Origin: "k.conf", LoadedBy: hostWith(s.host).VRRP}
 		}
 		r, _ := tr.observe(hostWith(s.host), epoch.Add(time.Duration(s.ms)*time.Millisecond))
 		if got := describe(r); got != s.want {
@@ -106,24 +109,22 @@ func play(t *testing.T, tr *tracker, steps []step) {
 	}
 }
 
-func TestInheritedAddressLingersThroughAFailback(t *testing.T) {
-	play(t, &tracker{declared: Declaration{VIPs: mustParse("a=::a!")}}, []step{
-		{0, "b=::b!", "::a@eth0 vrrp=1", "b=::b absent 0; a=::a held 0"},
-		{1, "", "vrrp=1", "b=::b absent 0"},
-		{2, "", "::a@eth0 vrrp=1", "b=::b absent 0; a=::a held gained 2"},
+func TestARenameIsNoMove(t *testing.T) {
+	var tr tracker
+	play(t, &tr, []step{{0, "a=::a!", "vrrp=1", "a=::a absent 0"}, {1, "", "::a@eth0 vrrp=1", "a=::a held gained 1"}})
+	tr.declared.VIPs[0].Name, tr.declared.VIPs[0].FormerNames = "b", []string{"a"}
+	play(t, &tr, []step{{2, "", "::a@eth0 vrrp=1", "b=::a held gained 1"}})
+}
+
+func TestTheLossOfAListedVIPIsNeverTakenForAReload(t *testing.T) {
+	play(t, &tracker{declared: vip.Declaration{VIPs: viptest.MustParse("a=::a!")}}, []step{
+		{0, "", "::a@eth0 vrrp=1", "a=::a held 0"},
+		{1, "", "vrrp=2", "a=::a absent 1"},
 	})
 }
 
-func TestListedVIPsDoNotLinger(t *testing.T) {
-	tr := &tracker{declared: Declaration{VIPs: mustParse("a=::a")}}
-	tr.declare(Declaration{VIPs: mustParse("b=::b")})
-	play(t, tr, []step{{0, "", "::a@eth0 vrrp=1", "b=::b absent 0"}})
-}
-
 func TestTrackerAsksForTheReadsItNeeds(t *testing.T) {
-	var tr tracker
-	tr.declare(Declaration{VIPs: mustParse("a=::a!"), Linger: true})
-	tr.declare(Declaration{VIPs: mustParse("b=::b!"), Linger: true})
+	tr := tracker{declared: vip.Declaration{VIPs: viptest.MustParse("a=::a! b=::b!")}}
 	h := hostWith("::a@eth0 ::c@eth1 vrrp=1")
 	if _, again := tr.observe(h, epoch); again != 0 || !tr.dependsOnVRRP() {
 		t.Errorf("a holder reads again after %v, and polls keepalived: %t", again, tr.dependsOnVRRP())

@@ -1,6 +1,6 @@
 //go:build e2e
 
-package vip
+package kernel
 
 import (
 	"errors"
@@ -48,12 +48,12 @@ func TestChurnHidesNoAddressFromARead(t *testing.T) {
 	}()
 	for last := false; !last; {
 		last = len(churned) > 0
-		h, err := readHost(false)
+		h, err := Read(false)
 		if errors.Is(err, netlink.ErrDumpInterrupted) && !last {
 			continue
 		}
 		must(err)
-		if len(h.addresses[netip.MustParseAddr("192.0.2.100")]) != 1 {
+		if len(h.Addresses[netip.MustParseAddr("192.0.2.100")]) != 1 {
 			t.Error("a read lacks the address that nobody touched")
 			break
 		}

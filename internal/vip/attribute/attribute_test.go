@@ -1,25 +1,21 @@
-package vip
+package attribute
 
 import (
-	"fmt"
 	"net/netip"
-	"strings"
+	"reflect"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
 )
 
-func readingOf(vips []VIP, h host) *Reading {
-	r := &Reading{}
-	for _, v := range vips {
-		r.States = append(r.States, h.evaluate(v))
-	}
-	return r
-}
+func TestMain(m *testing.M) { viptest.Main(m) }
 
 func TestAttributes(t *testing.T) {
-	r := readingOf(mustParse("web=192.0.2.100 db=192.0.2.101,2001:db8::101@eth1!"), hostWith("192.0.2.100@eth0"))
+	r := viptest.Reading(viptest.MustParse("web=192.0.2.100 db=192.0.2.101,2001:db8::101@eth1!"), "web")
 	r.HostAddresses = []netip.Addr{netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("2001:db8::1")}
 	want := map[string]string{
 		"vip.held":                   "true",
@@ -32,12 +28,13 @@ func TestAttributes(t *testing.T) {
 		"vip.db.addresses":           "192.0.2.101,2001:db8::101",
 		"vip.db.interface":           "eth1",
 		"vip.db.require_keepalived":  "true",
+		"unique.vip.list":            "current",
 		"unique.vip.host_addresses":  "192.0.2.1,2001:db8::1",
 	}
-	if diff := cmp.Diff(want, r.Attributes()); diff != "" {
+	if diff := cmp.Diff(want, Of(r)); diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff(map[string]string{"vip.held": "false"}, (&Reading{}).Attributes()); diff != "" {
+	if diff := cmp.Diff(map[string]string{"vip.held": "false", "unique.vip.list": "partial"}, Of(&vip.Reading{Partial: true})); diff != "" {
 		t.Error("with no VIP:", diff)
 	}
 	for _, key := range []string{"vip", "vip.owner", "vip.web.owner", "vip.a.b.held", "driver.vip.held"} {
@@ -52,35 +49,35 @@ func TestAttributes(t *testing.T) {
 
 func TestAttributesCarryTheVIPsWhole(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		vips := anyVIPs(t)
-		if got := FromAttributes(readingOf(vips, host{}).Attributes()); specs(got) != specs(vips) {
-			t.Fatalf("%s came back as %s", specs(vips), specs(got))
+		vips := viptest.AnyVIPs(t)
+		if got := VIPs(Of(viptest.Reading(vips))); !reflect.DeepEqual(got, vips) {
+			t.Fatalf("%v came back as %v", vips, got)
 		}
 	})
 }
 
-func TestFromAttributesSkipsWhatIsNotOurs(t *testing.T) {
-	got := FromAttributes(map[string]string{
+func TestVIPsSkipsWhatIsNotOurs(t *testing.T) {
+	got := VIPs(map[string]string{
 		"vip.web.addresses": "192.0.2.100", "vip.deleted.addresses": "", "vip.odd.addresses": "192.0.2.1,many",
 		"vip.a b.addresses": "192.0.2.2", "vip..addresses": "192.0.2.3", "vip.half.held": "true",
 	})
-	if specs(got) != "web=192.0.2.100" {
-		t.Errorf("got %s", specs(got))
+	if viptest.Specs(got) != "web=192.0.2.100" {
+		t.Errorf("got %s", viptest.Specs(got))
 	}
 }
 
-func TestUndeclaredListsTheNamesOnOneLine(t *testing.T) {
-	var many string
-	for i := range 256 {
-		many += fmt.Sprintf(" v%d=192.0.2.%[1]d", i)
-	}
-	for vips, want := range map[string]string{
-		"":                        `VIP "w\neb" is not declared: no VIP is declared`,
-		"a=192.0.2.1 b=192.0.2.2": "the declared names are a, b",
-		many:                      "v14, v15 and 240 more",
+func TestOnlyThePluginsOwnEventsNameAVIP(t *testing.T) {
+	for message, want := range map[string]string{
+		// The first release wrote these two.
+		"Waiting for VIP web_global to arrive on this node":     "web_global",
+		"Will end the allocation when VIP a-b leaves this node": "a-b",
+		GateOpen.About("VIP"):           "VIP",
+		GuardTripped.About("db"):        "db",
+		"Downloading the VIP web image": "",
+		"":                              "",
 	} {
-		if got := readingOf(mustParse(vips), host{}).Undeclared("w\neb").Error(); !strings.HasSuffix(got, want) {
-			t.Errorf("got %s, want %s", got, want)
+		if got := NamedIn(message); got != want {
+			t.Errorf("%q names %q, want %q", message, got, want)
 		}
 	}
 }

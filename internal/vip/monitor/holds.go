@@ -1,0 +1,68 @@
+package monitor
+
+import (
+	"slices"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
+)
+
+// nearestFirst picks the reason to report when a VIP's addresses differ.
+var nearestFirst = []vip.Reason{vip.Held, vip.Orphaned, vip.Tentative, vip.DADFailed, vip.NoCarrier, vip.LinkDown, vip.OtherInterface, vip.Loopback, vip.Absent}
+
+// evaluate is the definition of "holds".
+func evaluate(h kernel.Host, v vip.VIP) vip.State {
+	best := vip.State{VIP: v, Reason: vip.Absent}
+	for _, ip := range v.Addresses {
+		for _, addr := range h.Addresses[ip] {
+			reason := judge(h, v, addr)
+			if slices.Index(nearestFirst, reason) < slices.Index(nearestFirst, best.Reason) {
+				best.Reason, best.Link = reason, h.Links[addr.Link].Name
+			}
+		}
+	}
+	return best
+}
+
+func judge(h kernel.Host, v vip.VIP, addr kernel.Address) vip.Reason {
+	l, wanted := h.Links[addr.Link], v.LinkFor(addr.IP)
+	switch {
+	case wanted == "" && l.Loopback:
+		return vip.Loopback
+	case wanted != "" && !standsOn(h, addr.Link, wanted):
+		return vip.OtherInterface
+	case !l.Up:
+		return vip.LinkDown
+	case !l.Carrier:
+		return vip.NoCarrier
+	case addr.DADFailed:
+		return vip.DADFailed
+	case addr.Tentative:
+		return vip.Tentative
+	case v.RequireKeepalived && h.VRRP == "":
+		return vip.Orphaned
+	}
+	return vip.Held
+}
+
+// standsOn reports whether a link is the named one, or a macvlan, VLAN, bridge
+// or bond above it. It climbs from the named link, since going down would visit
+// every port of a bridge.
+func standsOn(h kernel.Host, index int, name string) bool {
+	if h.Links[index].Called(name) {
+		return true
+	}
+	above := map[int]bool{}
+	for found := -1; found < len(above) && !above[index]; {
+		found = len(above)
+		for i, l := range h.Links {
+			if l.Called(name) || above[l.Parent] {
+				above[i] = true
+			}
+			if above[i] && l.Master != 0 {
+				above[l.Master] = true
+			}
+		}
+	}
+	return above[index]
+}

@@ -1,0 +1,98 @@
+// Package source finds out which VIPs a host declares: those that its settings
+// list, and those that keepalived has loaded from its config.
+package source
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/nomadvip/nomad-vip/internal/keepalived"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+// Settings is what a user wrote in the plugin block or as flags.
+type Settings struct {
+	VIPs           []string
+	KeepalivedConf string
+	// ConfigID is keepalived's -i; empty for the short host name.
+	ConfigID string
+	// RequireKeepalived is nil when not given.
+	RequireKeepalived *bool
+}
+
+// Declares reports whether the settings name any VIP or file.
+func (s Settings) Declares() bool { return len(s.VIPs) > 0 || s.KeepalivedConf != "" }
+
+// Qualifies reports whether they say how VIPs are to be read.
+func (s Settings) Qualifies() bool { return s.ConfigID != "" || s.RequireKeepalived != nil }
+
+func (s Settings) requireKeepalived(byDefault bool) bool {
+	if s.RequireKeepalived == nil {
+		return byDefault
+	}
+	return *s.RequireKeepalived
+}
+
+// Source yields the VIPs that some Settings declare: those listed, and those in
+// keepalived's config. With neither given it reads keepalived's default file.
+type Source struct {
+	settings Settings
+	listed   []vip.VIP
+	// sockets replaces the kernel in tests.
+	sockets func(last string) (string, error)
+}
+
+// New checks the settings. It reads no file.
+func New(s Settings) (*Source, error) {
+	if !s.Declares() {
+		s.KeepalivedConf = keepalived.DefaultPath
+	}
+	listed, err := vip.Parse(s.VIPs, s.requireKeepalived(false))
+	return &Source{settings: s, listed: listed}, err
+}
+
+// Load returns the VIPs as the files declare them now, and what was skipped.
+func (s *Source) Load() (vips []vip.VIP, warnings []string, err error) {
+	vips, warnings, _, err = s.load()
+	return vips, warnings, err
+}
+
+func (s *Source) load() ([]vip.VIP, []string, keepalived.Inputs, error) {
+	if s.settings.KeepalivedConf == "" {
+		return s.listed, nil, keepalived.Inputs{}, nil
+	}
+	config, inputs, err := keepalived.Read(s.settings.KeepalivedConf, s.settings.ConfigID)
+	if err != nil {
+		return nil, nil, inputs, err
+	}
+	vips, err := s.withInstances(config.Instances)
+	return vips, config.Warnings, inputs, err
+}
+
+// withInstances returns the listed VIPs and one for each instance.
+func (s *Source) withInstances(instances []keepalived.Instance) ([]vip.VIP, error) {
+	taken, listedIn := vip.Names{}, map[netip.Addr]string{}
+	for _, v := range s.listed {
+		taken[v.Name] = v.Name
+		for _, ip := range v.Addresses {
+			listedIn[ip] = v.Name
+		}
+	}
+	vips := slices.Clone(s.listed)
+	for _, in := range instances {
+		for _, ip := range in.Addresses {
+			if owner, ok := listedIn[ip]; ok {
+				return nil, fmt.Errorf("%s: address %s is in both this instance and the listed VIP %q: keep it in one", in.At, ip, owner)
+			}
+		}
+		name, err := taken.Add(in.Name)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", in.At, err)
+		}
+		vips = append(vips, vip.VIP{
+			Name: name, Addresses: in.Addresses, Interface: in.Interface, RequireKeepalived: s.settings.requireKeepalived(true),
+		})
+	}
+	return vips, nil
+}

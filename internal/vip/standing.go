@@ -1,0 +1,77 @@
+package vip
+
+import "time"
+
+// Standing is how a host stands as a candidate for one VIP, and what the VIP
+// has done there lately. The plugin publishes it, with steering on or off.
+type Standing struct {
+	Keepalived KeepalivedState `json:"keepalived"`
+	// Priority is the one in keepalived's config, or 0 where that is not known.
+	Priority int           `json:"priority,omitempty"`
+	Steering SteeringState `json:"steering"`
+	// Arrivals are the last few times that the VIP came to this host, oldest first.
+	Arrivals []time.Time `json:"arrivals,omitempty"`
+	// Left is when it last went, or zero, and Cause is why.
+	Left  time.Time `json:"left,omitzero"`
+	Cause Cause     `json:"cause,omitempty"`
+}
+
+// KeepalivedState says whether this host's keepalived could take a VIP.
+type KeepalivedState string
+
+// The states of keepalived.
+const (
+	// KeepalivedRunning runs, and nothing that the instance tracks puts it in FAULT.
+	KeepalivedRunning KeepalivedState = "running"
+	KeepalivedStopped KeepalivedState = "stopped"
+	// KeepalivedFault has a tracked link that is down, or a tracked file with a failing value.
+	KeepalivedFault KeepalivedState = "fault"
+	// KeepalivedUnknown may be in FAULT: the instance tracks a script or process,
+	// or the VIP does not come from keepalived's config.
+	KeepalivedUnknown KeepalivedState = "unknown"
+)
+
+// CanTakeOver is true unless the host is known to be no candidate.
+func (s KeepalivedState) CanTakeOver() bool { return s != KeepalivedStopped && s != KeepalivedFault }
+
+// SteeringState is what steering tells this host's keepalived about a VIP.
+type SteeringState string
+
+// The states of steering.
+const (
+	// SteeringOff has no track_dir.
+	SteeringOff SteeringState = "off"
+	// SteeringUntracked has one, but the vrrp_instance does not track its file with a positive weight.
+	SteeringUntracked SteeringState = "untracked"
+	// SteeringNoOpinion has no `run -steer` that is ready or failing.
+	SteeringNoOpinion SteeringState = "no_opinion"
+	SteeringFit       SteeringState = "fit"
+	// SteeringFailing has a `run -steer` that is stopping, or has crashed and is not ready again.
+	SteeringFailing SteeringState = "failing"
+	// SteeringBroken has one that crashed twice in a row without serving for ten seconds. That stands
+	// until its task is restarted or updated, or it does serve for that long.
+	SteeringBroken SteeringState = "broken"
+	// SteeringAvoided is draining or ineligible.
+	SteeringAvoided SteeringState = "avoided"
+	// SteeringChosen is the target of a `move`.
+	SteeringChosen SteeringState = "chosen"
+)
+
+// Works reports whether keepalived listens to steering on the host.
+func (s SteeringState) Works() bool { return s != "" && s != SteeringOff && s != SteeringUntracked }
+
+// Cause says why a VIP left a host.
+type Cause string
+
+// The causes. Steering is behind the first five.
+const (
+	CauseRequest        Cause = "request" // nomad-vip move
+	CauseDrain          Cause = "drain"   // or the node was marked ineligible
+	CauseUpdate         Cause = "update"  // or any other stop of a `run -steer`
+	CauseCrash          Cause = "crash"
+	CauseNotFit         Cause = "not_fit" // and another host was
+	CauseKeepalivedGone Cause = "keepalived_gone"
+	CauseLinkDown       Cause = "link_down"
+	CauseFault          Cause = "fault" // by a tracked file
+	CauseUnknown        Cause = "unknown"
+)
