@@ -57,14 +57,14 @@ func runKeepalived(t *testing.T, file string) (log []string, dumped bool) {
 
 var (
 	timestamp  = regexp.MustCompile(`^.*?\d\d:\d\d:\d\d \d{4}: `)
-	trackedRow = regexp.MustCompile(`^ {5}(.*), weight (-?\d+)`)
+	trackedRow = regexp.MustCompile(`^ {5}(.*), weight (-?\d+)( reverse)?`)
 )
 
 // parseDump returns the instances that have an address, without positions or commands.
 func parseDump(log []string) []Instance {
 	var (
-		instances               []Instance
-		section, script, within string
+		instances                []Instance
+		section, tracked, within string
 	)
 	for _, row := range log {
 		key, value, _ := strings.Cut(strings.TrimSpace(row), " = ")
@@ -85,13 +85,21 @@ func parseDump(log []string) []Instance {
 			if addr := netip.MustParseAddr(text); !slices.Contains(in.Addresses, addr) {
 				in.Addresses = append(in.Addresses, addr)
 			}
-		case key == "VRRP Script":
-			script = value
-		case section == "VRRP Scripts" && trackedRow.MatchString(row):
+		case section == "VRRP Topology" && key == "Priority":
+			instances[len(instances)-1].Priority, _ = strconv.Atoi(value)
+		case section == "VRRP Topology" && key == "Preempt":
+			instances[len(instances)-1].NoPreempt = value == "disabled"
+		case key == "VRRP Script", key == "Track file":
+			tracked = value
+		case (section == "VRRP Scripts" || section == "VRRP Track files") && trackedRow.MatchString(row):
 			match := trackedRow.FindStringSubmatch(row)
 			weight, _ := strconv.Atoi(match[2])
 			in := &instances[slices.IndexFunc(instances, func(in Instance) bool { return in.Name == match[1] })]
-			in.Scripts = append(in.Scripts, Script{Name: script, Weight: weight})
+			if section == "VRRP Scripts" {
+				in.Scripts = append(in.Scripts, Script{Name: tracked, Weight: weight})
+			} else {
+				in.TrackFiles = append(in.TrackFiles, TrackFile{Name: tracked, Weight: weight, Reverse: match[3] != ""})
+			}
 		}
 		if !nested {
 			within = key
@@ -101,12 +109,12 @@ func parseDump(log []string) []Instance {
 }
 
 func describe(instances []Instance) string {
-	var interfaces []string
+	var details []string
 	for _, in := range instances {
 		slices.SortFunc(in.Scripts, func(a, b Script) int { return strings.Compare(a.Name, b.Name) })
-		interfaces = append(interfaces, in.Interface)
+		details = append(details, in.Interface+" at "+election(in))
 	}
-	return fmt.Sprint(summary(instances), " on ", interfaces)
+	return fmt.Sprint(summary(instances), " on ", details)
 }
 
 func compareWithKeepalived(t *testing.T, file string) {
@@ -132,7 +140,7 @@ func TestKeepalivedAgreesOnCases(t *testing.T) {
 }
 
 func TestKeepalivedAgreesOnForms(t *testing.T) {
-	for _, f := range allForms() {
+	for _, f := range slices.Concat(allForms(), electionForms) {
 		t.Run(f.name, func(t *testing.T) {
 			t.Parallel()
 			compareWithKeepalived(t, f.files.write(t, f.conf))

@@ -25,6 +25,21 @@ var (
 	c3 = vrrp("c", vips("192.0.2.3"))
 )
 
+// newerForms need a keepalived after 2.2, or values that only it knows, so the
+// e2e test leaves them out.
+var newerForms = []form{
+	{name: "auth_hmac", conf: vrrp("a", block("auth_hmac", "key 1 "+secret, "active_key 1"), vips("192.0.2.1")) + b2, want: "a=.1 b=.2"},
+	{name: "newer keywords", conf: vrrp("a", "v3_checksum_as_v2", "timer_expired_backup 2", "thread_timer_expired", "owner_ignore_adverts", vips("192.0.2.1")), want: "a=.1"},
+	{name: "unknown block", conf: vrrp("a", vips("192.0.2.1"), block("extra", "x"), vips("192.0.2.9")) + b2, want: "a=.1,.9 b=.2", warn: "follows an unknown block"},
+	{name: "nested unknown blocks", conf: vrrp("a", block("extra", block("inner", "x"), block("inner")), block("more"), excluded("192.0.2.1")) + b2, want: "a=.1 b=.2", warn: "follows an unknown block"},
+	{name: "unknown block in a known one", conf: vrrp("a", block("authentication", block("key", secret)), vips("192.0.2.1")) + b2, want: "a=.1 b=.2", warn: "follows an unknown block"},
+	{name: "known keyword with a block", conf: vrrp("a", block("use_vmac", "x"), vips("192.0.2.1")) + b2, want: "a=.1 b=.2", warn: "follows an unknown block"},
+	{name: "environment beside the VIPs", conf: vrrp("a", block("authentication", "auth_pass ${_ENV PASS}"), block("unicast_peer", "${_ENV PEER}"), "advert_int ${_ENV EVERY}", vips("192.0.2.1")), want: "a=.1"},
+	{name: "interface from the environment", conf: vrrp("a", "interface ${_ENV LINK}", vips("192.0.2.1")), want: "a=.1", warn: "skipped interface"},
+	{name: "random priority", conf: vrrp("a", "priority ${_RANDOM 1 200}", vips("192.0.2.1")), want: "a=.1", warn: "took priority 100"},
+	{name: "priority from the environment", conf: vrrp("a", "priority ${_ENV RANK}", vips("192.0.2.1")), want: "a=.1", warn: "took priority 100"},
+}
+
 var layoutForms = []form{
 	{name: "one-line blocks", conf: vrrp("a", "authentication { auth_type PASS; auth_pass "+secret+" }", "virtual_ipaddress{192.0.2.1}virtual_ipaddress_excluded { 192.0.2.2 }"), want: "a=.1,.2"},
 	{name: "whole instance on a line", conf: "vrrp_instance a { interface eth0 virtual_router_id 1\nvirtual_router_id 1\nvirtual_ipaddress { 192.0.2.1 }}" + b2, want: "a=.1 b=.2"},
@@ -33,7 +48,6 @@ var layoutForms = []form{
 	{name: "brace after a comment", conf: vrrp("a", "virtual_ipaddress # here", "", "! now", "{ 192.0.2.1", "}"), want: "a=.1"},
 	{name: "words after a block keyword", conf: vrrp("a", block("virtual_ipaddress 192.0.2.9", "192.0.2.1")), want: "a=.1", warn: "words after"},
 	{name: "unknown keyword", conf: "colour red\n" + vrrp("a", "colour blue", vips("192.0.2.1")), want: "a=.1", warn: ":1: skipped an unknown"},
-	{name: "unknown block ends an instance", conf: vrrp("a", vips("192.0.2.1"), block("extra", "x"), vips("192.0.2.9")) + b2, want: "a=.1 b=.2", warn: `"virtual_ipaddress": it is out of place`},
 	{name: "unknown block around an instance", conf: block("extra", a1) + b2, want: "a=.1 b=.2", warn: "unknown"},
 	{name: "instance in global_defs", conf: block("global_defs", a1) + b2, want: "b=.2", warn: "out of place"},
 	{name: "instance in virtual_server", conf: block("virtual_server 192.0.2.9 80", block("real_server 192.0.2.8 80"), a1) + b2, want: "b=.2", warn: "out of place"},
@@ -111,7 +125,7 @@ var expansionForms = []form{
 	{name: "variable needs a delimiter", conf: "$V=192.0.2.9\n$W =192.0.2.8\n" + vrrp("a", vips("$V/24", "$W", "192.0.2.1")), want: "a=.1", warn: "unknown"},
 	{name: "variable in a name", conf: "$V1=192.0.2.1\n$N=1\n" + vrrp("a", vips("${V${N}}")), want: "a=.1"},
 	{name: "variable holds a block", conf: "$B=virtual_ipaddress { 192.0.2.1 }\n" + vrrp("a", "$B"), want: "a=.1"},
-	{name: "built-ins", conf: vrrp(`"${_INSTANCE}${_HASH}${_BANG}"`, "priority ${_RANDOM 1 200}", vips("192.0.2.1${_HASH}x")), want: "n1#!=.1"},
+	{name: "built-ins", conf: vrrp(`"${_INSTANCE}${_HASH}${_BANG}"`, "garp_master_delay ${_RANDOM 1 200}", vips("192.0.2.1${_HASH}x")), want: "n1#!=.1"},
 	{name: "built-in redefined", conf: "$_PWD=1\n" + vrrp("a", vips("192.0.2.$_PWD")), want: "a=.1"},
 	{name: "multi-line", conf: instanceMacro + "$N=1\n$I\n$N=2\n${I}\n", want: "i1=.1 i2=.2"},
 	{name: "multi-line with CRLF", conf: strings.ReplaceAll(instanceMacro+"$N=1\n$I\n", "\n", "\r\n"), want: "i1=.1"},

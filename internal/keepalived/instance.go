@@ -1,21 +1,27 @@
 package keepalived
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // instance is a vrrp_instance while it is being read.
 type instance struct {
 	Instance
-	advertised []netip.Addr
-	excluded   []netip.Addr
+	tracks
+	advertised []address
+	excluded   []address
 	family     int // 32 or 128, from the first statement that implies one
 	priority   int
 	master     bool
-	tracked    []Script
+	strictMode string // the argument of strict_mode, or empty
 	group      *syncGroup
+
+	dontTrackPrimary bool
+	unknownInterface bool
 }
 
 func (p *parser) parseInstance(head statement) {
@@ -23,10 +29,37 @@ func (p *parser) parseInstance(head statement) {
 	if !ok || !p.within(head.at, len(p.instances)+1, MaxInstances, "instances") {
 		return
 	}
+	if fromEnvironment(name) {
+		p.failOnEnvironment(head.at, "the name of a vrrp_instance")
+	}
 	in := &instance{Instance: Instance{Name: name, At: head.at}}
 	p.instances = append(p.instances, in)
 	p.byName[name] = in
+	depth := len(p.scanner.open)
 	p.block(head, func(st statement) { p.instanceStatement(in, st) })
+	p.readOn(in, depth)
+}
+
+// readOn reads the rest of an instance that the "}" of an unknown block has
+// ended early, until only depth braces are open. keepalived 2.2 loses that
+// rest, but a newer one may know the block, and an address too many does less
+// harm than a VIP too few.
+func (p *parser) readOn(in *instance, depth int) {
+	for len(p.scanner.open) > depth {
+		st, ok := p.next()
+		switch {
+		case !ok:
+			return
+		case st.is("vrrp_instance"):
+			p.unread = &st
+			return
+		case vipKeywords[st.words[0]]:
+			p.warn(st.at, "kept %s, which follows an unknown block; a keepalived that does not know that block skips it", quote(st.words[0]))
+		}
+		if !st.is("}") {
+			p.instanceStatement(in, st)
+		}
+	}
 }
 
 func (p *parser) instanceStatement(in *instance, st statement) {
@@ -40,16 +73,16 @@ func (p *parser) instanceStatement(in *instance, st statement) {
 			}
 		})
 	case "interface":
-		if name := p.argument(st); len(name) <= maxInterfaceName {
-			in.Interface = name
-		} else {
-			p.warn(st.at, "skipped interface %s: the name is too long", quote(name))
-		}
-	case "track_script":
-		p.list(st, func(entry statement) { in.tracked = p.track(in.tracked, entry) })
+		p.setInterface(in, st)
+	case "dont_track_primary":
+		in.dontTrackPrimary = true
 	case "priority":
-		if in.priority, _ = strconv.Atoi(p.argument(st)); in.priority == 0 {
-			in.priority = defaultPriority
+		p.setPriority(in, st)
+	case "nopreempt", "preempt":
+		in.NoPreempt = keyword == "nopreempt"
+	case "strict_mode":
+		if in.strictMode = "on"; len(st.words) > 1 {
+			in.strictMode = st.words[1]
 		}
 	case "state":
 		in.master = p.argument(st) == "MASTER" || in.master
@@ -67,12 +100,34 @@ func (p *parser) instanceStatement(in *instance, st statement) {
 
 	case "authentication", "virtual_routes", "virtual_rules":
 		p.skipList(st)
+	case "auth_hmac":
+		p.skipBlock(st)
 	default:
-		if trackLists[keyword] {
-			p.skipList(st)
-		} else if !instanceSettings[keyword] {
+		if !p.trackList(&in.tracks, st) && !instanceSettings[keyword] {
 			p.unknown(st)
 		}
+	}
+}
+
+func (p *parser) setInterface(in *instance, st statement) {
+	switch name := p.argument(st); {
+	case fromEnvironment(name):
+		in.Interface, in.unknownInterface = "", true
+		p.warn(st.at, "skipped interface: its name comes from keepalived's environment")
+	case len(name) > maxInterfaceName:
+		p.warn(st.at, "skipped interface %s: the name is too long", quote(name))
+	default:
+		in.Interface, in.unknownInterface = name, false
+	}
+}
+
+func (p *parser) setPriority(in *instance, st statement) {
+	word := p.argument(st)
+	if in.priority, _ = strconv.Atoi(word); in.priority < 1 || in.priority > ownerPriority {
+		in.priority = defaultPriority
+	}
+	if fromEnvironment(word) || strings.Contains(word, randomMark) {
+		p.warn(st.at, "took priority %d: only keepalived knows the real one", defaultPriority)
 	}
 }
 
@@ -81,8 +136,8 @@ func (p *parser) advertise(in *instance, entry statement) {
 	if !ok {
 		return
 	}
-	if in.adopt(addr); addr.BitLen() != in.family {
-		p.warn(entry.at, "skipped address %s: the instance is of the other family; move it to virtual_ipaddress_excluded", addr)
+	if in.adopt(addr.Addr); addr.BitLen() != in.family {
+		p.warn(entry.at, "skipped address %s: the instance is of the other family; move it to virtual_ipaddress_excluded", addr.Addr)
 		return
 	}
 	in.advertised = append(in.advertised, addr)
@@ -107,11 +162,40 @@ func (in *instance) isOwner() bool {
 	return in.priority == ownerPriority || in.priority == 0 && in.master
 }
 
-func (in *instance) allAddresses() []netip.Addr {
+// ignoresWeights reports whether keepalived keeps the instance's own lists from
+// moving its priority, as it does for an address owner and in a sync group.
+func (in *instance) ignoresWeights() bool {
+	return in.isOwner() || in.group != nil && !in.group.keepWeights
+}
+
+// setElection settles Priority and NoPreempt. strict is the global vrrp_strict,
+// under which only an address owner starts as MASTER.
+func (in *instance) setElection(strict bool) {
+	if in.strictMode != "" {
+		strict = !offWords[in.strictMode]
+	}
+	if in.Priority = cmp.Or(in.priority, defaultPriority); in.isOwner() {
+		in.Priority = ownerPriority
+	}
+	if in.isOwner() || in.master && !strict {
+		in.NoPreempt = false
+	}
+}
+
+// setAddresses fills Addresses and Links from the first line of each address.
+func (in *instance) setAddresses() {
 	seen := map[netip.Addr]bool{}
-	return slices.DeleteFunc(slices.Concat(in.advertised, in.excluded), func(addr netip.Addr) bool {
-		repeated := seen[addr]
-		seen[addr] = true
-		return repeated
-	})
+	for _, address := range slices.Concat(in.advertised, in.excluded) {
+		if seen[address.Addr] {
+			continue
+		}
+		seen[address.Addr] = true
+		in.Addresses = append(in.Addresses, address.Addr)
+		if address.link != "" {
+			if in.Links == nil {
+				in.Links = map[netip.Addr]string{}
+			}
+			in.Links[address.Addr] = address.link
+		}
+	}
 }

@@ -15,8 +15,30 @@ import (
 	"strings"
 )
 
-// DefaultPath is where keepalived looks for its configuration.
+// DefaultPath is where a packaged keepalived looks for its configuration.
 const DefaultPath = "/etc/keepalived/keepalived.conf"
+
+// Where a keepalived that is built from source is installed, and looks first.
+const (
+	localProgram = "/usr/local/sbin/keepalived"
+	localPath    = "/usr/local" + DefaultPath
+)
+
+// DefaultFile returns the file that this host's keepalived reads without -f.
+// That is the one under /usr/local if it is the only one, or if keepalived
+// itself is installed there, and otherwise DefaultPath.
+func DefaultFile() string { return defaultFile(hostFiles{}) }
+
+func defaultFile(files fileSystem) string {
+	exists := func(path string) bool {
+		_, err := files.stat(path)
+		return err == nil
+	}
+	if exists(localPath) && (exists(localProgram) || !exists(DefaultPath)) {
+		return localPath
+	}
+	return DefaultPath
+}
 
 // Position is a line of a file, counted from 1.
 type Position struct {
@@ -36,12 +58,47 @@ type Instance struct {
 	// Addresses lists virtual_ipaddress and then virtual_ipaddress_excluded,
 	// in file order, each address once and without a zone.
 	Addresses []netip.Addr
-	// Interface is where VRRP runs, or empty. With dev or use_vmac, an address
-	// is on another link.
+	// Interface is where VRRP runs, and where an address with no entry in Links
+	// is put: on that link, or on one that use_vmac or use_ipvlan stands on it.
+	// It is empty if the files do not tell.
 	Interface string
+	// Links has the dev of each address whose first line gives one. That address
+	// too may be on a VMAC link that stands on the one named.
+	Links map[netip.Addr]string
+
+	// Priority is before any weight. If none is given it is 100, or 255 with
+	// state MASTER.
+	Priority int
+	// NoPreempt is false where keepalived overrules nopreempt: with state
+	// MASTER or priority 255.
+	NoPreempt bool
+
+	// SyncGroup names the instance's vrrp_sync_group, or is empty. When one
+	// member is in FAULT, all are.
+	SyncGroup   string
+	SyncGroupAt Position
+	// SyncGroupKeepsWeights is the group's sync_group_tracking_weight.
+	SyncGroupKeepsWeights bool
+
 	// Scripts lists what the instance tracks, and then what its sync group does.
 	Scripts []Script
-	At      Position
+	// TrackFiles is in the same order. It lacks the files that only another
+	// member of the sync group tracks.
+	TrackFiles []TrackFile
+	// DroppedTrackFiles are in the instance's list, but keepalived ignores them
+	// because they have a weight, which a sync group or priority 255 rules out.
+	DroppedTrackFiles []TrackFile
+	// TrackedLinks lists, sorted, the links whose loss means FAULT: Interface
+	// unless dont_track_primary, each dev without no_track, track_interface
+	// without a weight, and all those of the rest of the sync group.
+	TrackedLinks []string
+	// TracksUnseen means that something besides TrackedLinks and readable files
+	// can cause FAULT, here or elsewhere in the sync group: a script, process or
+	// BFD session without a weight, a link tracked in reverse, or a link or file
+	// that the configuration does not name in full.
+	TracksUnseen bool
+
+	At Position
 }
 
 // Script is a vrrp_script as one instance tracks it.

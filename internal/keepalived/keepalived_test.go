@@ -47,7 +47,7 @@ func TestCases(t *testing.T) {
 }
 
 func TestForms(t *testing.T) {
-	for _, f := range allForms() {
+	for _, f := range slices.Concat(allForms(), newerForms) {
 		t.Run(f.name, func(t *testing.T) {
 			t.Parallel()
 			config, _, err := Read(f.files.write(t, f.conf), "n1")
@@ -71,11 +71,13 @@ func TestAllFields(t *testing.T) {
 	config, _, err := read(files.inMemory("#\n"+block("vrrp_script s", `script 'killall -0 haproxy'`)+"include d/a"), mainFile, "n1")
 	must(t, err)
 	want := Config{Instances: []Instance{{
-		Name:      "a.b",
-		Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.1")},
-		Interface: "eth1",
-		Scripts:   []Script{{Name: "s", Command: "killall -0 haproxy", Weight: 3, At: Position{mainFile, 2}}},
-		At:        Position{"d/a", 2},
+		Name:         "a.b",
+		Addresses:    []netip.Addr{netip.MustParseAddr("192.0.2.1")},
+		Interface:    "eth1",
+		Scripts:      []Script{{Name: "s", Command: "killall -0 haproxy", Weight: 3, At: Position{mainFile, 2}}},
+		Priority:     100,
+		TrackedLinks: []string{"eth1"},
+		At:           Position{"d/a", 2},
 	}}}
 	if !reflect.DeepEqual(config, want) {
 		t.Errorf("got %+v, want %+v", config, want)
@@ -127,6 +129,15 @@ var refused = []form{
 	{name: "undefined", conf: vrrp("a", vips("${VIP}")), want: `:5: "${VIP}" is undefined`},
 	{name: "variable in a password", conf: vrrp("a", "auth_pass ${"+secret+"}"), want: ":4: a variable is undefined"},
 	{name: "random address", conf: vrrp("a", vips("192.0.2.${_RANDOM 1 9}")), want: "_RANDOM"},
+	{name: "address from the environment", conf: a1 + vrrp("b", vips("192.0.2.2", "${_ENV VIP}/24")), want: ":14: an address depends on ${_ENV}"},
+	{name: "environment through a variable", conf: "$N=VIP\n$V=192.0.2.${_ENV ${N}}\n" + a1 + vrrp("b", vips("$V")), want: "an address depends on ${_ENV}"},
+	{name: "dev from the environment", conf: vrrp("a", vips("192.0.2.1 dev ${_ENV LINK}")), want: "the link of an address depends"},
+	{name: "name from the environment", conf: vrrp("a${_ENV N}", vips("192.0.2.1")), want: "the name of a vrrp_instance depends"},
+	{name: "keyword from the environment", conf: a1 + "${_ENV MORE}\n", want: "a keyword depends"},
+	{name: "include from the environment", conf: a1 + "include ${_ENV SITE}/*.conf\n", want: "an include depends"},
+	{name: "conditional from the environment", conf: "$ON=@${_ENV HOST}\n" + vrrp("a", vips("192.0.2.1", "$ON 192.0.2.2")), want: "a conditional depends"},
+	{name: "sequence from the environment", conf: "$N=${_ENV N}\n" + a1 + vrrp("b", vips("~SEQ(n,$N) 192.0.2.$n")), want: "a loop depends"},
+	{name: "list from the environment", conf: a1 + vrrp("b", vips("~LST(n,${_ENV N}) 192.0.2.$n")), want: "a loop depends"},
 	{name: "lone CR", conf: strings.ReplaceAll("# x\n"+a1, "\n", "\r"), want: "carriage return"},
 	{name: "BOM", conf: "\ufeff" + a1, want: ":1: byte-order mark"},
 	{name: "non-breaking spaces", conf: strings.ReplaceAll(a1, " ", "\u00a0"), want: ":1: non-breaking space"},

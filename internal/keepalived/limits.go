@@ -17,9 +17,9 @@ const (
 	stepWork     = 32       // added for each line and each substitution
 
 	maxAddresses   = 65536
-	maxDefinitions = 4096  // of scripts, and of sync groups
-	maxTracked     = 64    // scripts in one instance or sync group
-	maxMembers     = 65536 // of all sync groups together
+	maxDefinitions = 4096  // of scripts, of track files, and of sync groups
+	maxTracked     = 64    // scripts, and files, in one instance or sync group
+	maxMembers     = 65536 // of all sync groups together, and of all track_interface lists
 
 	maxWarnings = 100
 	maxQuoted   = 48  // bytes of a word in a message
@@ -28,9 +28,11 @@ const (
 
 // These are keepalived's own.
 const (
-	maxLine          = 1023
-	maxInterfaceName = 15
-	maxWeight        = 253
-	defaultPriority  = 100
-	ownerPriority    = 255
+	maxLine           = 1023
+	maxInterfaceName  = 15
+	maxWeight         = 253
+	faultWeight       = 254 // a file that takes this much off the priority means FAULT
+	defaultFileWeight = 1
+	defaultPriority   = 100
+	ownerPriority     = 255
 )

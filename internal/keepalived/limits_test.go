@@ -53,6 +53,12 @@ func TestLimits(t *testing.T) {
 		{name: "many words", conf: forever + strings.Repeat("x ", 490), want: "expands past"},
 		{name: "many braces", conf: forever + "{", want: "expands past"},
 		{name: "many bad addresses", conf: vrrp("a", vips(forever+"x")), want: "expands past"},
+		{name: "many lines", conf: a1 + strings.Repeat("x\n", 1<<20), want: "too many lines"},
+		{name: "one variable too many", conf: a1 + chain(maxVariables+1, "$V%d=%d\n"), want: "16384 variables"},
+		{name: "track files", conf: forever + "track_file f$n { file x }", want: "4096 track files"},
+		{name: "tracked files", conf: "~SEQ(n,99) track_file f$n { file x }\n" + vrrp("a", block("track_file", "~SEQ(n,99) f$n")), want: "64 tracked files"},
+		{name: "tracked interfaces", conf: vrrp("a", block("track_interface", forever+"eth$n")), want: "65536 tracked interfaces"},
+		{name: "processes", conf: forever + "vrrp_track_process p$n { weight 1 }", want: "4096 tracked processes"},
 		{name: "variables", conf: forever + "$V${n}=x", want: "16384 variables"},
 		{name: "instances", conf: forever + "vrrp_instance i$n { }", want: "4096 instances"},
 		{name: "addresses", conf: vrrp("a", vips(forever+"192.0.2.1")), want: "65536 addresses"},
@@ -92,6 +98,11 @@ func TestMaxInstancesAreRead(t *testing.T) {
 	if err != nil || len(config.Instances) != MaxInstances {
 		t.Errorf("got %d instances, %v", len(config.Instances), err)
 	}
+}
+
+func TestMaxVariablesAreRead(t *testing.T) {
+	_, _, err := read(tree{}.inMemory(a1+chain(maxVariables, "$V%d=%d\n")), mainFile, "n1")
+	must(t, err)
 }
 
 func BenchmarkRead256Instances(b *testing.B) {

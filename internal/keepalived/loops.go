@@ -28,6 +28,9 @@ func (s *scanner) startLoop(l line) bool {
 		return false
 	}
 	if !ok {
+		if strings.Contains(l.text, "${_ENV") {
+			s.failOnEnvironment(l.at, "a loop")
+		}
 		s.doubt(l.at, "skipped a malformed %s", l.text[:len("~SEQ")])
 		return true
 	}
@@ -61,6 +64,9 @@ func (s *scanner) parseSequence(l line) (loop, bool) {
 	}
 	// The bracket keeps a multi-line variable from expanding here.
 	numbers, _ = s.substitute(line{text: numbers[1:] + ")", at: l.at})
+	if fromEnvironment(numbers) {
+		s.failOnEnvironment(l.at, "a loop")
+	}
 	next, step, last, ok := parseBounds(strings.TrimSuffix(numbers, ")"))
 	if !ok || hex && (next < 0 || last < 0) {
 		return loop{}, false

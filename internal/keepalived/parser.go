@@ -9,10 +9,15 @@ type parser struct {
 	instances []*instance
 	byName    map[string]*instance
 	scripts   map[string]Script
+	files     map[string]TrackFile
 	groups    []*syncGroup
 	groupSeen map[string]bool
 	addresses int
 	members   int
+	links     int
+	strict    bool // vrrp_strict
+
+	daemonWeights map[daemon]int
 }
 
 func newParser(s *scanner) *parser {
@@ -21,7 +26,10 @@ func newParser(s *scanner) *parser {
 		scanner:   s,
 		byName:    map[string]*instance{},
 		scripts:   map[string]Script{},
+		files:     map[string]TrackFile{},
 		groupSeen: map[string]bool{},
+
+		daemonWeights: map[daemon]int{},
 	}
 }
 
@@ -35,14 +43,30 @@ func (p *parser) parse() []Instance {
 	}
 
 	p.joinGroups()
-	var result []Instance
 	for _, in := range p.instances {
-		if in.Addresses = in.allAddresses(); len(in.Addresses) == 0 {
+		in.setAddresses()
+		in.setElection(p.strict)
+		if len(in.Addresses) == 0 {
 			p.warn(in.At, "skipped vrrp_instance %s: it has no address", quote(in.Name))
-			continue
 		}
 		in.Scripts = p.effectiveScripts(in)
-		result = append(result, in.Instance)
+		in.TrackFiles, in.DroppedTrackFiles = p.effectiveFiles(in)
+	}
+
+	for _, group := range p.groups {
+		if len(group.instances) > 0 {
+			setFaultCauses(group.instances)
+		}
+	}
+
+	var result []Instance
+	for _, in := range p.instances {
+		if in.group == nil {
+			setFaultCauses([]*instance{in})
+		}
+		if len(in.Addresses) > 0 {
+			result = append(result, in.Instance)
+		}
 	}
 	return result
 }
@@ -55,6 +79,12 @@ func (p *parser) topLevel(st statement) {
 		p.parseInstance(st)
 	case keyword == "vrrp_script":
 		p.parseScript(st)
+	case keyword == "track_file", keyword == "vrrp_track_file":
+		p.parseTrackFile(st)
+	case keyword == "vrrp_track_process":
+		p.parseDaemon(st, "track_process")
+	case keyword == "bfd_instance":
+		p.parseDaemon(st, "track_bfd")
 	case keyword == "vrrp_sync_group":
 		p.parseGroup(st)
 	case keyword == "net_namespace" && len(st.words) > 1:
@@ -65,7 +95,7 @@ func (p *parser) topLevel(st statement) {
 		p.skipList(st)
 	case isBlock:
 		p.block(st, func(inner statement) {
-			if list != "" && inner.is(list) {
+			if inner.is(list) {
 				p.skipList(inner)
 			}
 		})
@@ -133,6 +163,8 @@ func (p *parser) skipBlock(head statement) {
 			depth--
 		case st.is("include_check") && head.is("global_defs"):
 			p.scanner.includer.setChecks(st)
+		case st.is("vrrp_strict") && head.is("global_defs"):
+			p.strict = true
 		case st.is("vrrp_instance"):
 			p.unknown(st)
 		}
@@ -171,6 +203,8 @@ func (p *parser) argument(st statement) string {
 // of a password.
 func (p *parser) unknown(st statement) {
 	switch keyword := st.words[0]; {
+	case fromEnvironment(keyword):
+		p.failOnEnvironment(st.at, "a keyword")
 	case vipKeywords[keyword], keyword == "{", keyword == "}":
 		p.warn(st.at, "skipped %s: it is out of place", quote(keyword))
 	default:

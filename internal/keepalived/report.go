@@ -17,6 +17,7 @@ type report struct {
 	omitted  int
 	firstCut Position // of the first omitted warning
 	work     int
+	lineWork int // the part of work that is the files' own lines
 }
 
 func (r *report) fail(at Position, format string, args ...any) {
@@ -71,7 +72,11 @@ func (r *report) within(at Position, count, limit int, what string) bool {
 // spend accounts for one step on size bytes and reports whether to go on.
 func (r *report) spend(at Position, size int) bool {
 	r.work += size + stepWork
-	if r.work > maxWork {
+	switch {
+	case r.work <= maxWork:
+	case r.lineWork > maxWork/2:
+		r.fail(at, "too many lines: at %d bytes more for each, the files pass the limit of %d MiB", stepWork, maxWork>>20)
+	default:
 		r.fail(at, "the text expands past the limit of %d MiB; look for a variable that refers to itself or a huge ~SEQ", maxWork>>20)
 	}
 	return r.err == nil

@@ -23,13 +23,15 @@ type scanner struct {
 	includer   *includer
 	id         string
 	variables  map[string]variable
+	builtIn    int // how many of variables are keepalived's own
 	expansions []expansion
 	rest       line       // what followed the last statement on its line
 	open       []Position // braces yet to be closed
 }
 
 func newScanner(r *report, in *includer, id string) *scanner {
-	return &scanner{report: r, includer: in, id: id, variables: builtIns(id)}
+	variables := builtIns(id)
+	return &scanner{report: r, includer: in, id: id, variables: variables, builtIn: len(variables)}
 }
 
 // next returns false at the end of the main file, or on an error.
@@ -44,6 +46,9 @@ func (s *scanner) next() (statement, bool) {
 		}
 		text := s.interpret(l)
 		if pattern, own, ok := cutInclude(text); ok {
+			if fromEnvironment(pattern) {
+				s.failOnEnvironment(l.at, "an include")
+			}
 			s.includer.include(l.at, pattern, own)
 			continue
 		}
@@ -74,6 +79,7 @@ func (s *scanner) nextLine() (line, bool) {
 	}
 	if !ok {
 		l, ok = s.includer.next()
+		s.lineWork += len(l.text) + stepWork
 	}
 	return l, ok && s.spend(l.at, len(l.text))
 }
@@ -113,6 +119,9 @@ func (s *scanner) applyConditional(l line) string {
 	}
 	word, rest := cutAny(l.text, blanks)
 	id, negated := strings.CutPrefix(word[1:], "^")
+	if fromEnvironment(id) {
+		s.failOnEnvironment(l.at, "a conditional")
+	}
 	if id != s.id && strings.Contains(id, "@") {
 		s.doubt(l.at, "%s looks like a template placeholder", quote(word))
 	}

@@ -7,10 +7,12 @@ import (
 
 // syncGroup is a vrrp_sync_group.
 type syncGroup struct {
+	tracks
+	name        string
 	at          Position
 	members     []string
-	tracked     []Script
-	keepWeights bool // sync_group_tracking_weight
+	instances   []*instance // those of members that have joined
+	keepWeights bool        // sync_group_tracking_weight
 	hasOwner    bool
 }
 
@@ -79,7 +81,7 @@ func (p *parser) parseGroup(head statement) {
 	if !ok || !p.within(head.at, len(p.groups)+1, maxDefinitions, "sync groups") {
 		return
 	}
-	group := &syncGroup{at: head.at}
+	group := &syncGroup{name: name, at: head.at}
 	p.groups = append(p.groups, group)
 	p.groupSeen[name] = true
 
@@ -95,13 +97,9 @@ func (p *parser) parseGroup(head statement) {
 				p.members += len(entry.words)
 				p.within(entry.at, p.members, maxMembers, "members of sync groups")
 			})
-		case keyword == "track_script":
-			p.list(st, func(entry statement) { group.tracked = p.track(group.tracked, entry) })
 		case keyword == "sync_group_tracking_weight", keyword == "global_tracking":
 			group.keepWeights = true
-		case trackLists[keyword]:
-			p.skipList(st)
-		case !groupSettings[keyword]:
+		case !p.trackList(&group.tracks, st) && !groupSettings[keyword]:
 			p.unknown(st)
 		}
 	})
@@ -117,20 +115,19 @@ func (p *parser) joinGroups() {
 			case in.group != nil:
 				p.warn(group.at, "skipped member %s: it is already in a sync group", quote(name))
 			default:
-				in.group = group
+				in.group, group.instances = group, append(group.instances, in)
+				in.SyncGroup, in.SyncGroupAt, in.SyncGroupKeepsWeights = group.name, group.at, group.keepWeights
 				group.hasOwner = group.hasOwner || in.isOwner()
 			}
 		}
 	}
 }
 
-// effectiveScripts applies keepalived's rules for weights, which must not move
-// an address owner's priority, nor that of one member of a sync group alone.
+// effectiveScripts applies keepalived's rules for weights.
 func (p *parser) effectiveScripts(in *instance) []Script {
-	fixed := in.isOwner() || in.group != nil && !in.group.keepWeights
 	var scripts []Script
-	for _, script := range in.tracked {
-		if fixed && script.Weight != 0 {
+	for _, script := range in.scripts {
+		if in.ignoresWeights() && script.Weight != 0 {
 			p.warn(in.At, "skipped track_script %s: it has a weight, and the instance is in a sync group or has priority 255", quote(script.Name))
 			continue
 		}
@@ -139,7 +136,7 @@ func (p *parser) effectiveScripts(in *instance) []Script {
 	if in.group == nil {
 		return scripts
 	}
-	for _, script := range in.group.tracked {
+	for _, script := range in.group.scripts {
 		if in.group.hasOwner {
 			script.Weight = 0
 		}

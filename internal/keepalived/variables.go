@@ -11,10 +11,11 @@ type variable struct {
 type variableKind uint8
 
 const (
-	oneLine   variableKind = iota
-	manyLines              // expands only at the end of a line
-	directory              // ${_PWD}
-	random                 // ${_RANDOM MIN MAX}
+	oneLine     variableKind = iota
+	manyLines                // expands only at the end of a line
+	directory                // ${_PWD}
+	random                   // ${_RANDOM MIN MAX}
+	environment              // ${_ENV NAME}
 )
 
 func builtIns(id string) map[string]variable {
@@ -25,13 +26,27 @@ func builtIns(id string) map[string]variable {
 		"_PWD":      {kind: directory},
 		// The number that keepalived drew is unknown. An address that holds
 		// this text instead is skipped with a warning rather than guessed.
-		"_RANDOM": {text: "_RANDOM", kind: random},
+		"_RANDOM": {text: randomMark, kind: random},
+		"_ENV":    {text: environmentMark, kind: environment},
 	}
+}
+
+const randomMark = "_RANDOM"
+
+// environmentMark stands for the value of ${_ENV NAME}, which only the
+// keepalived process knows.
+const environmentMark = "<_ENV>"
+
+func fromEnvironment(text string) bool { return strings.Contains(text, environmentMark) }
+
+// failOnEnvironment refuses a configuration whose VIPs cannot be known.
+func (r *report) failOnEnvironment(at Position, what string) {
+	r.fail(at, "%s depends on ${_ENV}, and keepalived's environment cannot be read; write the value out, or list the VIPs in nomad-vip's own settings", what)
 }
 
 func (s *scanner) set(at Position, name string, v variable) {
 	s.variables[name] = v
-	s.within(at, len(s.variables), maxVariables, "variables")
+	s.within(at, len(s.variables)-s.builtIn, maxVariables, "variables")
 }
 
 // define reports whether l is "$NAME=value", and if so takes it and the lines
@@ -100,8 +115,11 @@ func (s *scanner) lookUp(text string) (v variable, after string, ok bool) {
 		return variable{}, "", false
 	}
 	if braced {
-		if v.kind == random {
+		switch v.kind {
+		case random:
 			after = strings.TrimLeft(after, " "+digits)
+		case environment:
+			_, after = cutAny(after, "${}")
 		}
 		after, ok = strings.CutPrefix(after, "}")
 	} else {
