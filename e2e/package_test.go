@@ -22,6 +22,9 @@ const (
 	packageClone = lab.Repo + "/bin/origins/clone"
 	packageShare = "/usr/local/share/nomad-vip"
 	packagePaths = lab.Binary + " " + lab.PluginDir + " /usr/local/share /usr/local/lib"
+	uninstall    = packageShare + "/packaging/uninstall.sh"
+	// packageTrackFile is in the directory that an installation makes.
+	packageTrackFile = "/run/nomad-vip/track/packaged"
 	// clientWithoutPlugin is a client before nomad-vip was installed.
 	clientWithoutPlugin = "client { enabled = true }"
 )
@@ -63,16 +66,17 @@ func installedVersion(h *lab.Host) string {
 func TestPackagesEachRunTheMainJobAndLeaveNothing(t *testing.T) {
 	l := start(t, lab.Config{Clients: 3, Client: clientWithoutPlugin, NoWatcher: true})
 	origins := []struct{ dir, install, remove string }{
-		{"/tmp/clone/dist", "From the deb", "Removing a package"},
-		{"/tmp/clone/dist", "From the zip", "Removing the zip or a build"},
-		{"/tmp/clone", "From source", "Removing the zip or a build"},
+		{"/tmp/clone/dist", "From the deb", operationsSteps(l, "Removing a package")},
+		{"/tmp/clone/dist", "From the zip", uninstall},
+		{"/tmp/clone", "From source", uninstall},
 	}
 	const listFiles = "find " + packagePaths + " ! -type d -printf '%p %y %m %u %l\\n' | sort"
 	for i, h := range l.Clients {
 		downloadPackages(h)
-		h.Sh("rm " + lab.Binary + " && rmdir " + lab.PluginDir)
+		h.Sh("rm " + lab.Binary + " && rmdir " + lab.PluginDir + " && rm -rf /run/nomad-vip/track")
 		h.Sh("cd " + origins[i].dir + "\n" + operationsSteps(l, origins[i].install))
 		l.Must(lab.Equal(h.Sh(listFiles), l.N1.Sh(listFiles)))
+		h.Sh("echo -1 >" + packageTrackFile)
 		h.Sh("cp " + packageShare + "/examples/nomad/client.hcl " + lab.ClientConf)
 	}
 	version := installedVersion(l.N1)
@@ -94,7 +98,8 @@ func TestPackagesEachRunTheMainJobAndLeaveNothing(t *testing.T) {
 	l.N1.Sh("nomad job stop -detach -purge web && nomad job stop -detach -purge nomad-vip && nomad acl policy delete nomad-vip")
 	for i, h := range l.Clients {
 		h.Write(lab.ClientConf, clientWithoutPlugin)
-		h.Sh(operationsSteps(l, origins[i].remove))
+		h.Sh(origins[i].remove)
+		l.Must(lab.Equal(h.Sh("cat "+packageTrackFile), "0\n"))
 		l.Must(lab.Equal(h.Try(listFiles).Stdout, ""))
 	}
 	restartForPlugins(l, l.Clients[2])
@@ -125,6 +130,9 @@ func TestPackageUpgradeDisturbsNothing(t *testing.T) {
 	for h, origin := range map[*lab.Host]string{l.N1: "From the deb", l.N2: "From the zip"} {
 		downloadPackages(h)
 		h.Sh("cd /tmp/clone/dist\n" + operationsSteps(l, origin))
+		// Only a second installation is an upgrade to dpkg.
+		h.Sh("echo 1 >" + packageTrackFile + "\ncd /tmp/clone/dist\n" + operationsSteps(l, origin))
+		l.Must(lab.Equal(h.Sh("cat "+packageTrackFile), "1\n"))
 		l.Must(lab.Equal(len(h.PIDs(plugins)), 2))
 		h.End(plugins, syscall.SIGTERM)
 	}

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs nomad-vip, or replaces one that is running. It starts and stops nothing.
 #
-#   PREFIX      /usr/local               for bin, lib/systemd and share/nomad-vip
+#   PREFIX      /usr/local               for bin, lib/systemd, lib/tmpfiles.d and share/nomad-vip
 #   PLUGIN_DIR  /opt/nomad/data/plugins  Nomad's plugin_dir
 #   DESTDIR                              a root to put all of it under
 #
@@ -16,10 +16,11 @@ DESTDIR=${DESTDIR:+$(realpath -m "$DESTDIR")}
 for dir in "$PREFIX" "$PLUGIN_DIR"; do
 	[ -z "${dir##/*}" ] || { echo "\"$dir\" is relative: give an absolute path" >&2 && exit 1; }
 done
+PREFIX=$(realpath -ms "$PREFIX") && PREFIX=${PREFIX%/}
 binary=$PREFIX/bin/nomad-vip
 share=$DESTDIR$PREFIX/share/nomad-vip
 units=$DESTDIR$PREFIX/lib/systemd/system
-mkdir -p "$DESTDIR$PREFIX/bin" "$DESTDIR$PLUGIN_DIR" "$share" "$units"
+mkdir -p "$DESTDIR$PREFIX/bin" "$DESTDIR$PLUGIN_DIR" "$share/packaging" "$units"
 
 # By a rename, since the old file may be running and Nomad may launch it at any moment.
 install -m 755 "$built" "$DESTDIR$binary.new"
@@ -28,7 +29,18 @@ ln -sf "$binary" "$DESTDIR$PLUGIN_DIR/nomad-vip"
 ln -sf "$binary" "$DESTDIR$PLUGIN_DIR/nomad-vip-device"
 
 cp -R LICENSE README.md docs examples jobs "$share"
+cp packaging/uninstall.sh packaging/prerm packaging/tmpfiles.conf "$share/packaging"
+# For uninstall.sh, which must also find the links of an earlier installation.
+printf '%s\n' "$PREFIX" >"$share/packaging/prefix"
+grep -qsxF "$PLUGIN_DIR" "$share/packaging/plugin-dirs" || printf '%s\n' "$PLUGIN_DIR" >>"$share/packaging/plugin-dirs"
 chmod -R a+rX "$share"
 sed "s|/usr/local/bin/nomad-vip|$binary|" examples/systemd/nomad-vip.service >"$units/nomad-vip.service"
+
+install -D -m 644 packaging/tmpfiles.conf "$DESTDIR$PREFIX/lib/tmpfiles.d/nomad-vip.conf"
+case $PREFIX in
+/usr | /usr/local) ;;
+*) echo "systemd does not read $PREFIX/lib/tmpfiles.d. For steering, link nomad-vip.conf there into /etc/tmpfiles.d." ;;
+esac
+[ -n "$DESTDIR" ] || mkdir -p /run/nomad-vip/track || echo "Steering needs /run/nomad-vip/track: make it as root." >&2
 
 echo "Installed $DESTDIR$binary, with links in $DESTDIR$PLUGIN_DIR. The jobs, examples and manual are in $share."

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -65,5 +66,83 @@ func TestInstallRefusesARelativePrefix(t *testing.T) {
 	out, err := install(t.TempDir()+"/", "/bin/sleep", "PREFIX=usr")
 	if err == nil || !strings.Contains(out, `"usr" is relative`) {
 		t.Errorf("got %q, %v", out, err)
+	}
+}
+
+func run(root string, args ...string) (string, error) {
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "DPKG_ROOT=" + root}
+	out, err := cmd.CombinedOutput()
+	return string(out), err
+}
+
+// put writes files under root. A text that starts with "->" is a link's target.
+func put(t *testing.T, root string, files map[string]string) {
+	t.Helper()
+	for name, text := range files {
+		err := os.MkdirAll(filepath.Dir(root+name), 0o755)
+		if target, isLink := strings.CutPrefix(text, "->"); err == nil && isLink {
+			err = os.Symlink(target, root+name)
+		} else if err == nil {
+			err = os.WriteFile(root+name, []byte(text), 0o644)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestUninstallLeavesNoLinkAndNoOpinion(t *testing.T) {
+	root, text, file := t.TempDir()+"/a root", must[string](t), must[[]byte](t)
+	text(install(root, "/bin/sleep", "PREFIX=/usr", "PLUGIN_DIR=/srv/old plugins"))
+	text(install(root, "/bin/sleep", "PREFIX=/usr/", "PLUGIN_DIR=/srv/plugins"))
+	if entry := file(os.ReadFile(root + "/usr/lib/tmpfiles.d/nomad-vip.conf")); !bytes.Contains(entry, []byte("\nd /run/nomad-vip/track ")) {
+		t.Errorf("nothing makes the directory at boot:\n%s", entry)
+	}
+	put(t, root, map[string]string{
+		"/etc/nomad.d/a.hcl":            `data_dir = "/var/nomad"`,
+		"/etc/nomad.d/b.json":           `{"plugin_dir": "/by hand", "name": "n1"}`,
+		"/var/nomad/plugins/nomad-vip":  "->/usr/bin/nomad-vip",
+		"/by hand/a":                    "->../usr/bin/nomad-vip",
+		"/by hand/b":                    "->a",
+		"/by hand/other":                "->/bin/sleep",
+		"/run/nomad-vip/track/web":      "-254\n",
+		"/run/nomad-vip/track/db":       "1\n",
+		"/run/nomad-vip/track/not-ours": "->../../../etc/nomad.d/a.hcl",
+	})
+
+	text(run("", root+"/usr/share/nomad-vip/packaging/uninstall.sh"))
+	const want = "by hand/other\netc/nomad.d/a.hcl\netc/nomad.d/b.json\nrun/nomad-vip/track/db\nrun/nomad-vip/track/not-ours\nrun/nomad-vip/track/web\n"
+	if left := text(run("", "sh", "-c", `find "$0" ! -type d -printf '%P\n' | sort`, root)); left != want {
+		t.Errorf("left:\n%s", left)
+	}
+	for name, want := range map[string]string{"web": "0\n", "db": "0\n", "not-ours": `data_dir = "/var/nomad"`} {
+		if got := string(file(os.ReadFile(root + "/run/nomad-vip/track/" + name))); got != want {
+			t.Errorf("%s holds %q, want %q", name, got, want)
+		}
+	}
+}
+
+func TestUninstallRefusesToRunFromTheCheckout(t *testing.T) {
+	dir := t.TempDir()
+	put(t, dir, map[string]string{"/packaging/uninstall.sh": string(must[[]byte](t)(os.ReadFile("uninstall.sh")))})
+	if out, err := run("", "sh", dir+"/packaging/uninstall.sh"); err == nil || !strings.Contains(out, "is not an installation") {
+		t.Errorf("got %q, %v", out, err)
+	}
+}
+
+func TestPackageScriptsTellRemovalFromUpgrade(t *testing.T) {
+	for args, removal := range map[string]bool{"remove": true, "remove in-favour other 1.0": true, "0": true, "upgrade 1.2.0": false, "1": false} {
+		root, text, file := t.TempDir(), must[string](t), must[[]byte](t)
+		text(install(root, "/bin/sleep"))
+		text(run(root, "sh", "postinst"))
+		text("", os.WriteFile(root+"/run/nomad-vip/track/web", []byte("1\n"), 0o644))
+
+		text(run(root, append([]string{"sh", "prerm"}, strings.Fields(args)...)...))
+		_, err := os.Lstat(root + "/opt/nomad/data/plugins/nomad-vip")
+		value := string(file(os.ReadFile(root + "/run/nomad-vip/track/web")))
+		if os.IsNotExist(err) != removal || (value == "0\n") != removal {
+			t.Errorf("prerm %s: the link gives %v, and the file holds %q", args, err, value)
+		}
 	}
 }

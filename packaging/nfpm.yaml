@@ -26,9 +26,15 @@ contents:
     file_info: {mode: 0777}
   - src: usr/local/lib/systemd/system/nomad-vip.service
     dst: /usr/local/lib/systemd/system/nomad-vip.service
+  - src: usr/local/lib/tmpfiles.d/nomad-vip.conf
+    dst: /usr/local/lib/tmpfiles.d/nomad-vip.conf
   - src: usr/local/share/nomad-vip
     dst: /usr/local/share/nomad-vip
     type: tree
+
+scripts:
+  postinstall: postinst
+  preremove: prerm
 
 rpm:
   buildhost: localhost
@@ -36,4 +42,6 @@ rpm:
 overrides:
   deb:
     scripts:
+      postinstall: postinst
+      preremove: prerm
       postremove: postrm

@@ -11,7 +11,7 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
 DESTDIR=$stage PREFIX='' PLUGIN_DIR='' packaging/install.sh "$1" >/dev/null
-cp packaging/postrm "$stage"
+cp packaging/postinst packaging/prerm packaging/postrm "$stage"
 cd "$stage"
 for format in deb rpm; do
 	"$checkout/.tools/bin/nfpm" package --config "$checkout/packaging/nfpm.yaml" --target "$out.$format" >/dev/null
@@ -19,4 +19,6 @@ done
 
 cd usr/local/share/nomad-vip
 cp "$stage/usr/local/bin/nomad-vip" "$checkout/packaging/install.sh" .
+# These tell uninstall.sh where an installation is, and the zip is none.
+rm packaging/prefix packaging/plugin-dirs
 zip -qrX "$out.zip" .
