@@ -91,7 +91,7 @@ func (s *Source) withInstances(instances []keepalived.Instance) ([]vip.VIP, erro
 			return nil, fmt.Errorf("%s: %w", in.At, err)
 		}
 		vips = append(vips, vip.VIP{
-			Name: name, Addresses: in.Addresses, Interface: in.Interface, RequireKeepalived: s.settings.requireKeepalived(true),
+			Name: name, Addresses: in.Addresses, Interface: in.Interface, Links: in.Links, RequireKeepalived: s.settings.requireKeepalived(true),
 		})
 	}
 	return vips, nil
