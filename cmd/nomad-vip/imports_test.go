@@ -105,6 +105,8 @@ func TestImportsHaveOneOwner(t *testing.T) {
 		"github.com/hashicorp/go-plugin": {"plugin"},
 		"google.golang.org":              {"plugin"},
 		"github.com/zclconf/go-cty":      {"plugin"},
+		"mvdan.cc/sh":                    {"cmd"},
+		"internal/supervise":             {"cmd", "internal/supervise"},
 		"plugin":                         {"cmd", "plugin"},
 		"watcher":                        {"cmd", "watcher"},
 		"internal/report":                {"cmd", "internal/report"},
@@ -131,6 +133,7 @@ func TestImportsKeepThePartsApart(t *testing.T) {
 	}{
 		{"plugin", "it must work with Nomad's and Consul's servers gone", []string{nomadLibrary, consulLibrary, "net/http", "internal/decide"}},
 		{"internal/vip", "it knows only this host", []string{nomadLibrary, consulLibrary, "net/http", "internal/decide"}},
+		{"internal/supervise", "it must work with every agent gone", []string{nomadLibrary, consulLibrary, "net/http", "internal/decide"}},
 		{"internal/keepalived", "it only reads a file", []string{"internal/vip", "net/http", "os/exec"}},
 		{"internal/nomadapi", "following must not depend on Consul", []string{consulLibrary}},
 		{"internal/consulkv", "publishing must not depend on Nomad", []string{nomadLibrary}},

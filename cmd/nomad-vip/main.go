@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/signal"
 	"runtime"
@@ -29,6 +30,11 @@ const (
 // errProblem is returned by a command that has printed the problem it found.
 var errProblem = errors.New("found a problem")
 
+// exitStatus is returned by a command that exits as another program did.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
 // runner runs a command whose flags have been parsed.
 type runner func(ctx context.Context, args []string, stdout, stderr io.Writer) error
 
@@ -44,6 +50,7 @@ var commands = []command{
 	{"check", "[NAME]", "exit 0 if this host holds the VIP, or without a name any VIP; 2 if not", 1, defineCheck},
 	{"status", "", "show each VIP's holder and the jobs that follow it; exit 2 on a problem", 0, defineStatus},
 	{"doctor", "", "say what is wrong with this host's set-up, and the fix; exit 2 if it is broken", 0, defineDoctor},
+	{"run", runArguments, "run COMMAND exactly while this host holds the VIP", math.MaxInt, defineRun},
 	{"version", "", "print the version", 0, defineVersion},
 }
 
@@ -58,10 +65,7 @@ func main() {
 		plugin.Serve(version())
 		return
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	code := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	stop()
-	os.Exit(code)
+	os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
@@ -69,11 +73,14 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		usage(stderr)
 		return exitFailed
 	}
+	var status exitStatus
 	switch err := dispatch(ctx, args[0], args[1:], stdout, stderr); {
 	case err == nil:
 		return exitFine
 	case errors.Is(err, errProblem):
 		return exitProblem
+	case errors.As(err, &status):
+		return int(status)
 	default:
 		fmt.Fprintln(stderr, "nomad-vip:", printable.Line(err.Error()))
 		return exitFailed
@@ -112,6 +119,12 @@ func (c command) run(ctx context.Context, args []string, stdout, stderr io.Write
 		return fmt.Errorf("%w: see nomad-vip %s -help", err, c.name)
 	case flags.NArg() > c.maxArgs:
 		return fmt.Errorf("unexpected argument %q: flags come before arguments; see nomad-vip %s -help", flags.Arg(c.maxArgs), c.name)
+	}
+	// The supervisor handles signals itself, and would miss one that was caught here.
+	if c.name != "run" {
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		defer stop()
 	}
 	return run(ctx, flags.Args(), stdout, stderr)
 }
