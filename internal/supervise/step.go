@@ -97,7 +97,7 @@ func (t *turn) noteReading(r newReading) {
 	switch {
 	case doubt == t.doubt:
 	case doubt == "":
-		t.sayf("%s: %s: known again", t.name, t.reason)
+		t.sayf("%s: %s: no longer unknown", t.name, t.reason)
 	default:
 		t.sayf("%s: unknown, so nothing is started or stopped: %s", t.name, doubt)
 	}
