@@ -94,9 +94,9 @@ func (t *turn) noteReading(r newReading) {
 	default:
 		doubt = "it is not declared: " + r.Declared()
 	}
-	switch {
-	case doubt == t.doubt:
-	case doubt == "":
+	switch doubt {
+	case t.doubt:
+	case "":
 		t.sayf("%s: %s: no longer unknown", t.name, t.reason)
 	default:
 		t.sayf("%s: unknown, so nothing is started or stopped: %s", t.name, doubt)
