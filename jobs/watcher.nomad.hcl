@@ -175,5 +175,26 @@ job "nomad-vip" {
         memory = 192
       }
     }
+
+    # Gives the watcher the plugin's own list of VIPs, and lets it steer. Without
+    # it the list comes through the servers, 5 to 10 seconds late.
+    dynamic "task" {
+      for_each = var.require_plugin ? ["vip"] : []
+      labels   = [task.value]
+      content {
+        driver = "vip"
+        lifecycle {
+          hook    = "prestart"
+          sidecar = true
+        }
+        config {
+          share = true
+        }
+        resources {
+          cpu    = 10
+          memory = 10
+        }
+      }
+    }
   }
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/nomadvip/nomad-vip/internal/candidate"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 	"github.com/nomadvip/nomad-vip/internal/vip/saved"
@@ -16,12 +17,24 @@ import (
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
-// base answers what Nomad asks of every plugin, and owns the monitor.
+// host is the loops that know this host.
+type host struct {
+	monitor *monitor.Monitor
+	// candidate runs only in the driver.
+	candidate *candidate.Candidate
+}
+
+func newHost(stateFile, standingFile string, log hclog.Logger) *host {
+	m := monitor.New(monitor.Config{StateFile: stateFile, Log: log})
+	return &host{m, candidate.New(&m.Readings, standingFile, log)}
+}
+
+// base answers what Nomad asks of every plugin, and owns the host's loops.
 type base struct {
 	wire.UnimplementedBasePluginServer
 	kind    wire.Identity_Kind
 	version string
-	monitor *monitor.Monitor
+	host    *host
 
 	mu       sync.Mutex
 	watching bool
@@ -29,7 +42,7 @@ type base struct {
 
 func newBase(kind wire.Identity_Kind, version string, log hclog.Logger) *base {
 	stateFile := saved.PluginPath(strings.ToLower(kind.String()))
-	return &base{kind: kind, version: version, monitor: monitor.New(monitor.Config{StateFile: stateFile, Log: log})}
+	return &base{kind: kind, version: version, host: newHost(stateFile, saved.PluginPath("standing"), log)}
 }
 
 func (b *base) PluginInfo(context.Context, *wire.Nothing) (*wire.Identity, error) {
@@ -45,8 +58,12 @@ func (*base) ConfigSchema(context.Context, *wire.Nothing) (*wire.Schema, error) 
 func (b *base) SetConfig(_ context.Context, req *wire.Settings) (*wire.Nothing, error) {
 	config, err := decode[pluginConfig](req.GetCtyMsgpack())
 	var vips *source.Source
+	var steering candidate.Config
 	if err == nil {
 		vips, err = source.New(config.settings())
+	}
+	if err == nil {
+		steering, err = config.steering()
 	}
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
@@ -54,19 +71,22 @@ func (b *base) SetConfig(_ context.Context, req *wire.Settings) (*wire.Nothing, 
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.watching {
-		b.monitor.Source = vips
+		b.host.monitor.Source, b.host.candidate.Config = vips, steering
 	}
 	return &wire.Nothing{}, nil
 }
 
-// watch returns the monitor, and starts it on first use: the agent launches the
-// binary several times and keeps only the last.
-func (b *base) watch() *monitor.Monitor {
+// watch returns the host, and starts its loops on first use: the agent launches
+// the binary several times and keeps only the last. They end with the process.
+func (b *base) watch() *host {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.watching && b.monitor.Source != nil {
+	if !b.watching && b.host.monitor.Source != nil {
 		b.watching = true
-		go b.monitor.Run(context.Background()) // it ends with the process
+		go b.host.monitor.Run(context.Background())
+		if b.kind == wire.Identity_DRIVER {
+			go b.host.candidate.Run(context.Background())
+		}
 	}
-	return b.monitor
+	return b.host
 }

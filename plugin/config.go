@@ -2,11 +2,13 @@ package plugin
 
 import (
 	"fmt"
+	"path/filepath"
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/gocty"
 	"github.com/zclconf/go-cty/cty/msgpack"
 
+	"github.com/nomadvip/nomad-vip/internal/candidate"
 	"github.com/nomadvip/nomad-vip/internal/vip/source"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
@@ -17,6 +19,19 @@ type pluginConfig struct {
 	KeepalivedConf    *string  `cty:"keepalived_conf"`
 	ConfigID          *string  `cty:"keepalived_config_id"`
 	RequireKeepalived *bool    `cty:"require_keepalived"`
+	TrackDir          *string  `cty:"track_dir"`
+	SteerNamespaces   []string `cty:"steer_namespaces"`
+}
+
+func (c pluginConfig) steering() (candidate.Config, error) {
+	config := candidate.Config{TrackDir: orEmpty(c.TrackDir), Namespaces: c.SteerNamespaces}
+	if config.Namespaces == nil {
+		config.Namespaces = []string{"default"}
+	}
+	if config.TrackDir != "" && !filepath.IsAbs(config.TrackDir) {
+		return config, fmt.Errorf("track_dir %q is not an absolute path: write one such as /run/nomad-vip/track", config.TrackDir)
+	}
+	return config, nil
 }
 
 func (c pluginConfig) settings() source.Settings {
@@ -32,6 +47,7 @@ func (c pluginConfig) settings() source.Settings {
 type taskConfig struct {
 	WaitFor     *string `cty:"wait_for"`
 	ExitWithout *string `cty:"exit_without"`
+	Share       *bool   `cty:"share"`
 }
 
 type config interface{ pluginConfig | taskConfig }

@@ -19,8 +19,9 @@ func TestSchemasHaveTheKeysThatUsersWrite(t *testing.T) {
 	plugin, _ := new(base).ConfigSchema(t.Context(), nil)
 	task, _ := new(driver).TaskConfigSchema(t.Context(), nil)
 	for schema, want := range map[*wire.Schema]map[string]string{
-		plugin: {"vips": "list(string)", "keepalived_conf": "string", "keepalived_config_id": "string", "require_keepalived": "bool"},
-		task:   {"wait_for": "string", "exit_without": "string"},
+		plugin: {"vips": "list(string)", "keepalived_conf": "string", "keepalived_config_id": "string", "require_keepalived": "bool",
+			"track_dir": "string", "steer_namespaces": "list(string)"},
+		task: {"wait_for": "string", "exit_without": "string", "share": "bool"},
 	} {
 		got := map[string]string{}
 		for _, shape := range schema.GetRoot().GetBlock().GetKeys() {
@@ -74,6 +75,7 @@ func TestSetConfigRefusesOnlyAMalformedBlock(t *testing.T) {
 	}{
 		{with("keepalived_conf", cty.StringVal(filepath.Join(t.TempDir(), "missing"))), ""},
 		{with("vips", textList("web=192.0.2.100")), ""},
+		{with("track_dir", cty.StringVal("track")), "not an absolute path"},
 		{with("vips", cty.ListValEmpty(cty.String)), ""},
 		{with("vips", textList("web=192.0.2.300")), `"192.0.2.300" is not an IP address: write`},
 		{with("vips", textList("a=::1", "a=::2")), `"a" is used twice`},

@@ -11,21 +11,20 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
-	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
 // device publishes each VIP as the device keepalived/vip/NAME.
 type device struct {
 	wire.UnimplementedDevicePluginServer
-	watch func() *monitor.Monitor
+	watch func() *host
 }
 
 // Fingerprint streams the devices: at once, then on every change.
 func (d *device) Fingerprint(_ *wire.Nothing, stream grpc.ServerStreamingServer[wire.Inventory]) error {
 	var sent *wire.Inventory
 	for {
-		reading, changed := d.watch().Readings.Get()
+		reading, changed := d.watch().monitor.Readings.Get()
 		if reading != nil {
 			if now := inventory(reading); !proto.Equal(now, sent) {
 				if err := stream.Send(now); err != nil {
@@ -61,7 +60,7 @@ func inventory(r *vip.Reading) *wire.Inventory {
 // Reserve gives a task its VIP's address. It does not ask whether the VIP is
 // still held: if not, the watcher moves the task.
 func (d *device) Reserve(ctx context.Context, req *wire.Wanted) (*wire.Granted, error) {
-	reading, err := d.watch().Readings.Wait(ctx)
+	reading, err := d.watch().monitor.Readings.Wait(ctx)
 	if err != nil {
 		return nil, err
 	}

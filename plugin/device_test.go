@@ -13,7 +13,7 @@ import (
 
 func TestDeviceIsHealthyOnlyWhileItsVIPIsHeld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var k kernel
+		var k fakeHost
 		d := &device{watch: k.watch}
 		inventories := open(t, d.Fingerprint)
 		open(t, d.Stats)
@@ -42,7 +42,7 @@ func TestDeviceIsHealthyOnlyWhileItsVIPIsHeld(t *testing.T) {
 }
 
 func TestReserveGivesTheAddress(t *testing.T) {
-	var k kernel
+	var k fakeHost
 	k.Readings.Set(reading("+web=192.0.2.100 -my-db=2001:db8::1"))
 	d := &device{watch: k.watch}
 	granted, err := d.Reserve(t.Context(), &wire.Wanted{Ids: []string{"web", "my-db"}})

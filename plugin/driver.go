@@ -10,9 +10,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
-	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
@@ -20,7 +20,7 @@ import (
 type driver struct {
 	wire.UnimplementedDriverServer
 	version   string
-	watch     func() *monitor.Monitor
+	watch     func() *host
 	published published
 	notes     chan *wire.TaskNote
 
@@ -29,13 +29,16 @@ type driver struct {
 }
 
 // newDriver takes the VIPs of an earlier process, whose attributes the node still has.
-func newDriver(version string, earlier []vip.VIP, watch func() *monitor.Monitor) *driver {
+func newDriver(version string, earlier []vip.VIP, watch func() *host) *driver {
 	d := &driver{version: version, watch: watch, notes: make(chan *wire.TaskNote, 1024), tasks: map[string]*task{}}
 	var before vip.Reading
 	for _, v := range earlier {
 		before.States = append(before.States, vip.State{VIP: v})
 	}
 	d.published.attrs = attribute.Of(&before)
+	for _, v := range earlier {
+		d.published.attrs[attribute.StandingKey(v.Name)] = "{}"
+	}
 	return d
 }
 
@@ -51,33 +54,40 @@ func (*driver) Capabilities(context.Context, *wire.Nothing) (*wire.Abilities, er
 }
 
 func (d *driver) StartTask(ctx context.Context, req *wire.Start) (*wire.Started, error) {
-	reading, err := d.watch().Readings.Wait(ctx)
+	reading, err := d.watch().monitor.Readings.Wait(ctx)
 	if err != nil {
 		return nil, err
 	}
 	config, err := decode[taskConfig](req.GetTask().GetCtyMsgpack())
 	var t *task
 	if err == nil {
-		t, err = newTask(config, reading)
+		t, err = newTask(config, req.GetTask(), reading)
 	}
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	handle, err := t.handle(req.GetTask())
+	if err == nil && t.Role == sharer {
+		err = share.Install(t.Dir)
+	}
+	if err == nil {
+		err = d.add(req.GetTask().GetId(), t)
+	}
 	if err != nil {
 		return nil, err
 	}
-	d.add(req.GetTask().GetId(), t)
 	d.note(req.GetTask(), t.note(reading))
 	return &wire.Started{Handle: handle}, nil
 }
 
 func (d *driver) RecoverTask(_ context.Context, req *wire.Recover) (*wire.Nothing, error) {
 	t, err := recoverTask(req.GetHandle())
+	if err == nil {
+		err = d.add(req.GetHandle().GetTask().GetId(), t)
+	}
 	if err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
-	d.add(req.GetHandle().GetTask().GetId(), t)
 	return &wire.Nothing{}, nil
 }
 
@@ -89,7 +99,7 @@ func (d *driver) WaitTask(ctx context.Context, ref *wire.TaskRef) (*wire.Ended, 
 		return nil, err // never an exit code: 0 would open a gate
 	}
 	for {
-		reading, changed := d.watch().Readings.Get()
+		reading, changed := d.watch().monitor.Readings.Get()
 		t.observe(reading)
 		select {
 		case <-t.done:
@@ -151,12 +161,19 @@ func (d *driver) note(t *wire.Task, message string) {
 }
 
 // add keeps a task that it already has: an agent that reattaches recovers those too.
-func (d *driver) add(id string, t *task) {
+func (d *driver) add(id string, t *task) (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if _, ok := d.tasks[id]; !ok {
-		d.tasks[id] = t
+	if _, ok := d.tasks[id]; ok {
+		return nil
 	}
+	if t.Role == sharer {
+		if t.stopSharing, err = d.serveShare(t.stored); err != nil {
+			return err
+		}
+	}
+	d.tasks[id] = t
+	return nil
 }
 
 // errNoTask has the words that Nomad looks for.

@@ -23,7 +23,7 @@ const (
 // agent is Nomad, with one task at most.
 type agent struct {
 	*testing.T
-	kernel
+	fakeHost
 	driver *driver
 }
 
@@ -103,7 +103,7 @@ func TestGatesAndGuardsFailClosed(t *testing.T) {
 		{"wait_for=web", "-web -db", "-web +db", "running"},
 		{"wait_for=web", "+web unknown", "+web unknown", "running"},
 		{"wait_for=web", "-web", "+db", "running"},
-		{"wait_for=web", "-web", "+renamed=web", "exit 0"},
+		{"wait_for=web", "-web", "+renamed<web", "exit 0"},
 		{"wait_for=web", "broken", "+web", "exit 0"},
 		{"wait_for=web", "-web", "+web broken", "exit 0"},
 
@@ -112,8 +112,8 @@ func TestGatesAndGuardsFailClosed(t *testing.T) {
 		{"exit_without=web", "+web +db", "+web -db", "running"},
 		{"exit_without=web", "-web unknown", "-web unknown", "running"},
 		{"exit_without=web", "+web", "+db", "running"},
-		{"exit_without=web", "+web", "-renamed=web", tripped},
-		{"exit_without=web", "+web", "+renamed=web", "running"},
+		{"exit_without=web", "+web", "-renamed<web", tripped},
+		{"exit_without=web", "+web", "+renamed<web", "running"},
 		{"exit_without=web", "+web", "broken", "running"},
 		{"exit_without=web", "+web", "-web broken", tripped},
 	} {
@@ -126,7 +126,7 @@ func TestGatesAndGuardsFailClosed(t *testing.T) {
 }
 
 func TestBadTaskFailsWithTheDeclaredNames(t *testing.T) {
-	const oneKey = "set exactly one of wait_for and exit_without to a VIP's name"
+	const oneKey = "set exactly one of wait_for and exit_without to a VIP's name, or only share to true"
 	for config, want := range map[string]string{
 		"":                             oneKey,
 		"wait_for=":                    oneKey,

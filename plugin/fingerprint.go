@@ -1,13 +1,17 @@
 package plugin
 
 import (
+	"cmp"
 	"maps"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/nomadvip/nomad-vip/internal/candidate"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
@@ -25,9 +29,10 @@ func (d *driver) Fingerprint(_ *wire.Nothing, stream grpc.ServerStreamingServer[
 	var sent *wire.NodeReport
 	timer := time.After(firstAnswer)
 	for due := false; ; {
-		reading, changed := d.watch().Readings.Get()
-		if reading != nil || due {
-			report, more := d.report(reading, sent == nil, due)
+		reading, changed := d.watch().monitor.Readings.Get()
+		standings, restood := d.watch().candidate.Published.Get()
+		if reading != nil && standings != nil || due {
+			report, more := d.report(reading, standings, sent == nil, due)
 			if !proto.Equal(report, sent) {
 				if err := stream.Send(report); err != nil {
 					return err
@@ -40,6 +45,8 @@ func (d *driver) Fingerprint(_ *wire.Nothing, stream grpc.ServerStreamingServer[
 		select {
 		case <-changed:
 			due = false
+		case <-restood:
+			due = false
 		case <-timer:
 			due = true
 		case <-stream.Context().Done():
@@ -49,11 +56,17 @@ func (d *driver) Fingerprint(_ *wire.Nothing, stream grpc.ServerStreamingServer[
 }
 
 // report returns the fingerprint, and whether deletions are still to be sent.
-func (d *driver) report(r *vip.Reading, first, due bool) (*wire.NodeReport, bool) {
+func (d *driver) report(r *vip.Reading, standings *candidate.Published, first, due bool) (*wire.NodeReport, bool) {
 	if r == nil {
 		return &wire.NodeReport{Health: wire.NodeReport_UNHEALTHY, Description: "cannot read this host's addresses"}, false
 	}
-	attrs, more := d.published.next(attribute.Of(r), due && !first)
+	current := attribute.Of(r)
+	if standings != nil {
+		maps.Copy(current, attribute.OfStandings(standings.Standings))
+		current[attribute.Advised] = strconv.FormatBool(standings.Advised)
+		current[attribute.SteerNamespaces] = cmp.Or(strings.Join(d.watch().candidate.Namespaces, ","), ",") // empty would delete it
+	}
+	attrs, more := d.published.next(current, due && !first)
 	attrs["driver.vip.version"] = d.version
 	report := &wire.NodeReport{Attributes: texts(attrs), Health: wire.NodeReport_HEALTHY, Description: "holds no VIP"}
 	// A changed description is a node event, so it names the VIPs and no time.

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"maps"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -46,8 +47,10 @@ func (n *nodeModel) expectAttributes(t *testing.T, words string) {
 	t.Helper()
 	r := reading(words)
 	want := attribute.Of(&r)
-	want["driver.vip.version"] = "1.2.3"
-	if diff := cmp.Diff(want, n.attrs); diff != "" {
+	want["driver.vip.version"], want[attribute.Advised], want[attribute.SteerNamespaces] = "1.2.3", "false", ","
+	got := maps.Clone(n.attrs)
+	maps.DeleteFunc(got, func(key, value string) bool { return value == "{}" && strings.HasSuffix(key, ".standing") })
+	if diff := cmp.Diff(want, got); diff != "" {
 		t.Fatal(diff)
 	}
 }
@@ -64,7 +67,7 @@ const healthy, unhealthy = wire.NodeReport_HEALTHY, wire.NodeReport_UNHEALTHY
 
 func TestFingerprintIsSentAtOnceAndOnEachChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var k kernel
+		var k fakeHost
 		k.show(reading("-web -db"))
 		node := fingerprints(t, newDriver("1.2.3", nil, k.watch), nil)
 		node.expect(t, healthy, "holds no VIP")
@@ -83,7 +86,7 @@ func TestFingerprintIsSentAtOnceAndOnEachChange(t *testing.T) {
 
 func TestUnreadableKernelDoesNotHoldUpTheAgent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var k kernel
+		var k fakeHost
 		node := fingerprints(t, newDriver("1.2.3", nil, k.watch), nil)
 		time.Sleep(firstAnswer)
 		node.expect(t, unhealthy, "cannot read this host's addresses")
@@ -100,13 +103,13 @@ func TestRemovedVIPTurnsFalseAndIsThenDeleted(t *testing.T) {
 	for name, restart := range map[string]bool{"live": false, "while the plugin was down": true} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				k := &kernel{}
+				k := &fakeHost{}
 				before := reading("+old -web")
 				k.show(before)
 				node := fingerprints(t, newDriver("1.2.3", nil, k.watch), nil)
 				node.expect(t, healthy, "holds old")
 				if restart {
-					k = &kernel{}
+					k = &fakeHost{}
 					node = fingerprints(t, newDriver("1.2.3", before.VIPs(), k.watch), node.attrs)
 				}
 
@@ -128,7 +131,7 @@ func TestRemovedVIPTurnsFalseAndIsThenDeleted(t *testing.T) {
 
 func TestVIPThatReturnsInTimeIsNotDeleted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var k kernel
+		var k fakeHost
 		node := fingerprints(t, newDriver("1.2.3", nil, k.watch), nil)
 		for _, step := range [][2]string{{"+web", "holds web"}, {"", "holds no VIP"}, {"+web", "holds web"}} {
 			k.show(reading(step[0]))

@@ -1,5 +1,5 @@
 // Package plugin is what Nomad launches: the "vip" driver, which publishes the
-// node attributes and runs gate and guard tasks, or the same VIPs as devices.
+// node attributes and runs gate, guard and share tasks, or the same VIPs as devices.
 //
 // It is a driver because Nomad has no fingerprint plugin type, and only a
 // driver's fingerprint becomes node attributes under names of its own choice.
@@ -17,6 +17,7 @@ import (
 	goplugin "github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
 
+	"github.com/nomadvip/nomad-vip/internal/candidate"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
@@ -35,6 +36,10 @@ func Launched() bool {
 // program's file name ends in "-device", and otherwise the driver. The version
 // must parse as a semantic version, or the agent refuses to start.
 func Serve(version string) {
+	if len(os.Args) > 1 && os.Args[1] == candidate.SentryCommand { // the plugin's own child
+		candidate.Sentry(os.Args[2:])
+		return
+	}
 	// After an unclean exit the agent reattaches to this process, whose stderr
 	// is by then a broken pipe.
 	signal.Ignore(syscall.SIGPIPE)
@@ -66,7 +71,7 @@ func (s services) GRPCServer(_ *goplugin.GRPCBroker, server *grpc.Server) error 
 	if s.base.kind == wire.Identity_DEVICE {
 		wire.RegisterDevicePluginServer(server, &device{watch: s.base.watch})
 	} else {
-		wire.RegisterDriverServer(server, newDriver(s.base.version, s.base.monitor.Earlier.VIPs, s.base.watch))
+		wire.RegisterDriverServer(server, newDriver(s.base.version, s.base.host.monitor.Earlier.VIPs, s.base.watch))
 	}
 	return nil
 }

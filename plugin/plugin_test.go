@@ -14,24 +14,31 @@ import (
 	"github.com/zclconf/go-cty/cty/msgpack"
 	"google.golang.org/grpc"
 
+	"github.com/nomadvip/nomad-vip/internal/candidate"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
 
-// kernel stands in for the monitor. It belongs in a synctest bubble.
-type kernel struct{ monitor.Monitor }
+// fakeHost stands in for the monitor. It belongs in a synctest bubble.
+type fakeHost struct {
+	monitor.Monitor
+	candidate candidate.Candidate
+}
 
-func (k *kernel) watch() *monitor.Monitor { return &k.Monitor }
+func (k *kernel) watch() *host { return &host{&k.Monitor, &k.candidate} }
 
 // show returns once the plugin has dealt with the reading.
 func (k *kernel) show(r vip.Reading) {
+	if published, _ := k.candidate.Published.Get(); published == nil {
+		k.candidate.Published.Set(candidate.Published{})
+	}
 	k.Readings.Set(r)
 	synctest.Wait()
 }
 
 // reading takes words: +NAME for a VIP that is held and -NAME for one that is
-// not, either with =FORMER if it had another name, and "unknown" and "broken".
+// not, either with =ADDR if that matters or <FORMER if it had another name, and "unknown" and "broken".
 func reading(words string) vip.Reading {
 	var r vip.Reading
 	for word := range strings.FieldsSeq(words) {
@@ -41,9 +48,12 @@ func reading(words string) vip.Reading {
 		case "broken":
 			r.Problem = "keepalived.conf:3: unbalanced braces"
 		default:
-			name, former, _ := strings.Cut(word[1:], "=")
-			addr := netip.AddrFrom4([4]byte{192, 0, 2, name[0]})
-			s := vip.State{VIP: vip.VIP{Name: name, Addresses: []netip.Addr{addr}, FormerNames: strings.Fields(former)}, Reason: vip.Absent}
+			spec, former, _ := strings.Cut(word[1:], "<")
+			name, addr, given := strings.Cut(spec, "=")
+			if !given {
+				addr = netip.AddrFrom4([4]byte{192, 0, 2, name[0]}).String()
+			}
+			s := vip.State{VIP: vip.VIP{Name: name, Addresses: []netip.Addr{netip.MustParseAddr(addr)}, FormerNames: strings.Fields(former)}, Reason: vip.Absent}
 			if word[0] == '+' {
 				s.Reason = vip.Held
 			}

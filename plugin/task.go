@@ -3,6 +3,7 @@ package plugin
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"sync"
 
@@ -17,8 +18,9 @@ const handleFormat = 1
 type role string
 
 const (
-	gate  role = "wait_for"     // exits 0 once the VIP is held
-	guard role = "exit_without" // exits 1 once it is not
+	gate   role = "wait_for"     // exits 0 once the VIP is held
+	guard  role = "exit_without" // exits 1 once it is not
+	sharer role = "share"        // runs until it is stopped
 )
 
 // exitStopped is what a shell reports for SIGTERM. It must not be 0, which
@@ -29,21 +31,36 @@ const exitStopped = 143
 type stored struct {
 	Format int    `json:"format"`
 	Role   role   `json:"role"`
-	VIP    string `json:"vip"`
+	VIP    string `json:"vip,omitempty"`
+	// The rest is a share task's. Dir is the allocation's shared directory.
+	Dir        string `json:"dir,omitempty"`
+	Namespace  string `json:"namespace,omitempty"`
+	Job        string `json:"job,omitempty"`
+	Group      string `json:"group,omitempty"`
+	Allocation string `json:"allocation,omitempty"`
 }
 
-// task is a gate or a guard.
+// task is a gate, a guard or a share task.
 type task struct {
 	stored
 	once   sync.Once
 	done   chan struct{}
 	result *wire.Ended // set before done closes
+	// stopSharing is nil but for a share task.
+	stopSharing func()
 }
 
-func newTask(c taskConfig, r *vip.Reading) (*task, error) {
+func newTask(c taskConfig, nomads *wire.Task, r *vip.Reading) (*task, error) {
 	waitFor, exitWithout := strings.TrimSpace(orEmpty(c.WaitFor)), strings.TrimSpace(orEmpty(c.ExitWithout))
-	if (waitFor == "") == (exitWithout == "") {
-		return nil, fmt.Errorf("set exactly one of %s and %s to a VIP's name: %s", gate, guard, r.Declared())
+	shares := c.Share != nil && *c.Share
+	if shares && waitFor+exitWithout == "" {
+		return &task{done: make(chan struct{}), stored: stored{
+			Format: handleFormat, Role: sharer, Dir: filepath.Join(nomads.GetAllocationDir(), "alloc"),
+			Namespace: nomads.GetNamespace(), Job: nomads.GetJobId(), Group: nomads.GetGroup(), Allocation: nomads.GetAllocationId(),
+		}}, nil
+	}
+	if shares || (waitFor == "") == (exitWithout == "") {
+		return nil, fmt.Errorf("set exactly one of %s and %s to a VIP's name, or only %s to true: %s", gate, guard, sharer, r.Declared())
 	}
 	s := stored{Format: handleFormat, Role: gate, VIP: vip.CleanName(waitFor + exitWithout)}
 	if exitWithout != "" {
@@ -68,7 +85,7 @@ func recoverTask(h *wire.Handle) (*task, error) {
 	if err := json.Unmarshal(h.GetOurs(), &s); err != nil {
 		return nil, fmt.Errorf("reading the task handle: %w", err)
 	}
-	if s.Format != handleFormat || s.Role != gate && s.Role != guard {
+	if s.Format != handleFormat || s.Role != gate && s.Role != guard && s.Role != sharer {
 		return nil, fmt.Errorf("the task handle has format %d and role %q: this release reads format %d", s.Format, s.Role, handleFormat)
 	}
 	return &task{stored: s, done: make(chan struct{})}, nil
@@ -77,6 +94,8 @@ func recoverTask(h *wire.Handle) (*task, error) {
 // note says what a task that has just started will do, and which VIP it means.
 func (t *task) note(r *vip.Reading) string {
 	switch held, known := t.held(r); {
+	case t.Role == sharer:
+		return "Sharing this node's VIPs with the allocation"
 	case t.Role == gate && held:
 		return attribute.GateOpen.About(t.VIP)
 	case t.Role == gate:
@@ -107,11 +126,20 @@ func (t *task) held(r *vip.Reading) (held, known bool) {
 	return state.Held(), known
 }
 
-func (t *task) stop() { t.end(exitStopped, "") }
+func (t *task) stop() {
+	if t.Role == sharer {
+		t.end(0, "")
+	} else {
+		t.end(exitStopped, "")
+	}
+}
 
 func (t *task) end(code int32, message string) {
 	t.once.Do(func() {
 		t.result = &wire.Ended{Exit: &wire.Ended_Exit{Code: code}, Error: message}
+		if t.stopSharing != nil {
+			t.stopSharing()
+		}
 		close(t.done)
 	})
 }

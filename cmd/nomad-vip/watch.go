@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/vip/source"
 	"github.com/nomadvip/nomad-vip/watcher"
 )
@@ -41,6 +42,10 @@ func defineWatch(flags *flag.FlagSet) runner {
 		if config.Consul, err = consul(); err != nil {
 			return err
 		}
+		plugin := share.Find(os.Getenv("NOMAD_ALLOC_DIR"))
+		if plugin != nil {
+			go plugin.Run(ctx)
+		}
 		switch {
 		case config.NodeMeta && config.Nomad == nil:
 			return errors.New("-node-meta needs Nomad: give a -nomad-address")
@@ -50,6 +55,8 @@ func defineWatch(flags *flag.FlagSet) runner {
 			}
 		case settings.Qualifies():
 			return errors.New("the VIPs and their rules come from the plugin unless -vip or -keepalived-conf is given: add one, or set this in the plugin block")
+		case plugin != nil:
+			config.Source = plugin
 		}
 		return watcher.Run(ctx, config)
 	}

@@ -9,14 +9,14 @@ import (
 
 // Reading is the state of every watched VIP.
 type Reading struct {
-	States        []State
-	HostAddresses []netip.Addr
+	States        []State      `json:"states"`
+	HostAddresses []netip.Addr `json:"host_addresses,omitempty"`
 	// Problem and Partial are the Declaration's.
-	Problem string
-	Partial bool
+	Problem string `json:"problem,omitempty"`
+	Partial bool   `json:"partial,omitempty"`
 	// Unknown means that the last read of the kernel failed. The rest is the
 	// answer before it: it stands, but nothing may be started or stopped by it.
-	Unknown bool
+	Unknown bool `json:"unknown,omitempty"`
 }
 
 // Find returns the state of the VIP that has this name, or had it before a rename.

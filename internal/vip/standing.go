@@ -75,3 +75,6 @@ const (
 	CauseFault          Cause = "fault" // by a tracked file
 	CauseUnknown        Cause = "unknown"
 )
+
+// Fit reports whether the host is preferred as a holder.
+func (s SteeringState) Fit() bool { return s == SteeringFit || s == SteeringChosen }

@@ -25,13 +25,15 @@ const (
 // State is a VIP and what this host has of it.
 type State struct {
 	VIP
-	Reason Reason
+	Reason Reason `json:"reason"`
 	// Link is where the address that decided Reason is; empty when absent.
-	Link string
+	Link string `json:"link,omitempty"`
+	// LinkFault means that a link which its vrrp_instance tracks is down or missing.
+	LinkFault bool `json:"link_fault,omitempty"`
 	// Since is when Held last changed, or was first read.
-	Since time.Time
+	Since time.Time `json:"since"`
 	// Gained tells a VIP that was seen to arrive from one that was already here.
-	Gained bool
+	Gained bool `json:"gained,omitempty"`
 }
 
 // Held reports whether the host holds the VIP.

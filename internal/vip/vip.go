@@ -11,6 +11,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/nomadvip/nomad-vip/internal/keepalived"
 )
 
 // VIP is a named group of addresses that move together.
@@ -25,6 +27,8 @@ type VIP struct {
 	RequireKeepalived bool `json:"require_keepalived,omitempty"`
 	// FormerNames are those that its vrrp_instance had before it was renamed.
 	FormerNames []string `json:"former_names,omitempty"`
+	// Instance is its vrrp_instance, or nil for a VIP that is only listed.
+	Instance *keepalived.Instance `json:"instance,omitempty"`
 }
 
 // LinkFor returns the link on which an address counts, or "" for any but loopback.

@@ -21,7 +21,19 @@ func evaluate(h kernel.Host, v vip.VIP) vip.State {
 			}
 		}
 	}
+	if v.Instance != nil {
+		best.LinkFault = slices.ContainsFunc(v.Instance.TrackedLinks, func(name string) bool { return !linkWorks(h, name) })
+	}
 	return best
+}
+
+func linkWorks(h kernel.Host, name string) bool {
+	for _, l := range h.Links {
+		if l.Called(name) {
+			return l.Up && l.Carrier
+		}
+	}
+	return false
 }
 
 func judge(h kernel.Host, v vip.VIP, addr kernel.Address) vip.Reason {

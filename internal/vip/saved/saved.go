@@ -30,7 +30,7 @@ type file struct {
 	vip.Declaration
 }
 
-// PluginPath is where a plugin of a kind, "driver" or "device", keeps its set. It
+// PluginPath is where a plugin keeps a file, such as "driver" or "device" for its set. It
 // outlasts a crash or an upgrade, but not a reboot. Agents that share /run differ
 // by their network namespace.
 func PluginPath(kind string) string {

@@ -90,8 +90,10 @@ func (s *Source) withInstances(instances []keepalived.Instance) ([]vip.VIP, erro
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", in.At, err)
 		}
+		in.Scripts = nil // the set is saved where all can read it, and a command may hold a password
 		vips = append(vips, vip.VIP{
-			Name: name, Addresses: in.Addresses, Interface: in.Interface, Links: in.Links, RequireKeepalived: s.settings.requireKeepalived(true),
+			Name: name, Addresses: in.Addresses, Interface: in.Interface, Links: in.Links,
+			Instance: &in, RequireKeepalived: s.settings.requireKeepalived(true),
 		})
 	}
 	return vips, nil

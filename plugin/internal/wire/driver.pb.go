@@ -353,7 +353,11 @@ type Task struct {
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	CtyMsgpack    []byte                 `protobuf:"bytes,3,opt,name=cty_msgpack,json=ctyMsgpack,proto3" json:"cty_msgpack,omitempty"`
+	AllocationDir string                 `protobuf:"bytes,10,opt,name=allocation_dir,json=allocationDir,proto3" json:"allocation_dir,omitempty"`
+	Group         string                 `protobuf:"bytes,13,opt,name=group,proto3" json:"group,omitempty"`
 	AllocationId  string                 `protobuf:"bytes,15,opt,name=allocation_id,json=allocationId,proto3" json:"allocation_id,omitempty"`
+	JobId         string                 `protobuf:"bytes,18,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	Namespace     string                 `protobuf:"bytes,19,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -409,9 +413,37 @@ func (x *Task) GetCtyMsgpack() []byte {
 	return nil
 }
 
+func (x *Task) GetAllocationDir() string {
+	if x != nil {
+		return x.AllocationDir
+	}
+	return ""
+}
+
+func (x *Task) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
 func (x *Task) GetAllocationId() string {
 	if x != nil {
 		return x.AllocationId
+	}
+	return ""
+}
+
+func (x *Task) GetJobId() string {
+	if x != nil {
+		return x.JobId
+	}
+	return ""
+}
+
+func (x *Task) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
 	}
 	return ""
 }
@@ -900,13 +932,18 @@ const file_driver_proto_rawDesc = "" +
 	"\x04HOST\x10\x00\x12\t\n" +
 	"\x05GROUP\x10\x01\x12\b\n" +
 	"\x04TASK\x10\x02\x12\b\n" +
-	"\x04NONE\x10\x03\"p\n" +
+	"\x04NONE\x10\x03\"\xe2\x01\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1f\n" +
 	"\vcty_msgpack\x18\x03 \x01(\fR\n" +
-	"ctyMsgpack\x12#\n" +
-	"\rallocation_id\x18\x0f \x01(\tR\fallocationId\"\xe3\x01\n" +
+	"ctyMsgpack\x12%\n" +
+	"\x0eallocation_dir\x18\n" +
+	" \x01(\tR\rallocationDir\x12\x14\n" +
+	"\x05group\x18\r \x01(\tR\x05group\x12#\n" +
+	"\rallocation_id\x18\x0f \x01(\tR\fallocationId\x12\x15\n" +
+	"\x06job_id\x18\x12 \x01(\tR\x05jobId\x12\x1c\n" +
+	"\tnamespace\x18\x13 \x01(\tR\tnamespace\"\xe3\x01\n" +
 	"\x06Handle\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x05R\aversion\x12?\n" +
 	"\x04task\x18\x02 \x01(\v2+.hashicorp.nomad.plugins.drivers.proto.TaskR\x04task\x12I\n" +

@@ -1,0 +1,138 @@
+package share
+
+import (
+	"context"
+	"encoding/json"
+	"net"
+	"os"
+	"path/filepath"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sys/unix"
+
+	"github.com/nomadvip/nomad-vip/internal/latest"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+const (
+	// The pause between tries to connect doubles from firstRetry to longestRetry.
+	firstRetry   = 10 * time.Millisecond
+	longestRetry = 500 * time.Millisecond
+	// sendLimit keeps a frozen plugin from holding up the sender.
+	sendLimit = 50 * time.Millisecond
+)
+
+// Client is a process's connection to its allocation's share task.
+type Client struct {
+	// Views has the plugin's last word. While the plugin is out of reach, its
+	// Reading is Unknown and nothing is to be waited for.
+	Views latest.Value[View]
+
+	dir    string
+	mu     sync.Mutex
+	conn   net.Conn
+	report *Report
+}
+
+// Find returns a Client that has yet to Run, or nil if the allocation whose shared
+// directory this is has no share task.
+func Find(shared string) *Client {
+	dir := filepath.Join(shared, dirName)
+	if info, err := os.Lstat(filepath.Join(dir, socketName)); shared == "" || err != nil || info.Mode().Type() != os.ModeSocket {
+		return nil
+	}
+	return &Client{dir: dir}
+}
+
+// Run keeps Views current until ctx ends, through any restart of the plugin.
+func (c *Client) Run(ctx context.Context) {
+	for retry := firstRetry; ; retry = min(2*retry, longestRetry) {
+		if conn, err := c.dial(); err == nil && c.listen(ctx, conn) {
+			retry = firstRetry
+			last, _ := c.Views.Get()
+			stale := *last
+			stale.Reading.Unknown, stale.Released = true, true
+			c.Views.Set(stale)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(retry):
+		}
+	}
+}
+
+func (c *Client) dial() (net.Conn, error) {
+	dir, err := openDirectory(unix.AT_FDCWD, c.dir)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return net.Dial("unix", dir.path(socketName))
+}
+
+// listen reads until the connection ends, and reports whether the plugin said anything.
+func (c *Client) listen(ctx context.Context, conn net.Conn) (heard bool) {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	c.mu.Lock()
+	c.conn = conn
+	c.send()
+	c.mu.Unlock()
+	for lines := json.NewDecoder(conn); ; heard = true {
+		var view View
+		if lines.Decode(&view) != nil {
+			return heard
+		}
+		c.Views.Set(view)
+	}
+}
+
+// Report tells the plugin before it returns, so the process may exit at once.
+// The last report is repeated to each new plugin process.
+func (c *Client) Report(r Report) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.report == nil || !reflect.DeepEqual(*c.report, r) {
+		c.report = &r
+		c.send()
+	}
+}
+
+func (c *Client) send() {
+	if c.conn == nil || c.report == nil {
+		return
+	}
+	_ = c.conn.SetWriteDeadline(time.Now().Add(sendLimit))
+	if json.NewEncoder(c.conn).Encode(c.report) != nil {
+		_ = c.conn.Close() // the next connection starts with a whole report
+	}
+}
+
+// Follow makes the Client a monitor's source. Until the plugin has been heard,
+// the set is the one that an earlier process left.
+func (c *Client) Follow(ctx context.Context, earlier vip.Declaration, declared *latest.Value[vip.Declaration], _ hclog.Logger) {
+	var patience <-chan time.Time
+	if len(earlier.VIPs) > 0 {
+		patience = time.After(time.Second) // the earlier set may be out of date
+	}
+	for {
+		view, changed := c.Views.Get()
+		if last, _ := declared.Get(); view != nil && (last == nil || !reflect.DeepEqual(*last, view.Declared)) {
+			declared.Set(view.Declared)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+			patience = nil
+		case <-patience:
+			if view == nil {
+				declared.Set(earlier)
+			}
+		}
+	}
+}

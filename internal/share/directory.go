@@ -1,0 +1,125 @@
+package share
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// directory is the open directory "vip" of an allocation.
+//
+// The plugin is root, and the job can change what is in and around this directory
+// at any moment. So each name is used relative to an open directory, no link is
+// followed, and no file that exists is ever opened for writing.
+type directory struct{ *os.File }
+
+func (d directory) fd() int { return int(d.Fd()) }
+
+// path is short, as a socket's must be, and cannot be redirected.
+func (d directory) path(name string) string { return fmt.Sprintf("/proc/self/fd/%d/%s", d.fd(), name) }
+
+func openDirectory(parent int, name string) (directory, error) {
+	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return directory{}, &os.PathError{Op: "open", Path: name, Err: err}
+	}
+	return directory{os.NewFile(uintptr(fd), name)}, nil
+}
+
+// makeDirectory opens the directory in an allocation's shared directory, and makes it if need be.
+func makeDirectory(shared string) (directory, error) {
+	parent, err := openDirectory(unix.AT_FDCWD, shared)
+	if err != nil {
+		return directory{}, err
+	}
+	defer parent.Close()
+	if d, err := openDirectory(parent.fd(), dirName); err == nil {
+		return d, nil
+	}
+	if err := errors.Join(parent.clear(dirName), unix.Mkdirat(parent.fd(), dirName, 0o755)); err != nil {
+		return directory{}, fmt.Errorf("making %s: %w", dirName, err)
+	}
+	d, err := openDirectory(parent.fd(), dirName)
+	if err == nil {
+		err = d.Chmod(0o755) // whatever the agent's umask
+	}
+	return d, err
+}
+
+// clear frees a name. A directory of that name is moved aside with all that is in it.
+func (d directory) clear(name string) error {
+	switch err := unix.Unlinkat(d.fd(), name, 0); {
+	case errors.Is(err, unix.EISDIR):
+		return unix.Renameat(d.fd(), name, d.fd(), name+"."+rand.Text())
+	case errors.Is(err, unix.ENOENT):
+		return nil
+	default:
+		return err
+	}
+}
+
+// copyBinary puts this process's own program there. One that is running from an
+// earlier copy is not disturbed.
+func (d directory) copyBinary() error {
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	defer self.Close()
+	const draft = binaryName + ".new"
+	if err := d.clear(draft); err != nil {
+		return err
+	}
+	out, err := os.OpenFile(d.path(draft), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, self)
+	if err = errors.Join(err, out.Chmod(0o755), out.Close()); err != nil {
+		return err
+	}
+	if err = unix.Renameat(d.fd(), draft, d.fd(), binaryName); errors.Is(err, unix.EISDIR) {
+		err = errors.Join(d.clear(binaryName), unix.Renameat(d.fd(), draft, d.fd(), binaryName))
+	}
+	return err
+}
+
+// listen makes a socket that a task can use whichever user it runs as.
+func (d directory) listen() (net.Listener, error) {
+	if err := d.clear(socketName); err != nil {
+		return nil, err
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: d.path(socketName)})
+	if err != nil {
+		return nil, err
+	}
+	listener.SetUnlinkOnClose(false) // its presence tells a task that there is a share task
+	if err := d.openSocketToAll(); err != nil {
+		_ = listener.Close()
+		return nil, err
+	}
+	return listener, nil
+}
+
+// openSocketToAll changes the mode through a handle, once it has seen that the
+// job has not put a link to something else in the socket's place.
+func (d directory) openSocketToAll() error {
+	fd, err := unix.Openat(d.fd(), socketName, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil {
+		return err
+	}
+	if stat.Mode&unix.S_IFMT != unix.S_IFSOCK || stat.Nlink != 1 {
+		return errors.New("something has replaced the socket")
+	}
+	return os.Chmod(fmt.Sprint("/proc/self/fd/", fd), 0o666)
+}

@@ -1,0 +1,106 @@
+package share
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+)
+
+// What comes from an allocation is not trusted, so it is limited.
+const (
+	maxConnections = 32
+	maxReport      = 1 << 20
+	maxName        = 256
+	// After reportBurst reports, a connection gets one for each reportSpacing.
+	reportBurst   = 16
+	reportSpacing = 20 * time.Millisecond
+)
+
+// Install puts a copy of this program in an allocation's shared directory.
+func Install(shared string) error {
+	dir, err := makeDirectory(shared)
+	if err == nil {
+		defer dir.Close()
+		err = dir.copyBinary()
+	}
+	if err != nil {
+		return fmt.Errorf("copying nomad-vip into the allocation's directory: %w", err)
+	}
+	return nil
+}
+
+// Serve listens in an allocation's shared directory, and calls session for each
+// connection, which is closed when session returns. stop ends the listening but
+// no session: Nomad may stop the share task while a run is still handing over.
+func Serve(shared string, session func(*Connection)) (stop func(), err error) {
+	dir, err := makeDirectory(shared)
+	var listener net.Listener
+	if err == nil {
+		defer dir.Close()
+		listener, err = dir.listen()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("making the socket in the allocation's directory: %w", err)
+	}
+	go accept(listener, session)
+	return func() { _ = listener.Close() }, nil
+}
+
+func accept(listener net.Listener, session func(*Connection)) {
+	places := make(chan struct{}, maxConnections)
+	for pace := (pacer{}); ; pace.wait() {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			continue // out of files, for one
+		}
+		select {
+		case places <- struct{}{}:
+			go func() {
+				lines := bufio.NewScanner(conn)
+				lines.Buffer(nil, maxReport)
+				session(&Connection{conn: conn, lines: lines})
+				_ = conn.Close()
+				<-places
+			}()
+		default:
+			_ = conn.Close()
+		}
+	}
+}
+
+// pacer lets a burst through at once, and slows down what follows.
+type pacer struct{ busyUntil time.Time }
+
+func (p *pacer) wait() {
+	now := time.Now()
+	if p.busyUntil.Before(now) {
+		p.busyUntil = now
+	}
+	p.busyUntil = p.busyUntil.Add(reportSpacing)
+	time.Sleep(p.busyUntil.Sub(now) - reportBurst*reportSpacing)
+}
+
+// Connection is the plugin's end of one process's connection. One goroutine may
+// send while another receives.
+type Connection struct {
+	conn  net.Conn
+	lines *bufio.Scanner
+	pace  pacer
+}
+
+// Send blocks while the process does not read.
+func (c *Connection) Send(v View) error { return json.NewEncoder(c.conn).Encode(v) }
+
+// Receive returns the next report. It returns false when the process has gone or
+// has sent anything else.
+func (c *Connection) Receive() (r Report, ok bool) {
+	c.pace.wait()
+	ok = c.lines.Scan() && json.Unmarshal(c.lines.Bytes(), &r) == nil
+	return r, ok && (r.Run == nil || len(r.Run.VIP) <= maxName && len(r.Run.Task) <= maxName && len(r.Run.Phase) <= maxName)
+}

@@ -1,0 +1,27 @@
+package steer
+
+import "github.com/nomadvip/nomad-vip/internal/vip"
+
+// Peer is another node that declares the VIP, as the servers see it.
+type Peer struct {
+	ID string
+	// Up is false when its agent or plugin is dead, so that Standing is out of date.
+	Up, Eligible bool
+	Standing     vip.Standing
+}
+
+// Advise returns what a node's plugin is told about the other hosts.
+func Advise(eligible bool, peers []Peer) Advice {
+	a := Advice{Ineligible: !eligible}
+	for _, p := range peers {
+		if !p.Up || !p.Standing.Keepalived.CanTakeOver() {
+			continue
+		}
+		a.OtherCandidate = true
+		a.OtherEligible = a.OtherEligible || p.Eligible
+		if p.Eligible && p.Standing.Steering.Fit() {
+			a.FitPeers = append(a.FitPeers, p.ID)
+		}
+	}
+	return a
+}
