@@ -68,6 +68,14 @@ func (p priorities) bestWeight() int {
 	return usualWeight
 }
 
+// highestFit returns the priority of the best fit host, after any that suggest changes.
+func (p priorities) highestFit(weight int) int {
+	if p.judge(weight) != (flaw{}) {
+		return bestFit
+	}
+	return p.all[0] + weight
+}
+
 // suggest returns this host's priority for use with usualWeight, and advice that
 // covers the others. The hosts keep their order.
 func (p priorities) suggest() (own int, advice string) {

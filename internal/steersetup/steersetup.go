@@ -60,12 +60,16 @@ func Check(instance keepalived.Instance, name, trackDir string, peerPriorities [
 	files := filesAt(slices.Concat(instance.TrackFiles, instance.DroppedTrackFiles), path)
 
 	var changes []Change
+	weight := hosts.bestWeight()
 	if len(files) == 0 {
-		weight := hosts.bestWeight()
 		changes = append(changes, addFile(instance, name, path, weight))
 		changes = append(changes, changePriority(instance, hosts, weight)...)
 	} else {
-		changes = changeFile(instance, files[0], hosts)
+		present := judgeFile(files[0], hosts)
+		if present == (flaw{}) {
+			weight = files[0].Weight
+		}
+		changes = changeFile(instance, files[0], hosts, present, weight)
 		for _, extra := range files[1:] {
 			changes = append(changes, Change{
 				Problem: fmt.Sprintf("%s is tracked a second time, as %s, and the weights add up", word(path), word(extra.Name)),
@@ -75,6 +79,7 @@ func Check(instance keepalived.Instance, name, trackDir string, peerPriorities [
 		}
 	}
 
+	changes = append(changes, changeScripts(instance, hosts.highestFit(weight))...)
 	if instance.SyncGroup != "" && !instance.SyncGroupKeepsWeights {
 		changes = append(changes, Change{
 			Problem: fmt.Sprintf("keepalived ignores the weights of the members of %s", syncGroup(instance)),
@@ -108,17 +113,16 @@ func addFile(instance keepalived.Instance, name, path string, weight int) Change
 	}
 }
 
-// changeFile checks a file that the instance lists, and the priorities with it.
-func changeFile(instance keepalived.Instance, file keepalived.TrackFile, hosts priorities) []Change {
-	weight := file.Weight
-	present := hosts.judge(weight)
+func judgeFile(file keepalived.TrackFile, hosts priorities) flaw {
 	if !usable(file) {
-		present = flaw{fmt.Sprintf("track_file %s needs a weight from 1 to 253 that is not reversed", word(file.Name)), true}
+		return flaw{fmt.Sprintf("track_file %s needs a weight from 1 to 253 that is not reversed", word(file.Name)), true}
 	}
-	if present.problem != "" {
-		weight = hosts.bestWeight()
-	}
+	return hosts.judge(file.Weight)
+}
 
+// changeFile gives a file that the instance lists the weight, and the host a
+// priority to suit. present is what is wrong with the file as it is.
+func changeFile(instance keepalived.Instance, file keepalived.TrackFile, hosts priorities, present flaw, weight int) []Change {
 	// A weight in the list overrides that of the block, so this is right wherever the old one is.
 	entry := fmt.Sprintf("    %s weight %d", word(file.Name), weight)
 	if file.Reverse {
@@ -159,6 +163,25 @@ func changePriority(instance keepalived.Instance, hosts priorities, weight int) 
 			"priority " + strconv.Itoa(priority),
 		},
 		Broken: found.broken,
+	}}
+}
+
+// changeScripts keeps scripts that raise the priority from lifting a fit host to
+// that of a move's target. The opposite weight tells hosts apart by as much.
+func changeScripts(instance keepalived.Instance, highestFit int) []Change {
+	var entries []string
+	for _, script := range instance.Scripts {
+		if script.Weight > 0 {
+			highestFit += script.Weight
+			entries = append(entries, fmt.Sprintf("    %s weight %d", word(script.Name), -script.Weight))
+		}
+	}
+	if highestFit < topPriority {
+		return nil
+	}
+	return []Change{{
+		Problem: fmt.Sprintf("scripts with a positive weight lift a fit host to %d, where the target of a move cannot beat it; let them lower the priority when they fail instead", topPriority),
+		Lines:   slices.Concat([]string{"# In place of the lines for these scripts in track_script, on every host:"}, entries),
 	}}
 }
 

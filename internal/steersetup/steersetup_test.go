@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -115,6 +116,7 @@ var setUps = []struct {
 func TestPastingTheChangesLeavesNone(t *testing.T) {
 	for _, c := range setUps {
 		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
 			changes := Check(c.conf.read(t), "web", trackDir, c.peers)
 			var got, problems string
 			for _, change := range changes {
@@ -143,8 +145,9 @@ func TestPastingTheChangesLeavesNone(t *testing.T) {
 // Each host follows its own advice, and the result is held against the purpose
 // of the numbers rather than against Check.
 func TestHostsThatEachPasteEndUpInOrder(t *testing.T) {
+	newNumber := regexp.MustCompile(`(weight|priority) (\d+)`)
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 100 {
+	for range 5000 {
 		width := []int{20, 255}[random.IntN(2)]
 		before := random.Perm(width)[:2+random.IntN(9)]
 		slices.Sort(before)
@@ -152,24 +155,48 @@ func TestHostsThatEachPasteEndUpInOrder(t *testing.T) {
 		for i := range before {
 			before[i] += base
 		}
-		var above, tracked string
+		var files []keepalived.TrackFile
 		if random.IntN(2) == 0 {
-			above, tracked = defined("web", fmt.Sprint(random.IntN(255))), listed
+			files = []keepalived.TrackFile{{Name: "web", Path: webFile, Weight: random.IntN(255)}}
 		}
 
 		var unfit, fit []int
 		for i, priority := range before {
-			c := conf{above: above, instance: fmt.Sprint("priority ", priority, tracked)}
-			instance := c.paste(Check(c.read(t), "web", trackDir, slices.Delete(slices.Clone(before), i, i+1))).read(t)
+			instance := keepalived.Instance{Name: "web", Priority: priority, TrackFiles: files}
 			weight, _ := Weight(instance, webFile)
-			if instance.Priority+2*weight < 254 {
-				t.Fatalf("from %v: a move's target has priority %d and weight %d", before, instance.Priority, weight)
+			for _, change := range Check(instance, "web", trackDir, slices.Delete(slices.Clone(before), i, i+1)) {
+				for _, match := range newNumber.FindAllStringSubmatch(strings.Join(change.Lines, "\n"), -1) {
+					if number, _ := strconv.Atoi(match[2]); match[1] == "weight" {
+						weight = number
+					} else {
+						priority = number
+					}
+				}
 			}
-			unfit, fit = append(unfit, instance.Priority), append(fit, instance.Priority+weight)
+			if priority+2*weight < 254 {
+				t.Fatalf("from %v: a move's target has priority %d and weight %d", before, priority, weight)
+			}
+			unfit, fit = append(unfit, priority), append(fit, priority+weight)
 		}
 		ladder := slices.Concat(unfit, fit, []int{254})
 		if !slices.IsSorted(ladder) || len(slices.Compact(slices.Clone(ladder))) != len(ladder) || fit[0] < 240 {
-			t.Fatalf("from %v and %q: unfit %v, fit %v", before, above, unfit, fit)
+			t.Fatalf("from %v and %v: unfit %v, fit %v", before, files, unfit, fit)
+		}
+	}
+}
+
+func TestScriptsMustLeaveRoomForAMove(t *testing.T) {
+	withScript := func(entry string) []Change {
+		c := conf{defined("web", "150") + "vrrp_script proxy {\nscript /bin/true\nweight 2\n}", listed + "track_script {\n" + entry + "\n}", ""}
+		return Check(c.read(t), "web", trackDir, []int{102})
+	}
+	changes := withScript("proxy")
+	if len(changes) != 1 || changes[0].Broken || len(changes[0].Lines) != 2 {
+		t.Fatalf("got %+v", changes)
+	}
+	for _, entry := range []string{changes[0].Lines[1], "proxy weight 1"} {
+		if left := withScript(entry); len(left) > 0 {
+			t.Errorf("with %q: %+v", entry, left)
 		}
 	}
 }
