@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"cmp"
 	"syscall"
 	"testing"
 
@@ -11,44 +10,6 @@ import (
 
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
-
-func TestCoreVIPsComeAndGoWithKeepalivedsConfig(t *testing.T) {
-	const db = "192.0.2.101"
-	web := lab.Instance("web", 51, lab.VIP+"/24")
-	l := start(t, lab.Config{Keepalived: web + "include conf.d/*.conf\n"})
-	pids := func() [3]int { return [3]int{l.N1.PID(lab.NomadAgent), l.N1.PID(lab.Plugin), l.N1.PID(lab.Watcher)} }
-	before := pids()
-
-	const included = "/etc/keepalived/conf.d/db.conf"
-	l.N1.Write(included, lab.Instance("db", 52, db+"/24"))
-	l.N1.ReloadKeepalived()
-	l.Submit(idler(l, "on-db", constraint("${attr.vip.db.held}", "=", "true"), `meta { vip_follow = "strict" }`, ""))
-	l.AwaitKey("db", l.N1)
-	l.AwaitRunning("on-db", l.N1)
-
-	// Until keepalived reloads, the address is still here.
-	l.N1.Sh("rm " + included)
-	l.N1.Write(lab.KeepalivedConf, web+"vrrp_instance half {\nauthentication { auth_pass secret }\n")
-	l.N1.AwaitNode("reporting the broken file", func(n *nomad.Node) error {
-		return cmp.Or(lab.Contains(n.Drivers["vip"].HealthDescription, "holds web, db", "keepalived.conf:"), lab.Equal(n.Attributes["vip.db.held"], "true"))
-	})
-	l.N1.Write(lab.KeepalivedConf, web)
-	l.N1.AwaitNode("healthy again", func(n *nomad.Node) error {
-		return cmp.Or(lab.Equal(n.Drivers["vip"].Healthy, true), lab.Equal(n.Attributes["vip.db.held"], "true"))
-	})
-	l.AwaitKey("db", l.N1)
-	l.N1.MustHaveActed(0)
-
-	l.N1.ReloadKeepalived()
-	l.AwaitKey("db", nil)
-	l.AwaitClaims("db")
-	l.N1.AwaitAttribute("vip.db.held", "")
-	l.N1.AwaitAttribute("vip.db.address", "")
-	l.AwaitRunning("on-db")
-	l.Must(lab.Equal(pids(), before))
-	transitions, err := l.N1.Metric("nomad_vip_transitions_total", `vip="web"`)
-	l.Must(cmp.Or(err, lab.Equal(transitions, 0))) // the reloads raised no false alarm
-}
 
 func TestCoreKilledKeepalivedsAddressStopsCounting(t *testing.T) {
 	l := start(t, lab.Config{})

@@ -26,10 +26,10 @@ type fakeHost struct {
 	candidate candidate.Candidate
 }
 
-func (k *kernel) watch() *host { return &host{&k.Monitor, &k.candidate} }
+func (k *fakeHost) watch() *host { return &host{&k.Monitor, &k.candidate} }
 
 // show returns once the plugin has dealt with the reading.
-func (k *kernel) show(r vip.Reading) {
+func (k *fakeHost) show(r vip.Reading) {
 	if published, _ := k.candidate.Published.Get(); published == nil {
 		k.candidate.Published.Set(candidate.Published{})
 	}

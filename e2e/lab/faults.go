@@ -13,7 +13,6 @@ func Instance(name string, routerID int, address string, more ...string) string 
 	return fmt.Sprintf(`
 track_file %[1]s_maintenance {
     file /run/%[1]s.maintenance
-    init_file 0
 }
 vrrp_instance %[1]s {
     interface eth0

@@ -46,7 +46,7 @@ type Source struct {
 // New checks the settings. It reads no file.
 func New(s Settings) (*Source, error) {
 	if !s.Declares() {
-		s.KeepalivedConf = keepalived.DefaultPath
+		s.KeepalivedConf = keepalived.DefaultFile()
 	}
 	listed, err := vip.Parse(s.VIPs, s.requireKeepalived(false))
 	return &Source{settings: s, listed: listed}, err
