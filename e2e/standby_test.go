@@ -232,3 +232,33 @@ func TestCoreStandbyUpdatesRollOutFully(t *testing.T) {
 		l.Must(lab.Contains(strings.ToLower(l.N1.Sh("nomad "+command)), "valid"))
 	}
 }
+
+// With a second VIP that stays behind, only the plugin's word tells which one a gate means.
+func TestGatesThatNameTheirVIPThroughVariablesShutAgain(t *testing.T) {
+	const other = "192.0.2.101"
+	l := start(t, lab.Config{
+		Clients: 1, NoKeepalived: true, NoConsul: true,
+		Client: pluginBlock(`vips = ["web_global=` + lab.VIP + `", "db=` + other + `"]`),
+	})
+	l.N1.Sh("ip addr add " + other + "/24 dev eth0 && ip addr add " + lab.VIP + "/24 dev eth0")
+	jobs := map[string]string{"by-meta": "${NOMAD_META_vip_name}", "web_global": "${NOMAD_JOB_NAME}", "by-region": "web_${node.region}"}
+	for job, name := range jobs {
+		l.Submit(idler(l, job, `meta = { vip-name = "web_global" }`, `task "gate" {
+  driver = "vip"
+  lifecycle { hook = "prestart" }
+  config { wait_for = "`+name+`" }
+}`, ""))
+	}
+	expect := func(reason, state string) {
+		for job := range jobs {
+			l.N1.AwaitReason(job, reason)
+			l.N1.AwaitTask(job, "t", state)
+		}
+	}
+	expect("active", "running")
+	l.N1.Sh("ip addr del " + lab.VIP + "/24 dev eth0")
+	expect("standby", "pending")
+	l.N1.Sh("ip addr add " + lab.VIP + "/24 dev eth0")
+	expect("active", "running")
+	l.N1.MustHaveActed(len(jobs))
+}

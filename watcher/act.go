@@ -3,17 +3,17 @@ package watcher
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
+
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 )
 
-// maxInFlight keeps a node full of allocations below the agent's limit of
-// connections per client.
-const maxInFlight = 32
-
-// What a client can say against the servers' copy of its task states.
+// These cancel a restart: the Nomad client knows better than the servers.
 var (
 	errStarted = errors.New("the tasks have started")
 	errStopped = errors.New("the tasks have stopped")
@@ -24,57 +24,80 @@ type outcome struct {
 	err error
 }
 
-func (f *follower) begin(ctx context.Context, d decide.Decision, now time.Time) {
-	f.memory.Began(d, now)
-	f.inFlight++
-	go func() { f.outcomes <- outcome{d, f.act(ctx, d)} }()
-}
-
 // act is the only place where the watcher stops or restarts anything.
-func (w *watcher) act(ctx context.Context, d decide.Decision) error {
+func act(ctx context.Context, nomad *nomadapi.Client, d decide.Decision) error {
 	if d.Action != decide.Restart {
-		return w.Nomad.Stop(ctx, d.Allocation)
+		return nomad.Stop(ctx, d.Allocation)
 	}
-	if err := w.confirm(ctx, d); err != nil {
+	if err := verify(ctx, nomad, d); err != nil {
 		return err
 	}
-	return w.Nomad.Restart(ctx, d.Allocation)
+	return nomad.Restart(ctx, d.Allocation)
 }
 
-// confirm returns nil unless the client contradicts every witness.
-func (w *watcher) confirm(ctx context.Context, d decide.Decision) (contradiction error) {
-	for _, task := range d.Witnesses {
-		runs, err := w.Nomad.Runs(ctx, d.Allocation, task)
+// verify asks the Nomad client whether the servers' task states are current,
+// and cancels the restart if all of them are stale.
+func verify(ctx context.Context, nomad *nomadapi.Client, d decide.Decision) (stale error) {
+	for _, task := range d.TasksToVerify {
+		runs, err := nomad.Runs(ctx, d.Allocation, task)
 		switch {
 		case err != nil:
-			return err
+			return fmt.Errorf("asking whether task %q runs: %w", task, err)
 		case runs == (d.Allocation.Tasks[task].State == "running"):
 			return nil
 		case runs:
-			contradiction = errStarted
+			stale = errStarted
 		default:
-			contradiction = errStopped
+			stale = errStopped
 		}
 	}
-	return contradiction
+	return stale
 }
 
-func (f *follower) finish(o outcome) {
-	f.inFlight--
+// finish records how an action has ended, and reports whether the next pass is due.
+func (f *follower) finish(o outcome) (due bool) {
 	result, trouble := decide.Done, error(nil)
 	switch {
 	case o.err == nil:
 		f.metrics.moves.WithLabelValues(string(o.Action), string(o.Reason)).Inc()
 		f.about(o.Allocation).Info("allocation acted on", "action", string(o.Action), "reason", string(o.Reason))
 	case errors.Is(o.err, errStarted):
-		// Asking has made a task event, which is awaited like those of a restart.
-	case errors.Is(o.err, errStopped):
-		result = decide.Failed // one may yet start, so it is asked again soon
+		// The question made a task event, so wait for the servers to show it as after a restart.
+	case errors.Is(o.err, errStopped), errors.Is(o.err, context.Canceled):
+		result = decide.Failed // a task may yet start, so ask again soon
 	case errors.Is(o.err, nomadapi.ErrEnded):
 		result = decide.Refused
 	default:
 		result, trouble = decide.Failed, o.err
 	}
-	f.memory.Ended(o.Allocation.ID, result, time.Now())
-	f.health.reporter(targetNomad, "act")(trouble)
+	f.noteFailure(o.Decision, trouble)
+	return f.state.Ended(o.Allocation.ID, result, time.Now())
+}
+
+// noteFailure logs an allocation's error unless it repeats the last. Nil clears it.
+func (f *follower) noteFailure(d decide.Decision, err error) {
+	id := d.Allocation.ID
+	if err == nil {
+		f.clearFailure(id)
+		return
+	}
+	if f.failing[id] != err.Error() {
+		f.about(d.Allocation).Error("cannot act on allocation; retrying", "action", string(d.Action), "error", hclog.Quote(err.Error()))
+	}
+	f.failing[id] = err.Error()
+	f.health.record(targetNomad, "act on "+id, fmt.Errorf("%s of allocation %s: %w", d.Action, id, err))
+}
+
+func (f *follower) clearFailure(id string) {
+	delete(f.failing, id)
+	f.health.reporter(targetNomad, "act on "+id)(nil)
+}
+
+// forgetFailures clears the errors of actions that will not be tried again.
+func (f *follower) forgetFailures(verdicts []decide.Decision) {
+	for id := range f.failing {
+		if !slices.ContainsFunc(verdicts, func(d decide.Decision) bool { return d.Allocation.ID == id && d.Acting() }) {
+			f.clearFailure(id)
+		}
+	}
 }

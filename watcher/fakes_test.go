@@ -56,19 +56,26 @@ type agent struct {
 
 	mu     sync.Mutex
 	calls  []string
+	open   map[string]int   // how many calls have yet to be answered
 	faults map[string]fault // by prefix of the call
 }
 
 // listen calls answer with the lock held.
 func (a *agent) listen(t *testing.T, answer func(out http.ResponseWriter, call string, body []byte)) {
-	a.faults = map[string]fault{}
+	a.faults, a.open = map[string]fault{}, map[string]int{}
 	a.index.Set(1)
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, req *http.Request) {
 		call := req.Method + " " + req.URL.Path
 		body, _ := io.ReadAll(req.Body)
 		a.mu.Lock()
 		a.calls = append(a.calls, call)
+		a.open[call]++
 		a.mu.Unlock()
+		defer func() {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			a.open[call]--
+		}()
 		if index, changed := a.index.Get(); req.URL.Query().Get("index") == fmt.Sprint(*index) {
 			wait, _ := time.ParseDuration(req.URL.Query().Get("wait"))
 			select {
@@ -117,6 +124,16 @@ func (a *agent) called(prefix string) []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(a.calls), func(call string) bool { return !strings.HasPrefix(call, prefix) })
+}
+
+// awaitOpen waits until this many such calls are under way.
+func (a *agent) awaitOpen(t *testing.T, call string, count int) {
+	t.Helper()
+	awaitText(t, call, func() string {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		return fmt.Sprintf("[%d open]", a.open[call])
+	}, fmt.Sprintf("[%d open]", count))
 }
 
 // fakeConsul has sessions that delete their keys, and the verbs of a transaction.
@@ -270,6 +287,13 @@ func (n *fakeNomad) setAllocations(allocations ...string) {
 	n.set("/v1/node/id1/allocations", "["+strings.Join(allocations, ",")+"]")
 }
 
+// setHolder adds the node "id2", with these allocations.
+func (n *fakeNomad) setHolder(node string, allocations ...string) {
+	n.set("/v1/node/id2", node)
+	n.set("/v1/node/id2/allocations", "["+strings.Join(allocations, ",")+"]")
+	n.set("/v1/nodes", "["+node+"]")
+}
+
 // wireNode is a node whose plugin watches the VIP "web".
 func wireNode(number int, held bool) string {
 	attributes := fmt.Sprintf(`{"vip.held": "%t", "vip.web.held": "%[1]t", "vip.web.addresses": "192.0.2.100"}`, held)
@@ -290,5 +314,6 @@ const (
 	strictly = follows + `, "Meta": {"vip_follow": "strict"}`
 	gated    = `"Tasks": [{"Name": "main", "KillTimeout": 60000000000},
 		{"Name": "gate", "Driver": "vip", "Lifecycle": {"Hook": "prestart"}, "Config": {"wait_for": "web"}}]`
+	running   = `"Tasks": [{"Name": "main", "Config": {"command": "nomad-vip", "args": ["run", "web", "--", "haproxy"]}}]`
 	unrelated = `"Constraints": [{"LTarget": "${attr.kernel.name}", "Operand": "=", "RTarget": "plan9"}]`
 )

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -36,13 +37,15 @@ func TestStopWaitsForKernelServersAndDestination(t *testing.T) {
 	r.awaitReason("web", "in_place", "in_place")
 	nomad.expectCalls(t, "GET /v1/nodes", 0) // an idle watcher's load does not grow with the cluster
 
-	r.read(absent("web"))
+	lost := absent("web")
+	lost.Since = time.Now().Add(-decide.AttributeLag)
+	r.read(lost)
 	r.awaitReason("web", "moving", "awaiting_servers")
 	nomad.set("/v1/node/id1", wireNode(1, false))
 	r.awaitReason("web", "stuck", "no_destination")
 	nomad.expectCalls(t, "PUT", 0)
 
-	nomad.set("/v1/nodes", "["+wireNode(2, true)+"]")
+	nomad.setHolder(wireNode(2, true))
 	r.awaitMetric(`nomad_vip_moves_total{action="stop",reason="misplaced"} 1`)
 	r.awaitReason("web", "moving", "stopping")
 	nomad.expectCalls(t, "PUT /v1/allocation/web/stop", 1)
@@ -137,7 +140,7 @@ func TestRestartIsRepeatedOnlyIfATaskRuns(t *testing.T) {
 
 func TestCallsForAFullNodeAreBounded(t *testing.T) {
 	var allocations []string
-	for i := range 2 * maxInFlight {
+	for i := range 2 * decide.MaxInFlight {
 		allocations = append(allocations, wireAllocation("a"+strconv.Itoa(i), gated))
 	}
 	r, nomad := newFollower(t, allocations...)
@@ -145,10 +148,10 @@ func TestCallsForAFullNodeAreBounded(t *testing.T) {
 	nomad.inject("PUT", hangUntil(release))
 	r.read(absent("web"))
 	r.start(r.follow)
-	nomad.awaitCalls(t, "PUT", maxInFlight)
+	nomad.awaitCalls(t, "PUT", decide.MaxInFlight)
 	nomad.setAllocations(allocations...) // for another pass
 	r.awaitReason("a0", "moving", "restarting")
-	nomad.expectCalls(t, "PUT", maxInFlight)
+	nomad.expectCalls(t, "PUT", decide.MaxInFlight)
 
 	close(release)
 	nomad.awaitCalls(t, fmt.Sprintf("PUT /v1/client/allocation/a%d/", len(allocations)-1), 1)
@@ -191,4 +194,112 @@ func TestDryRunActsOnNoAllocation(t *testing.T) {
 	nomad.setAllocations(wireAllocation("later", strictly))
 	r.awaitReason("later", "moving", "misplaced")
 	nomad.expectCalls(t, "PUT", 0)
+}
+
+// frozen answers each query at once and then never again, as if nothing changed.
+func frozen(_ http.ResponseWriter, req *http.Request) bool {
+	return req.URL.Query().Has("index") && hangUntil(nil)(nil, req)
+}
+
+// No loop reads the node here, so only its timer can wake the follower.
+func TestGuardIsOverruledByTimeAlone(t *testing.T) {
+	r, nomad := newFollower(t)
+	tasks := []decide.Task{{Name: "gate", Hook: "prestart", WaitFor: "web"}, {Name: "guard", ExitWithout: "web"}}
+	r.snapshots.Set(decide.Snapshot{Allocations: []decide.Allocation{{
+		ID: "standby", Live: true, Group: decide.Group{Tasks: tasks},
+		Tasks: map[string]decide.TaskState{"gate": {State: "dead"}, "guard": {State: "running"}},
+	}}})
+	lost := absent("web")
+	lost.Since = time.Now()
+	r.read(lost)
+	r.start(r.follower().run)
+	nomad.awaitCalls(t, restart, 1)
+}
+
+func TestNodeIsReadAgainAfterAVIPChange(t *testing.T) {
+	r, nomad := newFollower(t, wireAllocation("old", gated))
+	r.read(holding("web"))
+	r.start(r.follow)
+	r.awaitReason("old", "in_place", "active")
+
+	nomad.inject("GET /v1/node/id1", frozen)
+	nomad.setAllocations(wireAllocation("standby", gated))
+	r.read(absent("web"))
+	nomad.awaitCalls(t, restart, 1)
+	nomad.expectCalls(t, "PUT /v1/client/allocation/old/", 0)
+}
+
+func TestHaltedDeploymentKeepsAFollower(t *testing.T) {
+	r, nomad := newFollower(t, wireAllocation("web", follows))
+	nomad.setHolder(wireNode(2, true))
+	nomad.set("/v1/deployments", `[{"Namespace": "default", "JobID": "web", "Status": "paused"}]`)
+	r.read(absent("web"))
+	r.start(r.follow)
+	r.awaitReason("web", "stuck", "deployment_halted")
+	nomad.expectCalls(t, "PUT", 0)
+}
+
+func TestDestinationByMetaIsReadInDetail(t *testing.T) {
+	r, nomad := newFollower(t, wireAllocation("web", strings.Replace(follows, "attr.", "meta.", 1)))
+	nomad.setHolder(wireNode(2, true))
+	nomad.set("/v1/node/id2", strings.Replace(wireNode(2, true), "{", `{"Meta": {"vip.held": "true"},`, 1))
+	r.read(absent("web"))
+	r.start(r.follow)
+	nomad.awaitCalls(t, "PUT /v1/allocation/web/stop", 1)
+}
+
+func TestClusterIsReadOnlyWhileAJobSeeksANode(t *testing.T) {
+	r, nomad := newFollower(t, wireAllocation("web", follows))
+	r.read(absent("web"))
+	r.start(r.follow)
+	r.awaitReason("web", "stuck", "no_destination")
+	for _, call := range []string{"GET /v1/nodes", "GET /v1/deployments"} {
+		nomad.awaitOpen(t, call, 1)
+	}
+
+	r.read(holding("web"))
+	nomad.set("/v1/node/id1", wireNode(1, true))
+	r.awaitReason("web", "in_place", "in_place")
+	before := len(nomad.called("GET /v1/nodes")) + len(nomad.called("GET /v1/deployments"))
+	// Each change would wake a query that was still running.
+	for _, job := range []string{"a", "b", "c"} {
+		nomad.setAllocations(wireAllocation(job, follows))
+		r.awaitReason(job, "in_place", "in_place")
+	}
+	// A query that was just being sent may still arrive.
+	if more := len(nomad.called("GET /v1/nodes")) + len(nomad.called("GET /v1/deployments")) - before; more > 2 {
+		t.Errorf("the cluster was read %d more times", more)
+	}
+}
+
+func TestGaugeFollowsTheKernelWhileNomadIsDown(t *testing.T) {
+	r, nomad := newFollower(t, wireAllocation("web", strictly), wireAllocation("standby", gated), wireAllocation("proxy", running))
+	nomad.set("/v1/node/id1", wireNode(1, true))
+	r.read(holding("web"))
+	r.start(r.follow)
+	r.awaitReason("proxy", "in_place", "active")
+
+	nomad.inject("GET", down)
+	lost := absent("web")
+	lost.Since = time.Now()
+	r.read(lost)
+	r.awaitReason("web", "moving", "awaiting_servers")
+	r.awaitReason("standby", "moving", "gate_open")
+	r.awaitReason("proxy", "in_place", "ready")
+	nomad.expectCalls(t, "PUT", 0)
+}
+
+func TestEachErrorOfAnActionIsLoggedAndEndsWithIt(t *testing.T) {
+	r, nomad := newFollower(t, wireAllocation("web", strictly), wireAllocation("stuck", follows))
+	r.read(absent("web"))
+	nomad.inject("PUT", down)
+	r.start(r.follow)
+	r.awaitLog(`allocation=web job="web" namespace=default action=stop error="Unexpected response code: 500 (No cluster leader)"`)
+	nomad.inject("PUT", refuse(http.StatusInternalServerError, "disk full"))
+	r.awaitLog(`allocation=web job="web" namespace=default action=stop error="Unexpected response code: 500 (disk full)"`)
+	r.awaitMetric(`nomad_vip_target_up{target="nomad"} 0`)
+
+	nomad.setAllocations(wireAllocation("stuck", follows))
+	r.awaitMetric(`nomad_vip_target_up{target="nomad"} 1`)
+	r.awaitReason("stuck", "stuck", "no_destination")
 }

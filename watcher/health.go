@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomadvip/nomad-vip/internal/remote"
+	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 // What the watcher depends on.
@@ -82,6 +83,24 @@ func (h *health) record(target, call string, err error) (isNew, recovered bool) 
 	}
 	h.metrics.noteCall(target, err != nil, len(failing) == 0)
 	return isNew, recovered
+}
+
+// noteRead is told of each read of the kernel, one of which follows each change
+// to the declaration. The monitor and the source do their own logging.
+func (h *health) noteRead(declared vip.Declaration, err error) {
+	h.beat("monitor")
+	h.record(targetKernel, "read", err)
+	if declared.Problem != "" {
+		h.record(targetConf, "read", errors.New(declared.Problem))
+	} else if declared.FromKeepalived() || h.uses(targetConf) {
+		h.record(targetConf, "read", nil)
+	}
+}
+
+func (h *health) uses(target string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.failing[target] != nil
 }
 
 // cause tells errors apart by what the operator must do. An outage is one

@@ -10,13 +10,14 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 // serve answers the read-only routes until ctx ends.
-func (w *watcher) serve(ctx context.Context, listener net.Listener) error {
+func serve(ctx context.Context, listener net.Listener, routes http.Handler) error {
 	server := &http.Server{
-		Handler:        w.routes(),
+		Handler:        routes,
 		ReadTimeout:    5 * time.Second,
 		WriteTimeout:   10 * time.Second,
 		IdleTimeout:    time.Minute,
@@ -29,16 +30,16 @@ func (w *watcher) serve(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
-func (w *watcher) routes() http.Handler {
+func routes(readings *latest.Value[vip.Reading], h *health, m *metrics) http.Handler {
 	mux := http.NewServeMux()
 	// A gzip writer would take a megabyte to save a few kilobytes.
-	mux.Handle("GET /v1/metrics", promhttp.HandlerFor(w.metrics.registry, promhttp.HandlerOpts{DisableCompression: true}))
+	mux.Handle("GET /v1/metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true}))
 	mux.HandleFunc("GET /v1/health", func(out http.ResponseWriter, _ *http.Request) {
-		report := w.health.report()
+		report := h.report()
 		answer(out, report.Healthy, report)
 	})
 	mux.HandleFunc("GET /v1/vip/{name}", func(out http.ResponseWriter, req *http.Request) {
-		reading, _ := w.readings.Get()
+		reading, _ := readings.Get()
 		if reading == nil {
 			http.Error(out, "the VIPs are not known yet", http.StatusServiceUnavailable)
 		} else if state, ok := reading.Find(vip.CleanName(req.PathValue("name"))); ok {

@@ -22,13 +22,16 @@ func (r *rig) expectAnswer(method, path string, code int, body string) {
 func TestRoutes(t *testing.T) {
 	r := newRig(t, Config{})
 	r.expectAnswer(http.MethodGet, "/v1/vip/web", 503, "not known yet")
-	r.read(holding("web"), absent("VI_1"))
+	renamed := holding("web")
+	renamed.FormerNames = []string{"www"}
+	r.read(renamed, absent("VI_1"))
 	for _, c := range []struct {
 		method, path string
 		code         int
 		body         string
 	}{
 		{"GET", "/v1/vip/web", 200, `{"name":"web","addresses":["192.0.2.100"],"held":true,"reason":"held","interface":"eth0"}`},
+		{"GET", "/v1/vip/www", 200, `"name":"web"`},
 		{"HEAD", "/v1/vip/web", 200, ""},
 		{"GET", "/v1/vip/VI.1", 503, `"held":false,"reason":"absent"`},
 		{"GET", "/v1/vip/%1b[2J", 404, `VIP "\x1b[2J" is not declared: the declared names are web, VI_1`},
@@ -64,9 +67,9 @@ func TestBrokenKeepalivedConfShowsInHealth(t *testing.T) {
 	}{
 		{vip.Declaration{}, `{"kernel":"ok"}`},
 		{vip.Declaration{Origin: "k.conf", Problem: "k.conf:3: no }"}, `{"keepalived_conf":"k.conf:3: no }","kernel":"ok"}`},
-		{vip.Declaration{Origin: "k.conf"}, `{"keepalived_conf":"ok","kernel":"ok"}`},
+		{vip.Declaration{}, `{"keepalived_conf":"ok","kernel":"ok"}`},
 	} {
-		r.noteRead(c.declared, nil)
+		r.health.noteRead(c.declared, nil)
 		r.expectAnswer(http.MethodGet, "/v1/health", 200, `"targets":`+c.targets)
 	}
 }

@@ -3,17 +3,33 @@ package watcher
 import (
 	"context"
 	"maps"
+	"reflect"
 	"strings"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/nomadvip/nomad-vip/internal/latest"
+	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
-// writeMeta keeps the vip.* keys in the node's dynamic meta right. That meta
-// outlasts the watcher, so each pass compares with what the node has.
-func (w *watcher) writeMeta(ctx context.Context) {
+// metaWriter is the loop that keeps the vip.* keys in the node's dynamic meta
+// right. That meta outlasts the watcher, so each pass compares with what the node has.
+type metaWriter struct {
+	nomad    *nomadapi.Client
+	readings *latest.Value[vip.Reading]
+	health   *health
+	log      hclog.Logger
+	dryRun   bool
+
+	// logged is the changes that a dry run has last reported.
+	logged map[string]*string
+}
+
+func (w *metaWriter) run(ctx context.Context) {
 	report := w.health.reporter(targetNomad, "write node meta")
 	for retry := time.Duration(0); ; {
 		w.health.beat("meta")
@@ -37,23 +53,22 @@ func (w *watcher) writeMeta(ctx context.Context) {
 	}
 }
 
-func (w *watcher) correctMeta(ctx context.Context, reading *vip.Reading) error {
-	current, err := w.Nomad.Meta(ctx)
+func (w *metaWriter) correctMeta(ctx context.Context, reading *vip.Reading) error {
+	current, err := w.nomad.Meta(ctx)
 	if err != nil {
 		return err
 	}
 	changes := metaChanges(current, reading)
-	switch {
-	case len(changes) == 0:
-		return nil
-	case w.DryRun:
-		w.Log.Debug("dry run: would change node meta", "keys", len(changes))
+	if w.dryRun && len(changes) > 0 && !reflect.DeepEqual(changes, w.logged) {
+		w.log.Info("dry run: would change node meta", "keys", len(changes))
+	}
+	if w.logged = changes; w.dryRun || len(changes) == 0 {
 		return nil
 	}
-	if err := w.Nomad.SetMeta(ctx, changes); err != nil {
+	if err := w.nomad.SetMeta(ctx, changes); err != nil {
 		return err
 	}
-	w.Log.Info("node meta changed", "keys", len(changes))
+	w.log.Info("node meta changed", "keys", len(changes))
 	return nil
 }
 

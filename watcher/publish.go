@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/consulkv"
 	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -23,8 +25,18 @@ const (
 
 // publisher is the loop that keeps this node's keys in Consul right.
 type publisher struct {
-	*watcher
-	records remote.Feed[map[string]consulkv.Record]
+	consul   *consulkv.Store
+	readings *latest.Value[vip.Reading]
+	identity *latest.Value[identity]
+	health   *health
+	metrics  *metrics
+	log      hclog.Logger
+	dryRun   bool
+	// byFlags stands in for identity until Nomad has named the node.
+	byFlags    identity
+	awaitsName bool
+
+	records *remote.Feed[map[string]consulkv.Record]
 
 	session string
 	renewed time.Time
@@ -40,23 +52,22 @@ type update struct {
 	changes []consulkv.Change
 }
 
-func (w *watcher) publish(ctx context.Context) {
-	named, cancel := context.WithTimeout(ctx, nameWait)
-	if _, err := w.identity.Wait(named); err != nil {
-		w.identify(w.NodeID, "")
+func (p *publisher) run(ctx context.Context) {
+	if p.awaitsName {
+		named, cancel := context.WithTimeout(ctx, nameWait)
+		_, _ = p.identity.Wait(named) // the name by the flags does for now
+		cancel()
 	}
-	cancel()
-
 	wake := make(chan struct{}, 1)
-	p := &publisher{watcher: w, records: feed(w, wake, targetConsul, "read keys", w.Consul.Records), written: map[string]time.Time{}}
+	p.records, p.written = feed(p.health, wake, targetConsul, "read keys", p.consul.Records), map[string]time.Time{}
 	p.records.Start(ctx)
-	report := w.health.reporter(targetConsul, "write keys")
+	report := p.health.reporter(targetConsul, "write keys")
 	for retry := time.Duration(0); ; {
-		w.health.beat("publish")
-		reading, changed := w.readings.Get()
-		self, renamed := w.identity.Get()
+		p.health.beat("publish")
+		reading, changed := p.readings.Get()
+		self, renamed := p.identity.Get()
 		records := p.records.Value()
-		err := p.reconcile(ctx, reading, *self, records)
+		err := p.reconcile(ctx, reading, *cmp.Or(self, &p.byFlags), records)
 		next, woken := time.Until(p.renewed.Add(renewEvery)), wake
 		if err == nil {
 			// Without the keys, the write that failed has not been tried again.
@@ -69,7 +80,7 @@ func (w *watcher) publish(ctx context.Context) {
 				report(err)
 			}
 			if errors.Is(err, consulkv.ErrSessionLost) {
-				w.Log.Warn("consul session ended; making a new one")
+				p.log.Warn("consul session ended; making a new one")
 				p.session = ""
 			}
 			// A first failure is most often a lost race, so it is retried as soon
@@ -109,7 +120,7 @@ func (p *publisher) reconcile(ctx context.Context, reading *vip.Reading, self id
 	if conflict != nil {
 		return conflict
 	}
-	if len(updates) > 0 && !p.DryRun {
+	if len(updates) > 0 && !p.dryRun {
 		p.records.Restart(ctx) // the next decision must see these writes
 	}
 	if records != nil {
@@ -126,12 +137,12 @@ func (p *publisher) keepSession(ctx context.Context, self identity) (err error) 
 	switch {
 	case p.session != "" && now.Sub(p.renewed) < renewEvery:
 		return nil
-	case p.DryRun:
+	case p.dryRun:
 		p.session = "dry run"
 	case p.session == "":
-		p.session, err = p.Consul.NewSession(ctx, self.name)
+		p.session, err = p.consul.NewSession(ctx, self.name)
 	default:
-		err = p.Consul.Renew(ctx, p.session)
+		err = p.consul.Renew(ctx, p.session)
 	}
 	if err == nil {
 		p.renewed = now
@@ -183,19 +194,19 @@ func (p *publisher) changes(s vip.State, self identity, stake decide.Stake, reco
 			changes = append(changes, consulkv.Change{Key: key, Value: value, Reason: reason, Index: current.Index})
 		}
 	}
-	consider(p.Consul.HolderKey(s.Name), self.name, record.Holder)
+	consider(p.consul.HolderKey(s.Name), self.name, record.Holder)
 
 	claim := consulkv.Claim{Node: self.name, NodeID: self.id, Addresses: s.Addresses, Interface: s.Link, Since: s.Since}
 	if old, err := consulkv.DecodeClaim(record.Claims[self.name].Value); err == nil && !s.Gained && !old.Since.IsZero() {
 		claim.Since = old.Since // the VIP was here before this watcher was
 	}
-	consider(p.Consul.ClaimKey(s.Name, self.name), claim.Encode(), record.Claims[self.name])
+	consider(p.consul.ClaimKey(s.Name, self.name), claim.Encode(), record.Claims[self.name])
 
 	// A claim of this session's under another name is from before Nomad named the node.
 	stake.Held = false
 	for node, key := range record.Claims {
 		if node != self.name {
-			consider(p.Consul.ClaimKey(s.Name, node), "", key)
+			consider(p.consul.ClaimKey(s.Name, node), "", key)
 		}
 	}
 	return changes
@@ -207,8 +218,8 @@ func (p *publisher) apply(ctx context.Context, batch []update) error {
 		changes = append(changes, u.changes...)
 	}
 	level, message := hclog.Debug, "dry run: would change key"
-	if !p.DryRun {
-		if err := p.Consul.Apply(ctx, p.session, changes); err != nil {
+	if !p.dryRun {
+		if err := p.consul.Apply(ctx, p.session, changes); err != nil {
 			return err
 		}
 		level, message = hclog.Info, "key changed"
@@ -220,7 +231,7 @@ func (p *publisher) apply(ctx context.Context, batch []update) error {
 		}
 	}
 	for _, c := range changes {
-		p.Log.Log(level, message, "key", hclog.Quote(c.Key), "reason", string(c.Reason))
+		p.log.Log(level, message, "key", hclog.Quote(c.Key), "reason", string(c.Reason))
 	}
 	return nil
 }

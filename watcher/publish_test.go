@@ -121,7 +121,7 @@ func TestLostSessionIsMadeAnew(t *testing.T) {
 
 func TestSessionIsRenewedAtHalfItsTTL(t *testing.T) {
 	r, consul := newPublisher(t)
-	p := &publisher{watcher: r.watcher}
+	p := r.publisher()
 	keepAfter := func(age time.Duration) error {
 		p.renewed = time.Now().Add(-age)
 		return p.keepSession(t.Context(), identity{name: "n1"})

@@ -41,9 +41,8 @@ type rig struct {
 func newRig(t *testing.T, config Config) *rig {
 	r := &rig{t: t}
 	config.Log = hclog.New(&hclog.LoggerOptions{Output: &r.log, Mutex: &r.mu, DisableTime: true})
-	r.watcher = &watcher{Config: config, declared: &latest.Value[vip.Declaration]{}, readings: &latest.Value[vip.Reading]{}}
-	r.metrics = newMetrics("1.2.3", r.readings)
-	r.health = newHealth(r.Log, r.metrics)
+	config.Version = "1.2.3"
+	r.watcher = newWatcher(config, &latest.Value[vip.Reading]{})
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log("the watcher's log:\n" + r.logged())
@@ -68,6 +67,18 @@ func (r *rig) run(ctx context.Context) {
 		r.t.Error(err)
 	}
 }
+
+// follow is the follower with the loop that feeds it.
+func (r *rig) follow(ctx context.Context) {
+	var reader sync.WaitGroup
+	reader.Go(func() { r.nodeReader().run(ctx, "id1") })
+	r.follower().run(ctx)
+	reader.Wait()
+}
+
+func (r *rig) publish(ctx context.Context)   { r.publisher().run(ctx) }
+func (r *rig) writeMeta(ctx context.Context) { r.metaWriter().run(ctx) }
+func (r *rig) identify(id, name string)      { r.identity.Set(identity{id, name}) }
 
 func (r *rig) read(states ...vip.State) { r.readings.Set(vip.Reading{States: states}) }
 
@@ -101,7 +112,7 @@ func (r *rig) awaitLog(want string) {
 
 func (r *rig) request(method, path string) *httptest.ResponseRecorder {
 	out := httptest.NewRecorder()
-	r.routes().ServeHTTP(out, httptest.NewRequest(method, path, nil))
+	routes(r.readings, r.health, r.metrics).ServeHTTP(out, httptest.NewRequest(method, path, nil))
 	return out
 }
 

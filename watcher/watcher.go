@@ -1,26 +1,23 @@
 // Package watcher is the daemon behind `nomad-vip watch`.
 //
-// A monitor reads the kernel. Three loops act on its readings, and fail and
-// retry apart from each other: one publishes to Consul, one makes this node's
-// allocations follow, and one writes node meta.
+// Data runs one way. A source says which VIPs to watch, and a monitor reads them
+// from the kernel. One loop reads this node and its allocations from Nomad. The
+// other loops use what those two write, and fail and retry apart from each other:
+// one makes allocations follow, one publishes to Consul, and one writes node meta.
 package watcher
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
-	"os"
-	"reflect"
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nomadvip/nomad-vip/internal/consulkv"
+	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
-	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 )
@@ -43,28 +40,26 @@ type Config struct {
 	Log         hclog.Logger
 }
 
-// identity is who the keys say holds a VIP.
-type identity struct{ id, name string }
-
+// watcher wires the loops together. Each value has one writer, and no loop sees this struct.
 type watcher struct {
 	Config
-	declared *latest.Value[vip.Declaration]
-	readings *latest.Value[vip.Reading]
-	identity latest.Value[identity]
-	metrics  *metrics
-	health   *health
+	nodeID    latest.Value[string]
+	readings  *latest.Value[vip.Reading]
+	snapshots latest.Value[decide.Snapshot]
+	identity  latest.Value[identity]
+	metrics   *metrics
+	health    *health
 }
 
 // Run returns when ctx ends, or at once if it cannot listen. It leaves its keys
 // in Consul, for a successor to adopt or to expire with the session.
 func Run(ctx context.Context, config Config) error {
-	w := &watcher{Config: config}
-	view := monitor.New(monitor.Config{
-		Source: cmp.Or[monitor.Source](w.Source, learnt{}), StateFile: w.StateFile, ReadOnly: w.DryRun, OnRead: w.noteRead, Log: w.Log,
-	})
-	w.declared, w.readings = &view.Declared, &view.Readings
-	w.metrics = newMetrics(config.Version, w.readings)
-	w.health = newHealth(config.Log, w.metrics)
+	view := monitor.New(monitor.Config{Source: config.Source, StateFile: config.StateFile, ReadOnly: config.DryRun, Log: config.Log})
+	w := newWatcher(config, &view.Readings)
+	view.OnRead = w.health.noteRead
+	if view.Source == nil {
+		view.Source = attributeSource{nomad: w.Nomad, nodeID: &w.nodeID, health: w.health}
+	}
 
 	loops, ctx := errgroup.WithContext(ctx)
 	start := func(loop func(context.Context)) {
@@ -75,91 +70,70 @@ func Run(ctx context.Context, config Config) error {
 		if err != nil {
 			return fmt.Errorf("%w: give another -http-address, or an empty one", err)
 		}
-		loops.Go(func() error { return w.serve(ctx, listener) })
+		loops.Go(func() error { return serve(ctx, listener, routes(w.readings, w.health, w.metrics)) })
 	}
 	w.Log.Info("watching", "version", w.Version, "nomad", w.Nomad != nil, "consul", w.Consul != nil, "dry_run", w.DryRun)
 
 	start(view.Run)
 	start(w.metrics.countTransitions)
-	if w.Nomad == nil || w.NodeName != "" {
-		w.identify(w.NodeID, "")
-	}
 	if w.Nomad != nil {
-		start(w.follow)
+		start(w.findNode)
+		start(w.withNodeID(w.nodeReader().run))
+		start(w.follower().run)
 	}
 	if w.Consul != nil {
-		start(w.publish)
+		start(w.publisher().run)
 	}
 	if w.NodeMeta {
-		start(w.writeMeta)
+		start(w.metaWriter().run)
 	}
 	return loops.Wait()
 }
 
-// noteRead is told of each read of the kernel, which also follows each change to
-// the declaration. The monitor and the source do their own logging.
-func (w *watcher) noteRead(declared vip.Declaration, err error) {
-	w.health.beat("monitor")
-	w.health.record(targetKernel, "read", err)
-	if declared.Problem != "" {
-		w.health.record(targetConf, "read", errors.New(declared.Problem))
-	} else if declared.FromKeepalived() {
-		w.health.record(targetConf, "read", nil)
+func newWatcher(config Config, readings *latest.Value[vip.Reading]) *watcher {
+	w := &watcher{Config: config, readings: readings, metrics: newMetrics(config.Version, readings)}
+	w.health = newHealth(config.Log, w.metrics)
+	return w
+}
+
+func (w *watcher) findNode(ctx context.Context) {
+	if w.NodeID != "" {
+		w.nodeID.Set(w.NodeID)
+	} else if id := findNode(ctx, w.Nomad, orHostName(w.NodeName), w.health); id != "" {
+		w.nodeID.Set(id)
 	}
 }
 
-// name is the node's name by the flag, else by Nomad, else as Nomad would choose it.
-func (w *watcher) name(byNomad string) string {
-	host, _ := os.Hostname()
-	return cmp.Or(w.NodeName, byNomad, host)
-}
-
-func (w *watcher) identify(id, byNomad string) {
-	self := identity{id, w.name(byNomad)}
-	if last, _ := w.identity.Get(); last == nil || *last != self {
-		w.identity.Set(self)
-	}
-}
-
-// findNode returns the node's ID, or "" once ctx has ended.
-func (w *watcher) findNode(ctx context.Context) string {
-	id := w.NodeID
-	for retry := remote.Retry(0); id == ""; retry = remote.Retry(retry) {
-		var err error
-		id, err = w.Nomad.LocalNodeID(ctx, w.name(""))
-		w.health.reporter(targetNomad, "find this node")(err)
-		if err != nil && !remote.Pause(ctx, retry) {
-			break
+// withNodeID holds a loop back until the node's ID is known.
+func (w *watcher) withNodeID(loop func(ctx context.Context, nodeID string)) func(context.Context) {
+	return func(ctx context.Context) {
+		if id, err := w.nodeID.Wait(ctx); err == nil {
+			loop(ctx, *id)
 		}
 	}
-	return id
 }
 
-// learnt is the source of a watcher that learns its VIPs from the node's attributes.
-type learnt struct{}
-
-func (learnt) Follow(_ context.Context, earlier vip.Declaration, declared *latest.Value[vip.Declaration], _ hclog.Logger) {
-	if last, _ := declared.Get(); last == nil && len(earlier.VIPs) > 0 {
-		declared.Set(vip.Declaration{VIPs: earlier.VIPs})
+func (w *watcher) nodeReader() *nodeReader {
+	return &nodeReader{
+		nomad: w.Nomad, name: w.NodeName, readings: w.readings, health: w.health, log: w.Log,
+		snapshots: &w.snapshots, identity: &w.identity,
 	}
 }
 
-// learn takes from the servers' view of the node what no flag has given.
-func (w *watcher) learn(node nomadapi.Node) {
-	w.identify(node.ID, node.Name)
-	if w.Source != nil {
-		return
+func (w *watcher) follower() *follower {
+	return &follower{
+		nomad: w.Nomad, readings: w.readings, snapshots: &w.snapshots, health: w.health, metrics: w.metrics, log: w.Log,
+		state: decide.Follower{DryRun: w.DryRun},
 	}
-	last, _ := w.declared.Get()
-	var err error
-	if last == nil && !node.HasDeclared {
-		err = errNoVIPs
-	}
-	w.health.reporter(targetNomad, "learn the vips")(err)
-	if !node.HasDeclared || last != nil && reflect.DeepEqual(last.VIPs, node.Declared) {
-		return
-	}
-	w.declared.Set(vip.Declaration{VIPs: node.Declared})
 }
 
-var errNoVIPs = errors.New("this node's attributes name no VIP: load the plugin, or give the watcher -vip or -keepalived-conf")
+func (w *watcher) publisher() *publisher {
+	return &publisher{
+		consul: w.Consul, readings: w.readings, identity: &w.identity, health: w.health, metrics: w.metrics, log: w.Log,
+		dryRun: w.DryRun, byFlags: identity{w.NodeID, orHostName(w.NodeName)}, awaitsName: w.Nomad != nil && w.NodeName == "",
+	}
+}
+
+func (w *watcher) metaWriter() *metaWriter {
+	return &metaWriter{nomad: w.Nomad, readings: w.readings, health: w.health, log: w.Log, dryRun: w.DryRun}
+}

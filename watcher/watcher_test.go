@@ -1,13 +1,20 @@
 package watcher
 
 import (
+	"cmp"
 	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 	"github.com/nomadvip/nomad-vip/internal/vip/source"
+	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
 )
 
 // nodeOnLoopback declares a VIP that every host holds.
@@ -67,19 +74,52 @@ func TestVIPsComeFromTheAttributesAndOutlastNomad(t *testing.T) {
 	consul.await(t, "web/holder", "n1 by session-2")
 }
 
-func TestCrashedPluginUndeclaresNothing(t *testing.T) {
-	r, nomad := newFollower(t)
-	r.read(absent("web"))
-	r.start(r.follow)
-	if _, err := r.declared.Wait(t.Context()); err != nil {
-		t.Fatal(err)
+func TestOnlyAWholeListUndeclares(t *testing.T) {
+	both, db := "db=192.0.2.2 web=192.0.2.1", "db=192.0.2.2"
+	whole := &vip.Declaration{VIPs: viptest.MustParse(both)}
+	for _, c := range []struct {
+		name, listed, list string
+		healthy            bool
+		last               *vip.Declaration
+		want               string
+		partial, problem   bool
+	}{
+		{"current", db, attribute.ListCurrent, true, whole, db, false, false},
+		{"current and empty", "", attribute.ListCurrent, true, whole, "", false, false},
+		{"last good", db, attribute.ListLastGood, true, whole, db, false, true},
+		{"partial", db, attribute.ListPartial, true, whole, both, false, true},
+		{"partial, and nothing earlier", db, attribute.ListPartial, true, nil, db, true, true},
+		{"partial twice", "", attribute.ListPartial, true, &vip.Declaration{Partial: true}, "", true, true},
+		{"partial, with an address under a new name", "www=192.0.2.1", attribute.ListPartial, true, whole, "www=192.0.2.1 " + db, false, true},
+		{"the first release", db, "", true, whole, db, false, false},
+		{"the first release, unhealthy", db, "", false, whole, both, false, true},
+		{"the first release, unhealthy, and nothing earlier", db, "", false, nil, db, true, true},
+		{"crashed", "", "", false, whole, both, false, false},
+	} {
+		node := nomadapi.Node{
+			Declared: viptest.MustParse(c.listed), HasDeclared: c.healthy || c.listed != "",
+			Driver: &api.DriverInfo{Healthy: c.healthy, Attributes: map[string]string{attribute.List: c.list}},
+		}
+		if got := declaration(node, c.last); viptest.Specs(got.VIPs) != c.want || got.Partial != c.partial || (got.Problem != "") != c.problem {
+			t.Errorf("%s: got %+v", c.name, got)
+		}
 	}
-	nomad.set("/v1/node/id1", `{"ID": "id1", "Name": "renamed", "Drivers": {"vip": {"Healthy": false}}}`)
-	awaitText(t, "the name", func() string { self, _ := r.identity.Get(); return self.name }, "renamed")
-	nomad.setAllocations(wireAllocation("later", follows))
-	r.awaitReason("later", "stuck", "no_destination")
-	if declared, _ := r.declared.Get(); len(declared.VIPs) != 1 {
-		t.Errorf("declared: %v", declared.VIPs)
+}
+
+func TestKeysFollowARenameOfTheNode(t *testing.T) {
+	for flag, want := range map[string]string{"": "renamed", "n1": "renamed", "chosen": "chosen"} {
+		t.Run("flag "+flag, func(t *testing.T) {
+			r, nomad, consul := newDaemon(t)
+			r.NodeName = flag
+			nomad.set("/v1/node/id1", nodeOnLoopback)
+			r.start(r.run)
+			consul.await(t, "web/nodes/"+cmp.Or(flag, "n1"), `"node_id":"id1"`)
+
+			nomad.set("/v1/node/id1", strings.Replace(nodeOnLoopback, `"n1"`, `"renamed"`, 1))
+			nomad.setAllocations(wireAllocation("later", follows))
+			r.awaitLog("allocation=later")
+			consul.await(t, "web/holder", want+" by session-1")
+		})
 	}
 }
 

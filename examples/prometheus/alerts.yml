@@ -38,6 +38,20 @@ groups:
           summary: The job {{ $labels.nomad_job }} in {{ $labels.namespace }} is out of place on {{ $labels.instance }}.
           description: "`nomad-vip status` gives the reason."
 
+      # Some host has a copy of a `run` job, and on none is it active. That covers a
+      # holder whose copy is pending or keeps crashing, and one that has no copy.
+      - alert: NomadVIPNoActiveCopy
+        expr: |
+          sum by (job, namespace, nomad_job) (nomad_vip_allocations{reason=~"ready|not_running|crash_loop"})
+          unless
+          sum by (job, namespace, nomad_job) (nomad_vip_allocations{reason=~"active|running|in_place"})
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: The job {{ $labels.nomad_job }} in {{ $labels.namespace }} has no running copy on the holder.
+          description: "`nomad-vip status` lists its copies."
+
       - alert: NomadVIPWatcherSilent
         expr: up{job=~"nomad-vip.*"} == 0 or absent(up{job=~"nomad-vip.*"})
         for: 1m

@@ -91,6 +91,33 @@ tests:
               summary: The job web in default is out of place on n1.
               description: "`nomad-vip status` gives the reason."
 
+  - name: a holder whose copy crashes or is missing, but not a backup's
+    interval: 5s
+    input_series:
+      - series: nomad_vip_allocations{job="nomad-vip", instance="n1", namespace="default", nomad_job="crashing", reason="not_running", progress="moving"}
+        values: 1 1 stale
+      - series: nomad_vip_allocations{job="nomad-vip", instance="n1", namespace="default", nomad_job="crashing", reason="crash_loop", progress="stuck"}
+        values: _ _ 1x10
+      - series: nomad_vip_allocations{job="nomad-vip", instance="n2", namespace="default", nomad_job="missing", reason="ready", progress="in_place"}
+        values: 1x12
+      - series: nomad_vip_allocations{job="nomad-vip", instance="n1", namespace="default", nomad_job="served", reason="active", progress="in_place"}
+        values: 1x12
+      - series: nomad_vip_allocations{job="nomad-vip", instance="n2", namespace="default", nomad_job="served", reason="crash_loop", progress="stuck"}
+        values: 1x12
+    alert_rule_test:
+      - {alertname: NomadVIPNoActiveCopy, eval_time: 25s, exp_alerts: []}
+      - alertname: NomadVIPNoActiveCopy
+        eval_time: 30s
+        exp_alerts:
+          - exp_labels: {job: nomad-vip, namespace: default, nomad_job: crashing, severity: critical}
+            exp_annotations:
+              summary: The job crashing in default has no running copy on the holder.
+              description: "`nomad-vip status` lists its copies."
+          - exp_labels: {job: nomad-vip, namespace: default, nomad_job: missing, severity: critical}
+            exp_annotations:
+              summary: The job missing in default has no running copy on the holder.
+              description: "`nomad-vip status` lists its copies."
+
   - name: one watcher is silent and one is cut off
     interval: 1m
     input_series:

@@ -98,6 +98,7 @@ func (p planner) follow(a Allocation) Decision {
 // answer is void unless every VIP that it rests on is watched.
 func (p planner) kernelMeets(g Group) (met, watched bool) {
 	watched = true
+	var undeclared bool
 	resolve := func(target string) (string, bool) {
 		key := vipKey(target)
 		servers, published := p.Node.resolve(target)
@@ -105,8 +106,9 @@ func (p planner) kernelMeets(g Group) (met, watched bool) {
 			return servers, published
 		}
 		name, _ := attribute.SplitKey(key)
-		if _, known := p.held[name]; name != "" && !known && published {
-			watched = false
+		if _, known := p.held[name]; name != "" && !known {
+			_, renamed := p.Kernel.Find(name)
+			watched, undeclared = watched && !published && !renamed, true
 		}
 		value, ok := p.attrs[key]
 		if key == attribute.AnyHeld && value == "false" && (p.Kernel.Partial || servers == "true" && p.holdsUnwatched()) {
@@ -115,9 +117,19 @@ func (p planner) kernelMeets(g Group) (met, watched bool) {
 		return value, ok
 	}
 	met = meets(g, resolve, p.held)
+	for _, c := range g.Constraints {
+		// A job that keeps away from a VIP is in place on a node that has never heard
+		// of it. One that fails for want of the name may only have lost the name.
+		if undeclared = false; !c.holds(resolve) && undeclared {
+			watched = false
+		}
+	}
 	for _, d := range g.Devices {
+		if _, known := p.held[d.Name]; d.Name != "" && !known {
+			watched = false
+		}
 		for name := range p.Node.Devices {
-			if _, known := p.held[name]; !known && (d.Name == "" || d.Name == name) {
+			if _, known := p.held[name]; !known && d.Name == "" {
 				watched = false
 			}
 		}
@@ -172,7 +184,7 @@ func (p planner) halted(g Group) bool {
 // next evaluation, so this asks for one, once.
 func (p planner) vacancy(a Allocation) Decision {
 	g, last := a.Group, p.memory.attempts[a.ID]
-	if g.Type != "system" || !g.Follows() || g.mode() == followOff || !a.Migrating || a.Created != p.newest[a.groupID()] {
+	if g.Type != "system" || !g.Follows() || g.mode() == followOff || !a.Migrating || a.Created != p.newest[a.Group.id()] {
 		return Decision{}
 	}
 	// A recent stop may have been that of the watcher before this one. An old one

@@ -70,6 +70,8 @@ func TestFollowEveryWay(t *testing.T) {
 func TestFollowOnlyWatchedVIPs(t *testing.T) {
 	other := func(s *scene) { s.Kernel = &vip.Reading{States: []vip.State{stateOf("db", false, at(longAgo))}} }
 	anyHeld := func(value string) []Constraint { return []Constraint{{"${attr.vip.held}", "=", value}} }
+	gone := func(s *scene) { other(s); delete(s.Node.Attributes, "vip.web.held"); s.Node.Devices = nil }
+	away := []Constraint{{"${attr.vip.web.held}", "!=", "true"}}
 	unwatched := ruling{reason: VIPUnwatched}
 	judge(t, leftBehind, []row{
 		{"an attribute", other, unwatched},
@@ -79,7 +81,12 @@ func TestFollowOnlyWatchedVIPs(t *testing.T) {
 		{"a backup, on that VIP's holder", func(s *scene) { s.vipBack(); other(s); s.Group.Constraints = anyHeld("false") }, unwatched},
 		{"vip.held, the config never read", func(s *scene) { s.Kernel, s.Group.Constraints = &vip.Reading{Partial: true}, anyHeld("true") }, unwatched},
 		{"vip.held, false by all", func(s *scene) { other(s); s.Group.Constraints = anyHeld("true") }, stopped},
-		{"no longer declared on this node", func(s *scene) { other(s); delete(s.Node.Attributes, "vip.web.held") }, stopped},
+		{"no longer declared on this node", func(s *scene) { other(s); delete(s.Node.Attributes, "vip.web.held") }, unwatched},
+		{"no longer declared, and strict", func(s *scene) { gone(s); s.Group.Follow = "strict" }, unwatched},
+		{"a device that is no longer declared", func(s *scene) { gone(s); s.Group.Constraints, s.Group.Devices = nil, []DeviceRequest{{"web", 1}} }, unwatched},
+		{"renamed", func(s *scene) { gone(s); s.Kernel.States[0].FormerNames = []string{"web"} }, unwatched},
+		{"a backup, renamed", func(s *scene) { gone(s); s.Kernel.States[0].FormerNames, s.Group.Constraints = []string{"web"}, away }, unwatched},
+		{"a backup, on a node that never had the VIP", func(s *scene) { gone(s); s.Group.Constraints = away }, ruling{reason: InPlace}},
 	})
 }
 

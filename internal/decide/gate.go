@@ -1,10 +1,7 @@
 package decide
 
 import (
-	"regexp"
 	"time"
-
-	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 const (
@@ -30,7 +27,7 @@ const (
 // ways: it misses a task that is still starting, which then runs without the
 // VIP, or it leaves tasks pending that no gate will ever release.
 func (p planner) gate(a Allocation) Decision {
-	held, changed, reason := p.gatesHeld(a.Group)
+	held, changed, reason := p.gatesHeld(a)
 	tasks := p.survey(a)
 	last := p.memory.attempts[a.ID]
 	switch {
@@ -98,9 +95,9 @@ func (p planner) gate(a Allocation) Decision {
 	// A client's reports can hang on a server that has just died. A task that
 	// serves then looks jammed, and a restart that has worked looks as if it missed.
 	if d.Reason == GateJammed {
-		d.Witnesses = tasks.jammed
+		d.TasksToVerify = tasks.jammed
 	} else if d.repeats > 0 {
-		d.Witnesses = tasks.running
+		d.TasksToVerify = tasks.running
 	}
 	d.Action = Restart
 	return d
@@ -125,34 +122,25 @@ func (p planner) unreported(last attempt) Decision {
 
 // gatesHeld reports whether every VIP that the group waits for is held and when
 // one last changed, or else why that cannot be acted on.
-func (p planner) gatesHeld(g Group) (held bool, changed time.Time, reason Reason) {
+func (p planner) gatesHeld(a Allocation) (held bool, changed time.Time, reason Reason) {
 	held = true
-	for _, t := range g.Tasks {
+	for _, t := range a.Group.Tasks {
 		if t.WaitFor == "" {
 			continue
 		}
-		state, watched := p.state(t.WaitFor)
+		state, unknown := find(p.Kernel, t.WaitFor)
 		switch {
 		case t.Hook != "prestart" || t.Sidecar:
 			return false, changed, GateNotPrestart // it holds nothing back, so a restart cannot help
-		case !watched:
-			return false, changed, VIPUnwatched
+		case unknown == VIPAmbiguous && a.Tasks[t.Name].State != "running" && a.Tasks[t.Name].State != "dead":
+			return false, changed, Starting // the plugin names the VIP as it starts the gate
+		case unknown != "":
+			return false, changed, unknown
 		}
 		held = held && state.Held()
 		changed = later(changed, state.Since)
 	}
 	return held, changed, ""
-}
-
-var variable = regexp.MustCompile(`\$\{[^}]*\}`)
-
-// state finds the VIP that a gate or guard names, perhaps through node variables.
-func (p planner) state(name string) (vip.State, bool) {
-	name = variable.ReplaceAllStringFunc(name, func(target string) string {
-		value, _ := p.Node.resolve(target)
-		return value
-	})
-	return p.Kernel.Find(vip.CleanName(name))
 }
 
 // taskSurvey sums up the task states of an allocation.
@@ -182,7 +170,7 @@ func (p planner) survey(a Allocation) taskSurvey {
 		s.startDue = later(s.startDue, ts.At.Add(ts.Delay))
 		switch {
 		case t.WaitFor != "":
-			state, _ := p.state(t.WaitFor)
+			state, _ := find(p.Kernel, t.WaitFor)
 			s.waiting = s.waiting || running
 			s.passed = s.passed || dead && !state.Held()
 		case t.Hook == "prestart":
@@ -197,8 +185,8 @@ func (p planner) survey(a Allocation) taskSurvey {
 			s.finished = s.finished && dead
 		}
 		if t.ExitWithout != "" && !pending {
-			state, watched := p.state(t.ExitWithout)
-			s.guarded = s.guarded || watched && !state.Held()
+			state, unknown := find(p.Kernel, t.ExitWithout)
+			s.guarded = s.guarded || unknown == "" && !state.Held()
 		}
 	}
 	if preparing {

@@ -119,6 +119,14 @@ func TestGateNames(t *testing.T) {
 		s.Kernel.States = append(s.Kernel.States, stateOf("db", held, at(longAgo)))
 		s.add(Task{Name: "db", Hook: "prestart", WaitFor: "db"}, state, "Started")
 	}
+	variable := func(othersHeld ...bool) func(*scene) {
+		return func(s *scene) {
+			s.Group.Tasks[0].WaitFor = "${NOMAD_JOB_NAME}"
+			for _, held := range othersHeld {
+				s.Kernel.States = append(s.Kernel.States, stateOf("db", held, at(longAgo)))
+			}
+		}
+	}
 	notPrestart := ruling{reason: GateNotPrestart}
 	judge(t, ousted, []row{
 		{"a main task", func(s *scene) { s.Group.Tasks[0].Hook = "" }, notPrestart},
@@ -126,8 +134,13 @@ func TestGateNames(t *testing.T) {
 		{"a sidecar", func(s *scene) { s.Group.Tasks[0].Sidecar = true }, notPrestart},
 		{"an unwatched VIP", func(s *scene) { s.Group.Tasks[0].WaitFor = "db" }, ruling{reason: VIPUnwatched}},
 		{"a name as keepalived has it", func(s *scene) { s.Group.Tasks[0].WaitFor, s.Kernel.States[0].Name = "1.web", "_1_web" }, regated},
-		{"a name from node meta", func(s *scene) { s.Group.Tasks[0].WaitFor, s.Node.Meta["which"] = "${meta.which}", "web" }, regated},
-		{"part of a name from node meta", func(s *scene) { s.Group.Tasks[0].WaitFor, s.Node.Meta["which"] = "w${meta.which}", "eb" }, regated},
+		{"a former name", func(s *scene) { s.Kernel.States[0].Name, s.Kernel.States[0].FormerNames = "www", []string{"web"} }, regated},
+		{"a variable, and one VIP", variable(), regated},
+		{"a variable, and no VIP held", variable(false), regated},
+		{"a variable, and all VIPs held", func(s *scene) { s.kernel(true, longAgo); variable(true)(s) }, active},
+		{"a variable, and another VIP held", variable(true), ruling{reason: VIPAmbiguous}},
+		{"a variable, before the gate starts", func(s *scene) { variable(true)(s); s.Tasks = nil }, starting},
+		{"a variable, and a partial list", func(s *scene) { variable()(s); s.Kernel.Partial = true }, ruling{reason: VIPUnwatched}},
 		{"one of two VIPs left", func(s *scene) { secondGate(s, true, "dead") }, regated},
 		{"one of two VIPs came", func(s *scene) { s.behindGate(longAgo); secondGate(s, true, "dead") }, standby},
 		{"one of two VIPs came and left", func(s *scene) { s.behindGate(longAgo); secondGate(s, false, "dead") }, regated},
@@ -168,8 +181,8 @@ func TestGateAsksTheClientWhereTheCopyMayBeStale(t *testing.T) {
 		s := ousted()
 		s.kernel(false, longAgo)
 		c.edit(s)
-		if d := s.plan(0); d.Action != Restart || !slices.Equal(d.Witnesses, c.want) {
-			t.Errorf("%s: got %q with the witnesses %q, want a restart with %q", name, d.Action, d.Witnesses, c.want)
+		if d := s.plan(0); d.Action != Restart || !slices.Equal(d.TasksToVerify, c.want) {
+			t.Errorf("%s: got %q with the witnesses %q, want a restart with %q", name, d.Action, d.TasksToVerify, c.want)
 		}
 	}
 }

@@ -18,8 +18,19 @@ type defect struct {
 	plan  func([]Decision)
 }
 
-// simFollower is the watcher's follow loop. It plans only when that would wake:
-// on a change, a finished call, a Decision's Again and the heartbeat.
+func (d defect) planner(w World, m *Memory) []Decision {
+	if d.world != nil {
+		d.world(&w)
+	}
+	plan := Plan(w, m)
+	if d.plan != nil {
+		d.plan(plan)
+	}
+	return plan
+}
+
+// simFollower drives a Follower as the watcher does. It takes a step only when
+// that would wake: on a change, a finished call, the step's Again and the heartbeat.
 type simFollower struct {
 	on      *simNode
 	process *lifetime
@@ -28,8 +39,8 @@ type simFollower struct {
 	allocations feed[[]Allocation]
 	cluster     feed[Cluster]
 
-	held     bool
-	memory   Memory
+	state    Follower
+	snapshot Snapshot
 	plan     []Decision
 	timer    alarm
 	inFlight map[string]bool
@@ -45,6 +56,7 @@ func newSimFollower(n *simNode) *simFollower {
 		}
 		return c
 	}}
+	f.state.plan = n.nomad.defect.planner
 	f.node.restart()
 	f.allocations.restart()
 	return f
@@ -53,40 +65,36 @@ func newSimFollower(n *simNode) *simFollower {
 func (f *simFollower) wake() {
 	n := f.on
 	f.timer.generation++
-	if n.reading != nil && n.reading.States[0].Held() != f.held {
-		f.held = !f.held
+	if f.snapshot.ReadBefore(n.reading) {
+		f.snapshot.Held = n.reading.HeldNames()
 		f.node.restart()
 		f.allocations.restart()
 	}
-	if n.reading == nil || f.node.value == nil || f.allocations.value == nil {
+	if f.snapshot.Lost = f.node.value == nil || f.allocations.value == nil; !f.snapshot.Lost {
+		f.snapshot.Node, f.snapshot.Allocations = *f.node.value, *f.allocations.value
+	}
+	if n.reading == nil {
 		return
 	}
-	now := n.now()
-	world := World{Now: now, Kernel: n.reading, Node: *f.node.value, Allocations: *f.allocations.value, Cluster: f.cluster.value}
-	if tamper := n.nomad.defect.world; tamper != nil {
-		tamper(&world)
-	}
-	f.plan = Plan(world, &f.memory)
-	if tamper := n.nomad.defect.plan; tamper != nil {
-		tamper(f.plan)
-	}
-	for _, d := range f.memory.Note(f.plan, now) {
+	step := f.state.Step(n.now(), n.reading, f.snapshot, f.cluster.value)
+	f.plan = step.Verdicts
+	for _, d := range step.Changed {
 		n.log(d.Allocation.ID, "verdict:", string(d.Reason))
 		a := n.nomad.all[d.Allocation.Created-1]
 		a.healing = d.Reason == GateJammed || a.healing && d.Reason.Progress() != Settled
 	}
-
-	next, woken := heartbeat, f.beat
-	for _, d := range f.plan {
-		if d.Again.After(now) && d.Again.Sub(now) <= next {
-			next, woken = d.Again.Sub(now), f.wake
-		}
-		if d.Action != Leave {
-			f.begin(d)
-		}
+	for _, d := range step.Begin {
+		f.begin(d)
 	}
-	f.cluster.want(slices.ContainsFunc(f.plan, func(d Decision) bool { return d.NeedsCluster }))
-	f.timer.set(f.process, next, woken)
+	if step.ReadCluster {
+		f.cluster.restart()
+	}
+	f.cluster.want(len(step.Seeking) > 0)
+	if wait := step.Again.Sub(n.now()); !step.Again.IsZero() && wait <= heartbeat {
+		f.timer.set(f.process, wait, f.wake)
+	} else if !f.snapshot.Lost {
+		f.timer.set(f.process, heartbeat, f.beat)
+	}
 }
 
 // beat is a backstop, so it must never find anything new.
@@ -112,12 +120,12 @@ func (f *simFollower) begin(d Decision) {
 	if d.Action == Stop && a.stopAskedAt == 0 {
 		a.stopAskedAt = n.elapsed
 	}
-	f.memory.Began(d, n.now())
 	f.inFlight[id] = true
 	n.call(f.process, serve, func(err error) {
 		delete(f.inFlight, id)
-		f.memory.Ended(id, outcomeOf(err), n.now())
-		f.wake()
+		if f.state.Ended(id, outcomeOf(err), n.now()) {
+			f.wake()
+		}
 	})
 }
 
@@ -144,13 +152,13 @@ func (f *simFollower) harm(d Decision, a *simAllocation) string {
 		return "with vip_follow off"
 	case d.Action == Reevaluate && a.Live:
 		return "while it is live"
-	case d.Action == Restart && f.held && n.elapsed-a.jammedAt > staleness:
+	case d.Action == Restart && n.reading.States[0].Held() && n.elapsed-a.jammedAt > staleness:
 		return "on the holder, and not jammed"
-	case d.Action == Restart && !f.held && n.elapsed-max(a.openAt, a.jammedAt) > staleness:
+	case d.Action == Restart && !n.reading.States[0].Held() && n.elapsed-max(a.openAt, a.jammedAt) > staleness:
 		return "behind its gate"
 	case d.Action != Stop, d.Reason == EndUnreported && (a.failed || a.run.ended):
 		return ""
-	case job.suits(f.held):
+	case job.suits(n.reading.States[0].Held()):
 		return "in its place by the kernel"
 	case job.suits(f.node.value.Devices["web"]):
 		return "in its place by the servers"

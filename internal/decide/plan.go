@@ -29,11 +29,16 @@ type Decision struct {
 	Again time.Time
 	// NeedsCluster asks for World.Cluster, which it is or soon will be decided by.
 	NeedsCluster bool
-	// Witnesses are the tasks whose state calls for a restart, where the servers'
+	// TasksToVerify are the tasks whose state calls for a restart, where the servers'
 	// copy of it may be stale. The client must confirm that of at least one.
-	Witnesses []string
+	TasksToVerify []string
 
 	repeats int // how many such actions in a row have not helped
+}
+
+// Acting reports whether an action is due, is under way, or is waiting to be tried again.
+func (d Decision) Acting() bool {
+	return d.Action != Leave || d.Reason == Stopping || d.Reason == Restarting || d.Reason == BackingOff || d.Reason == AwaitingPlacement
 }
 
 // Plan decides on every allocation that follows or stands by for a VIP.
@@ -44,7 +49,7 @@ func Plan(w World, m *Memory) []Decision {
 		p.changed = later(p.changed, s.Since)
 	}
 	for _, a := range w.Allocations {
-		p.newest[a.groupID()] = max(p.newest[a.groupID()], a.Created)
+		p.newest[a.Group.id()] = max(p.newest[a.Group.id()], a.Created)
 	}
 	var decisions []Decision
 	for _, a := range w.Allocations {
@@ -72,7 +77,7 @@ type groupID struct {
 	name string
 }
 
-func (a Allocation) groupID() groupID { return groupID{a.Group.Job, a.Group.Name} }
+func (g Group) id() groupID { return groupID{g.Job, g.Name} }
 
 // decide returns no Reason for an allocation that is none of nomad-vip's business.
 func (p planner) decide(a Allocation) Decision {
@@ -91,9 +96,7 @@ func (p planner) decide(a Allocation) Decision {
 		return follow
 	}
 	gate.NeedsCluster = follow.NeedsCluster
-	if !follow.Again.IsZero() && (gate.Again.IsZero() || follow.Again.Before(gate.Again)) {
-		gate.Again = follow.Again
-	}
+	gate.Again = sooner(gate.Again, follow.Again)
 	return gate
 }
 

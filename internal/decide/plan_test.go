@@ -78,16 +78,17 @@ func TestMemoryKeepsOnlyCallsInFlightForLong(t *testing.T) {
 // The words are in users' alert rules and scripts, so they are spelt out here.
 func TestProgress(t *testing.T) {
 	for want, reasons := range map[Progress]map[Reason]string{
-		Settled: {InPlace: "in_place", FollowOff: "follow_off", Active: "active", Standby: "standby"},
+		Settled: {InPlace: "in_place", FollowOff: "follow_off", Active: "active", Standby: "standby", Ready: "ready", Running: "running"},
 		Stuck: {
 			NoDestination: "no_destination", DeploymentHalted: "deployment_halted", FollowInvalid: "follow_invalid",
 			GateNotPrestart: "gate_not_prestart", VIPUnwatched: "vip_unwatched", BackingOff: "backing_off",
+			VIPAmbiguous: "vip_ambiguous", CrashLoop: "crash_loop",
 		},
 		Moving: {
 			AwaitingServers: "awaiting_servers", ServersBehind: "servers_behind", AwaitingCluster: "awaiting_cluster",
 			AwaitingDestination: "awaiting_destination", Misplaced: "misplaced", Stopping: "stopping",
 			AwaitingPlacement: "awaiting_placement", Starting: "starting", GateOpen: "gate_open", GateJammed: "gate_jammed",
-			Restarting: "restarting", GuardEnding: "guard_ending", ReadingUnknown: "reading_unknown",
+			Restarting: "restarting", GuardEnding: "guard_ending", ReadingUnknown: "reading_unknown", NotRunning: "not_running",
 		},
 	} {
 		for reason, word := range reasons {

@@ -31,13 +31,22 @@ const (
 	GuardEnding     Reason = "guard_ending"
 	EndUnreported   Reason = "end_unreported" // it has ended unknown to the servers: it is stopped
 	GateNotPrestart Reason = "gate_not_prestart"
+	VIPAmbiguous    Reason = "vip_ambiguous" // its name has a variable, and the plugin has not said what it means
 )
 
-// Reasons for either.
+// Reasons for an allocation that waits inside `nomad-vip run`. It can also be Active.
+const (
+	Ready      Reason = "ready"
+	Running    Reason = "running" // active or ready: the watcher cannot tell which VIP it means
+	NotRunning Reason = "not_running"
+)
+
+// Reasons for any allocation.
 const (
 	BackingOff     Reason = "backing_off"
 	ReadingUnknown Reason = "reading_unknown"
 	VIPUnwatched   Reason = "vip_unwatched"
+	CrashLoop      Reason = "crash_loop"
 )
 
 // Progress sorts the reasons by what they ask of an operator.
@@ -53,9 +62,9 @@ const (
 // Progress returns the reason's kind.
 func (r Reason) Progress() Progress {
 	switch r {
-	case InPlace, FollowOff, Active, Standby:
+	case InPlace, FollowOff, Active, Standby, Ready, Running:
 		return Settled
-	case NoDestination, DeploymentHalted, FollowInvalid, GateNotPrestart, VIPUnwatched, BackingOff:
+	case NoDestination, DeploymentHalted, FollowInvalid, GateNotPrestart, VIPUnwatched, VIPAmbiguous, BackingOff, CrashLoop:
 		return Stuck
 	default:
 		return Moving

@@ -71,7 +71,8 @@ type Task struct {
 	// Hook is empty for a main task, else prestart, poststart or poststop.
 	Hook    string
 	Sidecar bool
-	// WaitFor and ExitWithout are set for a gate and a guard.
+	// WaitFor and ExitWithout are set for a gate and a guard. In an Allocation they
+	// are the name that the plugin gave. Until it has, Nomad's variables are not expanded.
 	WaitFor, ExitWithout string
 	// Share is set for a share task.
 	Share bool
@@ -110,6 +111,10 @@ type TaskState struct {
 	At    time.Time
 	// Delay is how long after a Restarting event Nomad means to start the task.
 	Delay time.Duration
+	// Crashes is how many times in a row its restart block has started it again,
+	// each time within StableAfter of the last. RetryAt is when the last was due.
+	Crashes int
+	RetryAt time.Time
 }
 
 // LastEvent returns the time of the newest event of any task.

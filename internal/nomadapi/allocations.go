@@ -1,11 +1,11 @@
 package nomadapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -20,17 +20,10 @@ type wireAllocation struct {
 	DesiredTransition                         struct{ Migrate bool }
 	CreateIndex                               uint64
 	Job                                       wireJob
-	TaskStates                                map[string]struct {
-		State  string
-		Failed bool
-		Events []struct {
-			Type             string
-			Time, StartDelay int64
-		}
-	}
+	TaskStates                                map[string]wireTaskState
 }
 
-// allocation returns false if the allocation neither follows nor stands by for a VIP.
+// allocation returns false if the allocation uses no VIP.
 func (w wireAllocation) allocation() (decide.Allocation, bool) {
 	a := decide.Allocation{
 		ID: w.ID, Previous: w.PreviousAllocation, NodeID: w.NodeID, Created: w.CreateIndex,
@@ -45,17 +38,20 @@ func (w wireAllocation) allocation() (decide.Allocation, bool) {
 		}
 	}
 	for name, t := range w.TaskStates {
-		state := decide.TaskState{State: t.State, Failed: t.Failed}
-		if n := len(t.Events); n > 0 {
-			e := t.Events[n-1]
-			state.Event, state.At, state.Delay = e.Type, time.Unix(0, e.Time), time.Duration(e.StartDelay)
-		}
-		a.Tasks[name] = state
+		a.Tasks[name] = t.state()
 	}
-	return a, a.Group.Follows() || a.Group.StandsBy()
+	for i, t := range a.Group.Tasks {
+		if t.WaitFor != "" {
+			a.Group.Tasks[i].WaitFor = cmp.Or(w.TaskStates[t.Name].vip(), t.WaitFor)
+		}
+		if t.ExitWithout != "" {
+			a.Group.Tasks[i].ExitWithout = cmp.Or(w.TaskStates[t.Name].vip(), t.ExitWithout)
+		}
+	}
+	return a, a.Group.Follows() || a.Group.StandsBy() || a.Group.Runs()
 }
 
-// Allocations returns a node's allocations that follow or stand by for a VIP,
+// Allocations returns a node's allocations that follow, stand by or use `run`,
 // in every namespace that the token can read.
 func (c *Client) Allocations(ctx context.Context, nodeID string, block remote.Block) ([]decide.Allocation, uint64, error) {
 	list, index, err := get[[]wireAllocation](ctx, c, ruleNodeRead, "/v1/node/"+url.PathEscape(nodeID)+"/allocations", block)

@@ -1,7 +1,9 @@
 package nomadapi
 
 import (
+	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -27,6 +29,8 @@ func TestAllocationIsDecodedWithItsOwnGroup(t *testing.T) {
 	  "DesiredStatus": "run", "ClientStatus": "pending", "DesiredTransition": {"Migrate": true, "Reschedule": null},
 	  "TaskStates": {
 	    "main": {"State": "pending", "Events": [{"Type": "Started", "Time": 1}, {"Type": "Restarting", "Time": 2000000000, "StartDelay": 5}]},
+	    "gate": {"Events": [{"DriverMessage": "Waiting for VIP old to arrive on this node"},
+	      {"DriverMessage": "Not waiting, since VIP group is on this node"}, {"Type": "Terminated"}]},
 	    "guard": {"State": "dead", "Failed": true, "Events": null}
 	  },
 	  "Job": {
@@ -52,7 +56,8 @@ func TestAllocationIsDecodedWithItsOwnGroup(t *testing.T) {
 	want := []decide.Allocation{{
 		ID: "a2", Previous: "a1", NodeID: "n1", Created: 30, Live: true, Migrating: true,
 		Tasks: map[string]decide.TaskState{
-			"main":  {State: "pending", Event: "Restarting", At: time.Unix(2, 0), Delay: 5},
+			"main":  {State: "pending", Event: "Restarting", At: time.Unix(2, 0), Delay: 5, Crashes: 1, RetryAt: time.Unix(2, 5)},
+			"gate":  {Event: "Terminated", At: time.Unix(0, 0)},
 			"guard": {State: "dead", Failed: true},
 		},
 		Group: decide.Group{
@@ -72,9 +77,25 @@ func TestAllocationIsDecodedWithItsOwnGroup(t *testing.T) {
 	}
 }
 
-func TestGateFindsMetaByEitherOfNomadsSpellings(t *testing.T) {
-	if got := expand("${NOMAD_META_site}-${NOMAD_META_SITE}", map[string]string{"site": "a"}); got != "a-a" {
-		t.Errorf("got %s", got)
+func TestCrashesInARowAreCounted(t *testing.T) {
+	// Each event is a restart: when it came and its delay, in seconds.
+	for _, c := range []struct {
+		restarts [][2]int
+		want     int
+	}{
+		{[][2]int{{1000, 15}}, 1},
+		{[][2]int{{1000, 15}, {1020, 600}, {1625, 15}}, 3},
+		{[][2]int{{1000, 15}, {1075, 15}}, 1},
+		{[][2]int{{1000, 15}, {1020, 15}, {1025, 0}}, 0},
+	} {
+		var events []string
+		for _, r := range c.restarts {
+			events = append(events, fmt.Sprintf(`{"Type": "Restarting", "Time": %d, "StartDelay": %d}, {"Type": "Started"}`, r[0]*1e9, r[1]*1e9))
+		}
+		var w wireTaskState
+		if err := json.Unmarshal([]byte(`{"Events": [`+strings.Join(events, ",")+`]}`), &w); err != nil || w.state().Crashes != c.want {
+			t.Errorf("%v: got %+v and %v, want %d crashes", c.restarts, w.state(), err, c.want)
+		}
 	}
 }
 

@@ -36,7 +36,6 @@ type wireGroup struct {
 
 type wireTask struct {
 	Name, Driver               string
-	Meta                       map[string]string
 	Constraints                []api.Constraint
 	KillTimeout, ShutdownDelay time.Duration
 	Lifecycle                  api.TaskLifecycle
@@ -88,8 +87,8 @@ func (j wireJob) group(g wireGroup) decide.Group {
 		task := decide.Task{Name: t.Name, Hook: t.Lifecycle.Hook, Sidecar: t.Lifecycle.Sidecar, Run: t.Config.run()}
 		if t.Driver == attribute.Driver {
 			task.Share = t.Config.Share == "true"
-			task.WaitFor = expand(t.Config.WaitFor, t.Meta, g.Meta, j.Meta)
-			task.ExitWithout = expand(t.Config.ExitWithout, t.Meta, g.Meta, j.Meta)
+			task.WaitFor = strings.TrimSpace(string(t.Config.WaitFor))
+			task.ExitWithout = strings.TrimSpace(string(t.Config.ExitWithout))
 		}
 		out.Tasks = append(out.Tasks, task)
 	}
@@ -99,19 +98,6 @@ func (j wireJob) group(g wireGroup) decide.Group {
 		}
 	}
 	return out
-}
-
-// expand replaces ${NOMAD_META_key}, as Nomad does before the plugin sees it.
-func expand(text configText, metas ...map[string]string) string {
-	out := string(text)
-	for _, meta := range metas {
-		for key, value := range meta {
-			for _, spelt := range []string{key, strings.ToUpper(key)} {
-				out = strings.ReplaceAll(out, "${NOMAD_META_"+spelt+"}", value)
-			}
-		}
-	}
-	return strings.TrimSpace(out)
 }
 
 // vipDevice reads TYPE, VENDOR/TYPE or VENDOR/TYPE/NAME.
