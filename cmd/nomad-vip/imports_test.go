@@ -106,7 +106,7 @@ func TestImportsHaveOneOwner(t *testing.T) {
 		"google.golang.org":              {"plugin"},
 		"github.com/zclconf/go-cty":      {"plugin"},
 		"mvdan.cc/sh":                    {"cmd"},
-		"internal/supervise":             {"cmd", "internal/supervise"},
+		"internal/supervise":             {"cmd", "internal/supervise", "internal/steer", "internal/share", "internal/candidate"},
 		"plugin":                         {"cmd", "plugin"},
 		"watcher":                        {"cmd", "watcher"},
 		"internal/report":                {"cmd", "internal/report"},

@@ -121,8 +121,8 @@ func (c *Client) Follow(ctx context.Context, earlier vip.Declaration, declared *
 	}
 	for {
 		view, changed := c.Views.Get()
-		if last, _ := declared.Get(); view != nil && (last == nil || !reflect.DeepEqual(*last, view.Declared)) {
-			declared.Set(view.Declared)
+		if view != nil {
+			declared.Set(view.Declared) // also if it is the same, since Doubts may have changed
 		}
 		select {
 		case <-ctx.Done():
@@ -135,4 +135,15 @@ func (c *Client) Follow(ctx context.Context, earlier vip.Declaration, declared *
 			}
 		}
 	}
+}
+
+// Doubts reports whether the plugin still counts a VIP as held. It alone can tell
+// a loss from a reload that changes the address, and does so within a millisecond.
+func (c *Client) Doubts(v vip.VIP) bool {
+	view, _ := c.Views.Get()
+	if view == nil || view.Reading.Unknown || !view.Declared.FromKeepalived() {
+		return false
+	}
+	state, found := view.Reading.Find(v.Name)
+	return state.Held() || !found // it has gone, and the set without it is on its way
 }

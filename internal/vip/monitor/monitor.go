@@ -22,6 +22,14 @@ type Source interface {
 	Follow(ctx context.Context, earlier vip.Declaration, declared *latest.Value[vip.Declaration], log hclog.Logger)
 }
 
+// Doubter is a Source whose set a reload of keepalived can outdate.
+type Doubter interface {
+	// Doubts is asked when a held VIP's addresses have gone. It reports whether a
+	// reload may be replacing them with others. It must be quick, and the set must
+	// be stored anew when its answer turns to no.
+	Doubts(vip.VIP) bool
+}
+
 // Config is what a Monitor needs.
 type Config struct {
 	Source Source
@@ -62,6 +70,7 @@ func New(config Config) *Monitor {
 
 // Run blocks until ctx ends. No error stops it.
 func (m *Monitor) Run(ctx context.Context) {
+	m.tracker.doubter, _ = m.Source.(Doubter)
 	var others sync.WaitGroup
 	others.Go(func() { m.Source.Follow(ctx, m.Earlier, &m.Declared, m.Log) })
 	if m.StateFile != "" && !m.ReadOnly {

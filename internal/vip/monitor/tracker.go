@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -9,25 +10,27 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
 )
 
-// In a reload keepalived closes its sockets, changes the addresses and opens new
-// sockets. A VIP that was held stays held meanwhile. A gain is never delayed.
+// In a reload keepalived removes the old addresses, adds the new ones, closes its
+// sockets and opens others. A VIP that was held stays held meanwhile. A gain is
+// never delayed, and neither is a loss that no edit can explain.
 const (
 	// orphanGrace is how long that may take, and so how long the addresses of a
 	// dead keepalived go on counting.
 	orphanGrace = 400 * time.Millisecond
-	// reloadGrace is how long the source then has to say what was loaded.
+	// reloadGrace is how long the source has to say what was loaded.
 	reloadGrace = 2 * time.Second
 )
 
 // tracker turns successive reads of the kernel into Readings. It holds all that
-// depends on what came before, and does no I/O.
+// depends on what came before.
 type tracker struct {
 	declared vip.Declaration
+	doubter  Doubter              // may be nil
 	last     map[string]vip.State // nil before the first Reading
-	// vrrp is keepalived's sockets at the last read, and vrrpSince when they were first seen.
-	vrrp      string
-	vrrpSince time.Time
-	own       hostAddresses
+	vrrp     string
+	// excusedSince has the VIPs that may only be in the middle of a reload.
+	excusedSince map[string]time.Time
+	own          hostAddresses
 }
 
 // needsVRRP reports whether a read must look for keepalived.
@@ -35,35 +38,36 @@ func (t *tracker) needsVRRP() bool {
 	return t.declared.FromKeepalived() || slices.ContainsFunc(t.declared.VIPs, func(v vip.VIP) bool { return v.RequireKeepalived })
 }
 
-// grace returns how much longer keepalived may be in the middle of a reload.
-func (t *tracker) grace(now time.Time) time.Duration {
-	limit := orphanGrace
-	if t.declared.FromKeepalived() && t.vrrp != "" && t.vrrp != t.declared.LoadedBy {
-		limit = reloadGrace
+// grace returns how long a VIP that was held may be as s has it, and still count as held.
+func (t *tracker) grace(s vip.State) time.Duration {
+	switch {
+	case s.Held():
+		return 0
+	case s.Reason == vip.Orphaned:
+		return orphanGrace
+	case t.doubter == nil || !t.doubter.Doubts(s.VIP):
+		return 0
+	case t.vrrp != "" && t.vrrp != t.declared.LoadedBy:
+		return reloadGrace
 	}
-	return max(t.vrrpSince.Add(limit).Sub(now), 0)
+	return orphanGrace
 }
 
 // observe returns the Reading for h, or nil if there can be no answer yet, and
 // how soon time alone could change it (0 for never).
 func (t *tracker) observe(h kernel.Host, now time.Time) (*vip.Reading, time.Duration) {
-	if h.VRRP != t.vrrp && t.last != nil || h.VRRP == "" && t.vrrpSince.IsZero() {
-		t.vrrpSince = now
-	}
 	t.vrrp = h.VRRP
-	grace, excused := t.grace(now), false
-
 	r := &vip.Reading{Problem: t.declared.Problem, Partial: t.declared.Partial}
-	states := make(map[string]vip.State, len(t.declared.VIPs))
+	states, excusedSince := make(map[string]vip.State, len(t.declared.VIPs)), map[string]time.Time{}
+	var again time.Duration
 	for _, v := range t.declared.VIPs {
 		s := evaluate(h, v)
 		before, known := t.before(v)
-		mayBeReload := grace > 0 && (s.Reason == vip.Orphaned || !s.Held() && t.declared.FromKeepalived())
-		switch {
-		case mayBeReload && before.Held():
-			s.Reason, s.Link, excused = vip.Held, before.Link, true
-		case mayBeReload && s.Reason == vip.Orphaned && t.last == nil:
-			return nil, grace
+		if before.Held() || t.last == nil && s.Reason == vip.Orphaned {
+			since := cmp.Or(t.excusedSince[v.Name], now)
+			if left := since.Add(t.grace(s)).Sub(now); left > 0 {
+				s.Reason, s.Link, excusedSince[v.Name], again = vip.Held, before.Link, since, sooner(again, left)
+			}
 		}
 		if known && before.Held() == s.Held() {
 			s.Since, s.Gained = before.Since, before.Gained
@@ -72,14 +76,22 @@ func (t *tracker) observe(h kernel.Host, now time.Time) (*vip.Reading, time.Dura
 		}
 		r.States, states[s.Name] = append(r.States, s), s
 	}
+	if t.excusedSince = excusedSince; t.last == nil && again > 0 {
+		return nil, again // nothing says whether these were held before
+	}
 	t.last = states
 
-	var again time.Duration
-	r.HostAddresses, again = t.own.observe(h, r.States, now)
-	if excused {
-		again = grace
+	var stable time.Duration
+	r.HostAddresses, stable = t.own.observe(h, r.States, now)
+	return r, sooner(again, stable)
+}
+
+// sooner returns the shorter of two waits, where 0 is for never.
+func sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return a + b
 	}
-	return r, again
+	return min(a, b)
 }
 
 // before returns the VIP's state at the last read, under whichever name it had.

@@ -14,6 +14,7 @@ import (
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // step is a read of the kernel, after the source has said what keepalived runs if edit is given.
+// The host ends in "edited" while the source has doubts.
 type step struct {
 	ms               int
 	edit, host, want string
@@ -72,20 +73,26 @@ func TestTracker(t *testing.T) {
 		},
 		"an address changes in a reload": {
 			{0, a, "::a@eth0 vrrp=1", "a=::a held 0"},
-			{1000, "", "", "a=::a held 0"},
-			{1003, "", "::b@eth0 vrrp=2", "a=::a held 0"},
-			{2400, "", "::b@eth0 vrrp=2", "a=::a held 0"},
+			{1000, "", "vrrp=1 edited", "a=::a held 0"},
+			{1001, "", "::b@eth0 edited", "a=::a held 0"},
+			{1003, "", "::b@eth0 vrrp=2 edited", "a=::a held 0"},
+			{2400, "", "::b@eth0 vrrp=2 edited", "a=::a held 0"},
 			{2500, "a=::b!", "::b@eth0 vrrp=2", "a=::b held 0"},
 		},
-		"a loss after a reload counts once the set is known": {
+		"a failover ahead of the reload is late by the short grace": {
 			{0, a, "::a@eth0 vrrp=1", "a=::a held 0"},
-			{1000, "", "vrrp=2", "a=::a held 0"},
-			{1500, a, "vrrp=2", "a=::a absent 1500"},
+			{1000, "", "vrrp=1 edited", "a=::a held 0"},
+			{1400, "", "vrrp=1 edited", "a=::a absent 1400"},
 		},
-		"a source that has died is not waited for": {
+		"a loss that no edit explains counts at once": {
+			{0, a + " " + b, "::a@eth0 ::b@eth0 vrrp=1", "a=::a held 0; b=::b held 0"},
+			{1, "", "::b@eth0 vrrp=2", "a=::a absent 1; b=::b held 0"},
+			{2, "", "", "a=::a absent 1; b=::b absent 2"},
+		},
+		"a source that has hung is not waited for": {
 			{0, a, "::a@eth0 vrrp=1", "a=::a held 0"},
-			{1000, "", "vrrp=2", "a=::a held 0"},
-			{3000, "", "vrrp=2", "a=::a absent 3000"},
+			{1000, "", "vrrp=2 edited", "a=::a held 0"},
+			{3000, "", "vrrp=2 edited", "a=::a absent 3000"},
 		},
 		"a gain during a reload counts at once": {
 			{0, a, "vrrp=1", "a=::a absent 0"},
@@ -96,13 +103,19 @@ func TestTracker(t *testing.T) {
 	}
 }
 
+type doubts bool
+
+func (d doubts) Doubts(vip.VIP) bool { return bool(d) }
+
 func play(t *testing.T, tr *tracker, steps []step) {
 	t.Helper()
 	for _, s := range steps {
 		if s.edit != "" {
 			tr.declared = vip.Declaration{VIPs: viptest.MustParse(s.edit), Origin: "k.conf", LoadedBy: hostWith(s.host).VRRP}
 		}
-		r, _ := tr.observe(hostWith(s.host), epoch.Add(time.Duration(s.ms)*time.Millisecond))
+		host, edited := strings.CutSuffix(s.host, " edited")
+		tr.doubter = doubts(edited)
+		r, _ := tr.observe(hostWith(host), epoch.Add(time.Duration(s.ms)*time.Millisecond))
 		if got := describe(r); got != s.want {
 			t.Fatalf("at %d ms: got %q, want %q", s.ms, got, s.want)
 		}
@@ -114,13 +127,6 @@ func TestARenameIsNoMove(t *testing.T) {
 	play(t, &tr, []step{{0, "a=::a!", "vrrp=1", "a=::a absent 0"}, {1, "", "::a@eth0 vrrp=1", "a=::a held gained 1"}})
 	tr.declared.VIPs[0].Name, tr.declared.VIPs[0].FormerNames = "b", []string{"a"}
 	play(t, &tr, []step{{2, "", "::a@eth0 vrrp=1", "b=::a held gained 1"}})
-}
-
-func TestTheLossOfAListedVIPIsNeverTakenForAReload(t *testing.T) {
-	play(t, &tracker{declared: vip.Declaration{VIPs: viptest.MustParse("a=::a!")}}, []step{
-		{0, "", "::a@eth0 vrrp=1", "a=::a held 0"},
-		{1, "", "vrrp=2", "a=::a absent 1"},
-	})
 }
 
 func TestTrackerAsksForTheReadsItNeeds(t *testing.T) {

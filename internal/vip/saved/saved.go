@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"time"
 
@@ -40,10 +41,12 @@ func PluginPath(kind string) string {
 // Keep saves each declared set until ctx ends, and repeats a save that fails. It
 // skips a partial set, since a successor would take that for a good one.
 func Keep(ctx context.Context, path string, declared *latest.Value[vip.Declaration], log hclog.Logger) {
+	var last *vip.Declaration
 	for failing := false; ; {
 		var again <-chan time.Time
 		d, changed := declared.Get()
-		if d != nil && !d.Partial {
+		if d != nil && !d.Partial && (failing || !reflect.DeepEqual(d, last)) {
+			last = d
 			err := save(path, *d)
 			if err != nil && !failing {
 				log.Warn("cannot save the vips for the next process; retrying", "error", err)

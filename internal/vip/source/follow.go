@@ -65,6 +65,7 @@ func (s *Source) Follow(ctx context.Context, earlier vip.Declaration, declared *
 		} else if now.inputs.Changed() {
 			now = s.readSettled(now)
 		}
+		s.lastRead.Store(new(now))
 		running.update(now, sockets)
 		if last, _ := declared.Get(); last == nil || !reflect.DeepEqual(*last, running.Declaration) {
 			declared.Set(running.Declaration)
@@ -78,6 +79,16 @@ func (s *Source) Follow(ctx context.Context, earlier vip.Declaration, declared *
 		case <-kernel.Beat(poll):
 		}
 	}
+}
+
+// Doubts reports whether the files may have other addresses for a VIP by now.
+func (s *Source) Doubts(v vip.VIP) bool {
+	read := s.lastRead.Load()
+	if read == nil || v.Instance == nil {
+		return false
+	}
+	unchanged := func(written vip.VIP) bool { return sharedAddresses(v, written) == len(v.Addresses) }
+	return !slices.ContainsFunc(read.vips, unchanged) || read.inputs.Changed()
 }
 
 // readSettled returns the files as they are now, or before if they are being written.

@@ -22,6 +22,7 @@ type following struct {
 	*testing.T
 	declared latest.Value[vip.Declaration]
 	log      strings.Builder
+	source   *Source
 	loads    atomic.Int32 // of keepalived; at 0 none runs
 }
 
@@ -38,6 +39,7 @@ func (f *following) start(earlier string, listed ...string) {
 func (f *following) resume(ctx context.Context, earlier vip.Declaration, listed ...string) {
 	source := mustSource(f.T, Settings{KeepalivedConf: "k.conf", VIPs: listed})
 	source.sockets = func(string) (string, error) { return strings.Repeat("1", int(f.loads.Load())), nil }
+	f.source = source
 	go source.Follow(ctx, earlier, &f.declared, hclog.New(&hclog.LoggerOptions{Output: &f.log}))
 	synctest.Wait()
 }
@@ -284,4 +286,24 @@ func TestARenamedVIPKeepsItsFormerNames(t *testing.T) {
 			t.Errorf("%s: got %q, want %s", history, got, want)
 		}
 	}
+}
+
+func TestOnlyAnEditOfItsAddressesCastsDoubtOnAVIP(t *testing.T) {
+	follow(t, func(f *following) {
+		f.write("k.conf", confA+confB)
+		f.reload()
+		f.start("")
+		vips := f.expect(vipA+" "+vipB, "").VIPs
+		expect := func(a, b bool) {
+			f.Helper()
+			if gotA, gotB := f.source.Doubts(vips[0]), f.source.Doubts(vips[1]); gotA != a || gotB != b {
+				f.Errorf("got %t and %t", gotA, gotB)
+			}
+		}
+		expect(false, false)
+		f.write("k.conf", instance("renamed", "eth0", "192.0.2.1")+instance("b", "eth0", "192.0.2.22"))
+		expect(true, true) // until the edit has been read
+		f.expect(vipA+" "+vipB, "")
+		expect(false, true)
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 
 	"github.com/nomadvip/nomad-vip/internal/keepalived"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -39,6 +40,7 @@ func (s Settings) requireKeepalived(byDefault bool) bool {
 type Source struct {
 	settings Settings
 	listed   []vip.VIP
+	lastRead atomic.Pointer[files]
 	// sockets replaces the kernel in tests.
 	sockets func(last string) (string, error)
 }
