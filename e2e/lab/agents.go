@@ -26,6 +26,7 @@ const (
 	PluginDir  = "/opt/nomad/data/plugins"
 	NomadDir   = "/opt/nomad/config"
 	ClientConf = NomadDir + "/client.hcl"
+	TrackDir   = "/run/nomad-vip/track"
 )
 
 // rootToken has every right in the lab's Nomad.

@@ -47,6 +47,7 @@ func (h *Host) boot() {
 	script := []string{
 		"set -e", "mount -t proc proc /proc", "hostname " + h.Name, "ip link set lo up",
 		"mount -t tmpfs -o mode=755 tmpfs /run", "mount -t tmpfs tmpfs /tmp", "mount -t tmpfs -o mode=755 tmpfs /var/lib",
+		"mkdir -p " + TrackDir, // as the packages have systemd do
 		// Nomad signals the process ids that it stored before a reboot.
 		fmt.Sprintf("echo %d > /proc/sys/kernel/ns_last_pid", 1+h.boots%6*5000),
 	}

@@ -46,6 +46,8 @@ type Config struct {
 	// Keepalived and Client are the text of keepalived.conf and of the Nomad
 	// client's config; by default the examples.
 	Keepalived, Client string
+	// Steering makes the examples for steering the default for those two.
+	Steering bool
 	// Server is the Nomad server's config; by default the example.
 	Server string
 	// WatcherVars are NAME=VALUE variables of the watcher's job.
@@ -91,6 +93,10 @@ func Start(t T, config Config) *Lab {
 	config.Clients, config.Servers = cmp.Or(config.Clients, 2), cmp.Or(config.Servers, 1)
 	config.Binary = cmp.Or(config.Binary, Repo+"/bin/nomad-vip")
 	l := &Lab{t: t, Patience: 90 * time.Second, began: time.Now()}
+	if config.Steering {
+		config.Keepalived = cmp.Or(config.Keepalived, l.File("examples/keepalived/steering.conf"))
+		config.Client = cmp.Or(config.Client, l.File("examples/nomad/client-steering.hcl"))
+	}
 	config.Keepalived = cmp.Or(config.Keepalived, l.File("examples/keepalived/keepalived.conf"))
 	config.Client = cmp.Or(config.Client, l.File("examples/nomad/client.hcl"))
 	config.Server = cmp.Or(config.Server, l.File("examples/nomad/server.hcl"))
