@@ -3,7 +3,8 @@
 // Data runs one way. A source says which VIPs to watch, and a monitor reads them
 // from the kernel. One loop reads this node and its allocations from Nomad. The
 // other loops use what those two write, and fail and retry apart from each other:
-// one makes allocations follow, one publishes to Consul, and one writes node meta.
+// one makes allocations follow, one publishes to Consul, one writes node meta, and
+// one advises the plugin's steering.
 package watcher
 
 import (
@@ -26,6 +27,8 @@ import (
 type Config struct {
 	// Source is nil to take the VIPs from the node's attributes.
 	Source monitor.Source
+	// Plugin is nil unless the allocation has a share task.
+	Plugin *Plugin
 	// Nomad and Consul are nil when turned off.
 	Nomad  *nomadapi.Client
 	Consul *consulkv.Store
@@ -80,6 +83,14 @@ func Run(ctx context.Context, config Config) error {
 		start(w.findNode)
 		start(w.withNodeID(w.nodeReader().run))
 		start(w.follower().run)
+	}
+	if w.Plugin != nil {
+		shown := standings{views: w.Plugin.Views, snapshots: &w.snapshots, log: w.Log}
+		w.metrics.registry.MustRegister(shown)
+		start(shown.run)
+	}
+	if w.Plugin != nil && w.Nomad != nil && !w.DryRun {
+		start(w.withNodeID((&adviser{nomad: w.Nomad, plugin: *w.Plugin, health: w.health, log: w.Log}).run))
 	}
 	if w.Consul != nil {
 		start(w.publisher().run)

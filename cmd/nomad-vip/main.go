@@ -51,6 +51,7 @@ var commands = []command{
 	{"status", "", "show each VIP's holder and the jobs that follow it; exit 2 on a problem", 0, defineStatus},
 	{"doctor", "", "say what is wrong with this host's set-up, and the fix; exit 2 if it is broken", 0, defineDoctor},
 	{"run", runArguments, "run COMMAND exactly while this host holds the VIP", math.MaxInt, defineRun},
+	{"move", "NAME NODE", "move the VIP to a node and keep it there; exit 2 if the node cannot take it", 2, defineMove},
 	{"version", "", "print the version", 0, defineVersion},
 }
 

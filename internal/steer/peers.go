@@ -5,7 +5,7 @@ import "github.com/nomadvip/nomad-vip/internal/vip"
 // Peer is another node that declares the VIP, as the servers see it.
 type Peer struct {
 	ID string
-	// Up is false when its agent or plugin is dead, so that Standing is out of date.
+	// Up is false when its agent is dead, so that Standing is out of date.
 	Up, Eligible bool
 	Standing     vip.Standing
 }

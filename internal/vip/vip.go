@@ -39,6 +39,11 @@ func (v VIP) LinkFor(ip netip.Addr) string {
 	return v.Interface
 }
 
+// Overlaps reports whether two VIPs, perhaps of two hosts, have an address in common.
+func (v VIP) Overlaps(other VIP) bool {
+	return slices.ContainsFunc(v.Addresses, func(ip netip.Addr) bool { return slices.Contains(other.Addresses, ip) })
+}
+
 // WellFormed checks a VIP that comes from another process.
 func (v VIP) WellFormed() bool {
 	return v.Name == CleanName(v.Name) && len(v.Addresses) > 0 && !slices.Contains(v.Addresses, netip.Addr{})
