@@ -1,0 +1,305 @@
+package steer
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/nomadvip/nomad-vip/internal/supervise"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.checks", "300")
+	viptest.Main(m)
+}
+
+// settle is longer than every retry and every memory that could still move the VIP.
+const settle = 10 * time.Minute
+
+// eachWorld runs a scenario with two hosts and three, with and without preemption.
+func eachWorld(t *testing.T, scenario func(t *testing.T, w *world, n1, n2 *host)) {
+	for _, hosts := range []int{2, 3} {
+		for _, preempt := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%d hosts, preempt %t", hosts, preempt), func(t *testing.T) {
+				w := newWorld(hosts, preempt)
+				w.expectHolder(t, w.hosts[0])
+				scenario(t, w, w.hosts[0], w.hosts[1])
+			})
+		}
+	}
+}
+
+func (w *world) expectHolder(t *testing.T, h *host) {
+	t.Helper()
+	if !slices.Equal(w.holders(), []*host{h}) {
+		t.Fatalf("%s is not the one holder:\n%s", h.name, strings.Join(w.log, "\n"))
+	}
+}
+
+func (w *world) expectQuickHandover(t *testing.T, to *host) {
+	t.Helper()
+	w.run(time.Second)
+	if w.expectHolder(t, to); slices.Max(w.outages) > 50*time.Millisecond {
+		t.Errorf("the outages were %v", w.outages)
+	}
+}
+
+func TestTheHolderHandsOverWithNoWatcher(t *testing.T) {
+	for cause, fault := range map[vip.Cause]func(*host){vip.CauseCrash: (*host).crash, vip.CauseUpdate: func(h *host) { h.update(false) }} {
+		eachWorld(t, func(t *testing.T, w *world, n1, n2 *host) {
+			for _, h := range w.hosts {
+				h.setWatcher(false)
+			}
+			if fault(n1); !strings.Contains(strings.Join(w.log, "\n"), "n1 hands over: "+string(cause)) {
+				t.Errorf("no handover for %s: %q", cause, w.log)
+			}
+			w.expectQuickHandover(t, n2)
+			w.run(settle)
+			w.expectHolder(t, map[bool]*host{true: n1, false: n2}[w.preempt])
+		})
+	}
+}
+
+func TestADrainingHolderIsAvoidedAlsoOnceItsWatcherHasGone(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world, n1, n2 *host) {
+		n1.eligible = false
+		w.adviseAll()
+		w.expectQuickHandover(t, n2)
+		n1.setWatcher(false)
+		w.run(settle)
+		w.expectHolder(t, n2)
+	})
+}
+
+func TestAMoveHoldsUntilItIsClearedOrTheTargetFails(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world, n1, _ *host) {
+		last := w.hosts[len(w.hosts)-1]
+		w.request(last)
+		w.expectQuickHandover(t, last)
+		last.setPlugin(false)
+		last.setWatcher(false)
+		last.setPlugin(true)
+		last.setWatcher(true)
+		w.run(settle)
+		w.expectHolder(t, last)
+
+		w.request(nil)
+		w.run(settle)
+		w.expectHolder(t, map[bool]*host{true: n1, false: last}[w.preempt])
+
+		w.request(last)
+		w.run(time.Minute)
+		last.crash()
+		w.run(settle)
+		w.expectHolder(t, n1)
+	})
+}
+
+func TestOfTwoMovesAtOnceTheSecondStands(t *testing.T) {
+	for gap := time.Duration(0); gap < time.Second; gap += 3 * time.Millisecond {
+		w := newWorld(3, false)
+		w.request(w.hosts[1])
+		w.run(gap)
+		w.request(w.hosts[2])
+		w.run(time.Minute)
+		w.expectHolder(t, w.hosts[2])
+	}
+}
+
+func TestTheOneHostThatWorksEndsUpServing(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world, n1, _ *host) {
+		last := w.hosts[len(w.hosts)-1]
+		for _, h := range w.hosts {
+			h.crashes = h != last
+		}
+		n1.crash()
+		w.run(settle)
+		w.expectHolder(t, last)
+	})
+}
+
+func TestAProgramThatCrashesEverywhereLeavesTheVIPOnOneHost(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world, n1, _ *host) {
+		for _, h := range w.hosts {
+			h.crashes = true
+		}
+		n1.crash()
+		w.run(time.Minute)
+		moves := len(w.moves)
+		// Nomad replaces the holder's allocation again and again.
+		for range 10 {
+			holder := w.holders()[0]
+			holder.allocation++
+			w.run(settle)
+		}
+		if len(w.moves) > moves || moves > 3*len(w.hosts) {
+			t.Errorf("%d moves, then %d more:\n%s", moves, len(w.moves)-moves, strings.Join(w.log, "\n"))
+		}
+	})
+}
+
+func TestTheLastCandidateIsNotTakenOut(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world, n1, _ *host) {
+		for _, h := range w.hosts[1:] {
+			h.setKeepalived(false)
+		}
+		w.run(time.Minute)
+		n1.crash()
+		w.run(time.Minute)
+		n1.eligible = false
+		n1.update(false)
+		w.run(settle)
+		if w.expectHolder(t, n1); len(w.moves) > 0 {
+			t.Errorf("it left:\n%s", strings.Join(w.log, "\n"))
+		}
+	})
+}
+
+func TestAHandoverThatDoesNotWorkIsNotRepeatedForEver(t *testing.T) {
+	w := newWorld(2, false)
+	n1, n2 := w.hosts[0], w.hosts[1]
+	// n2 is in a FAULT that its plugin cannot see.
+	n2.setPlugin(false)
+	n2.keepalived, n1.eligible = false, false
+	w.adviseAll()
+	w.run(24 * time.Hour)
+	if w.expectHolder(t, n1); len(w.moves) != mostTries {
+		t.Errorf("%d tries", len(w.moves))
+	}
+}
+
+func TestAFailedVerifyIsNoCrashAndASecondJobCounts(t *testing.T) {
+	var s State
+	now := time.Now()
+	for _, step := range []struct {
+		task, allocation string
+		phases           []supervise.Phase
+		want             vip.SteeringState
+	}{
+		{"a", "1", []supervise.Phase{supervise.Starting}, vip.SteeringNoOpinion},
+		{"a", "1", []supervise.Phase{supervise.Ready}, vip.SteeringFit},
+		{"b", "2", []supervise.Phase{supervise.Starting}, vip.SteeringFit},
+		{"b", "2", []supervise.Phase{supervise.Failing, Gone, supervise.Starting, supervise.Failing, Gone, supervise.Starting}, vip.SteeringFailing},
+		{"b", "2", []supervise.Phase{supervise.Failing, Gone}, vip.SteeringFailing},
+		{"b", "3", []supervise.Phase{supervise.Ready}, vip.SteeringFit},
+		{"b", "3", []supervise.Phase{Gone, supervise.Ready, Gone, supervise.Ready}, vip.SteeringBroken},
+		{"b", "3", []supervise.Phase{supervise.Stopping, supervise.Failing, Gone, supervise.Ready}, vip.SteeringFit},
+	} {
+		for _, phase := range step.phases {
+			s = Step(s, Input{Now: now, News: []News{{step.task, step.allocation, phase}}})
+		}
+		if s.Steering() != step.want {
+			t.Fatalf("after %v: got %s", step, s.Steering())
+		}
+	}
+}
+
+func TestHistoryKeepsTheLastArrivalsAndALateCause(t *testing.T) {
+	var h vip.Standing
+	at := time.Unix(0, 0).UTC()
+	for range 2 * keptArrivals {
+		at = at.Add(time.Minute)
+		h = Record(Record(h, false, true, at, vip.CauseUnknown), true, false, at, vip.CauseUnknown)
+	}
+	if len(h.Arrivals) != keptArrivals || h.Arrivals[keptArrivals-1] != at || h.Left != at {
+		t.Errorf("got %v", h)
+	}
+	for later, want := range map[time.Duration]vip.Cause{2 * time.Second: vip.CauseKeepalivedGone, time.Minute: vip.CauseUnknown} {
+		if got := Record(h, false, false, at.Add(later), vip.CauseKeepalivedGone).Cause; got != want {
+			t.Errorf("after %v: got %s", later, got)
+		}
+	}
+}
+
+// play draws a history of the actions, with any time between them.
+func play(t *rapid.T, w *world, actions map[string]func(*host)) {
+	names := slices.Sorted(maps.Keys(actions))
+	gaps := []time.Duration{0, time.Millisecond, 20 * time.Millisecond, 600 * time.Millisecond, 3 * time.Second, 12 * time.Second, time.Minute}
+	for range rapid.IntRange(1, 25).Draw(t, "actions") {
+		name, h := rapid.SampledFrom(names).Draw(t, "action"), w.hosts[rapid.IntRange(0, len(w.hosts)-1).Draw(t, "host")]
+		w.note(h, name)
+		actions[name](h)
+		w.run(rapid.SampledFrom(gaps).Draw(t, "gap"))
+		for _, h := range w.hosts {
+			if h.file == ValueFault && w.now.Sub(h.faultSince) > 2*FaultLimit {
+				t.Fatalf("%s stays in FAULT:\n%s", h.name, strings.Join(w.log, "\n"))
+			}
+		}
+	}
+}
+
+func anyWorld(t *rapid.T) *world {
+	return newWorld(rapid.IntRange(2, 3).Draw(t, "hosts"), rapid.Bool().Draw(t, "preempt"))
+}
+
+var restarts = map[string]func(*host){
+	"kill the plugin": func(h *host) { h.setPlugin(false) }, "start the plugin": func(h *host) { h.setPlugin(true) },
+	"kill the watcher": func(h *host) { h.setWatcher(false) }, "start the watcher": func(h *host) { h.setWatcher(true) },
+}
+
+func TestKillingThePluginOrTheWatcherMovesNothing(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := anyWorld(t)
+		w.request(w.hosts[rapid.IntRange(0, len(w.hosts)-1).Draw(t, "chosen")])
+		w.run(time.Minute)
+		w.moves = nil
+		play(t, w, restarts)
+		if w.run(settle); len(w.moves) > 0 {
+			t.Fatal(strings.Join(w.log, "\n"))
+		}
+	})
+}
+
+func TestAnyHistorySettlesOnAHostThatServes(t *testing.T) {
+	actions := map[string]func(*host){
+		"crash":            (*host).crash,
+		"update":           func(h *host) { h.update(false) },
+		"break":            func(h *host) { h.update(true) },
+		"drain":            func(h *host) { h.eligible = false; h.adviseAll() },
+		"end the drain":    func(h *host) { h.eligible = true; h.adviseAll() },
+		"move":             func(h *host) { h.request(h) },
+		"clear":            func(h *host) { h.request(nil) },
+		"stop keepalived":  func(h *host) { h.setKeepalived(false) },
+		"start keepalived": func(h *host) { h.setKeepalived(true) },
+		"kill the plugin in its next handover": func(h *host) {
+			h.onFault = func(faulted *host) { faulted.plugin, h.onFault = false, nil }
+		},
+	}
+	maps.Copy(actions, restarts)
+	rapid.Check(t, func(t *rapid.T) {
+		w := anyWorld(t)
+		play(t, w, actions)
+		w.onFault = nil
+		mended := rapid.Bool().Draw(t, "mended")
+		for _, h := range w.hosts {
+			if mended {
+				h.setPlugin(true)
+				h.setWatcher(true)
+			}
+		}
+		w.run(settle)
+		moves := len(w.moves)
+		w.run(settle)
+
+		holders := w.holders()
+		couldServe := func(h *host) bool {
+			return h.keepalived && h.eligible && h.state.Fitness == vip.SteeringFit && !h.crashes
+		}
+		switch {
+		case len(w.moves) > moves:
+			t.Fatalf("it does not settle:\n%s", strings.Join(w.log, "\n"))
+		case slices.ContainsFunc(w.hosts, func(h *host) bool { return h.keepalived }) && len(holders) != 1:
+			t.Fatalf("%d hosts hold it:\n%s", len(holders), strings.Join(w.log, "\n"))
+		case mended && slices.ContainsFunc(w.hosts, couldServe) && (!holders[0].serving() || !holders[0].eligible):
+			t.Fatalf("%s holds it, though another host could serve:\n%s", holders[0].name, strings.Join(w.log, "\n"))
+		}
+	})
+}
