@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+)
+
+func defineMove(flags *flag.FlagSet) runner {
+	nomad := nomadFlag(flags)
+	clearing := flags.Bool("clear", false, "take only NAME, and stop keeping it on the node of the last move")
+	namespace := flags.String("watcher-namespace", "default", "the `namespace` of the watcher's job")
+	return func(ctx context.Context, args []string, stdout, _ io.Writer) error {
+		if *clearing && len(args) != 1 || !*clearing && len(args) != 2 {
+			return errors.New("write nomad-vip move NAME NODE, or nomad-vip move -clear NAME")
+		}
+		client, err := requireNomad(nomad)
+		if err != nil {
+			return err
+		}
+		mover := move.Mover{Cluster: client, Namespace: *namespace, VIP: vip.CleanName(args[0])}
+		var result string
+		if *clearing {
+			result, err = mover.Clear(ctx)
+		} else {
+			result, err = mover.To(ctx, args[1])
+		}
+		if errors.As(err, new(move.Refusal)) {
+			fmt.Fprintln(stdout, printable.Line(fmt.Sprintf("%.200s: %s", mover.VIP, err)))
+			return errProblem
+		}
+		if err != nil {
+			return client.BlameToken(ctx, err)
+		}
+		fmt.Fprintln(stdout, printable.Line(result))
+		return nil
+	}
+}

@@ -1,0 +1,16 @@
+# The Nomad ACL policy for whoever runs `nomad-vip move`.
+#
+#   nomad acl policy apply nomad-vip-move jobs/move.policy.hcl
+
+node {
+  policy = "read"
+}
+
+# The namespace is the watcher's. The watchers read the requests from this variable.
+namespace "default" {
+  variables {
+    path "nomad/jobs/nomad-vip/watcher" {
+      capabilities = ["read", "write"]
+    }
+  }
+}
