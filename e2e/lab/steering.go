@@ -1,0 +1,59 @@
+package lab
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+)
+
+// SteeredInstance is Instance with the lines that steering needs.
+func SteeredInstance(name string, routerID int, address string, preempt bool) string {
+	text := strings.NewReplacer(
+		"@n1 priority 150", "@n1 priority 102\n    @n3 priority 98", "@n2 priority 125", "@n2 priority 100\n    version 3",
+		name+"_maintenance weight 0", name+"_maintenance weight 0\n        "+name,
+	).Replace(Instance(name, routerID, address))
+	if preempt {
+		text = strings.Replace(text, "nopreempt", "", 1)
+	}
+	return fmt.Sprintf("track_file %s {\n    file %s/%[1]s\n    weight 150\n}", name, TrackDir) + text
+}
+
+// TrackValue returns what the host's plugin tells keepalived about a VIP, or "" if nothing.
+func (h *Host) TrackValue(name string) string {
+	text, _ := os.ReadFile(h.Path(TrackDir + "/" + name))
+	return strings.TrimSpace(string(text))
+}
+
+// AwaitTrackValue waits until TrackValue is want.
+func (h *Host) AwaitTrackValue(name, want string) {
+	h.lab.t.Helper()
+	h.lab.Await(fmt.Sprintf("%s's track file on %s to hold %s", name, h.Name, want), func() error { return Equal(h.TrackValue(name), want) })
+}
+
+// AwaitSteering waits until the servers see the host in a state of steering, with a watcher that advises.
+func (h *Host) AwaitSteering(name string, want vip.SteeringState) {
+	h.lab.t.Helper()
+	h.AwaitNode(fmt.Sprintf("%s for %s", want, name), func(n *nomad.Node) error {
+		standing, _ := attribute.Standing(n.Attributes, name)
+		return cmp.Or(Equal(standing.Steering, want), Equal(standing.Keepalived.CanTakeOver(), true), Equal(n.Attributes[attribute.Advised], "true"),
+			Equal(n.Attributes[attribute.Key(name, attribute.FieldHeld)], fmt.Sprint(h.Has(n.Attributes[attribute.Key(name, "address")]))))
+	})
+}
+
+// Holder waits until exactly one host has the VIP, and returns it.
+func (l *Lab) Holder() *Host {
+	l.t.Helper()
+	var holders []*Host
+	l.Await("one holder", func() error {
+		holders = slices.DeleteFunc(slices.Clone(l.Clients), func(h *Host) bool { return !h.On() || !h.Has(VIP) })
+		return Equal(len(holders), 1)
+	})
+	return holders[0]
+}
