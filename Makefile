@@ -67,6 +67,7 @@ demo: lab ## fail a VIP over among three hosts and print the timeline (root)
 	@$(AS_ROOT) bin/demo
 
 bench: lab ## speed and size beside the baselines; RUN=regexp picks some (root)
+	@scripts/tools.sh bench
 	$(LAB) -tags bench -timeout 60m -parallel 1 -v -run '$(RUN)' ./e2e/bench
 
 chaos: lab ## random faults; SEEDS=1,2,3 gives a lab each, FOR=10m how long (root)

@@ -2,6 +2,7 @@
 # Gets what the tests and the packages need, and says what it installs.
 #
 #   tools.sh lab          Debian's packages, and Nomad and Consul in .tools/bin
+#   tools.sh bench        Pacemaker, which the benchmarks compare with
 #   tools.sh lint         golangci-lint in .tools/bin
 #   tools.sh nfpm         nfpm in .tools/bin
 #   tools.sh prometheus   prometheus and promtool in .tools/bin
@@ -19,7 +20,7 @@ nfpm_version=2.48.0
 sudo=
 [ "$(id -u)" = 0 ] || sudo=sudo
 
-# Installs each PACKAGE whose PATH is missing.
+# Installs each PACKAGE whose PATH is missing. SYSTEMD_OFFLINE has systemctl start nothing.
 apt() {
 	missing=
 	for pair; do
@@ -27,10 +28,10 @@ apt() {
 	done
 	[ -n "$missing" ] || return 0
 	echo "Installing from apt, which needs root:$missing"
-	echo "Debian may start the services that come with them. The lab does not use those."
+	echo "Their services are not started now, but Debian may start them at the next boot. The lab does not use those."
 	$sudo apt-get update -qq
 	# shellcheck disable=SC2086
-	$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing >/dev/null
+	$sudo env DEBIAN_FRONTEND=noninteractive SYSTEMD_OFFLINE=1 apt-get install -qq -y --no-install-recommends $missing >/dev/null
 }
 
 # Puts release $2 of the program $1 in .tools/$1-$2/bin.
@@ -90,9 +91,14 @@ shift
 case $what in
 lab)
 	apt /usr/sbin/keepalived:keepalived /sbin/ip:iproute2 /usr/sbin/nft:nftables /usr/sbin/iptables:iptables \
-		/bin/busybox:busybox /usr/sbin/haproxy:haproxy /usr/lib/cni/bridge:containernetworking-plugins
+		/bin/busybox:busybox /usr/sbin/haproxy:haproxy /usr/lib/cni/bridge:containernetworking-plugins \
+		/usr/bin/redis-cli:redis-tools
 	from_path_or_fetch nomad $nomad_version
 	from_path_or_fetch consul $consul_version
+	;;
+bench)
+	apt /usr/sbin/pacemakerd:pacemaker /usr/sbin/crm_resource:pacemaker-cli-utils /usr/sbin/corosync:corosync \
+		/usr/lib/ocf/resource.d/heartbeat/IPaddr2:resource-agents
 	;;
 lint) fetch_and_link golangci-lint $lint_version ;;
 nfpm) fetch_and_link nfpm $nfpm_version ;;
@@ -100,7 +106,7 @@ prometheus) prometheus ;;
 nomad) fetch nomad "$1" ;;
 apt) apt "$@" ;;
 *)
-	echo "usage: tools.sh lab | lint | nfpm | prometheus | nomad VERSION | apt PATH:PACKAGE..." >&2
+	echo "usage: tools.sh lab | bench | lint | nfpm | prometheus | nomad VERSION | apt PATH:PACKAGE..." >&2
 	exit 1
 	;;
 esac

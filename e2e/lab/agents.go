@@ -135,12 +135,14 @@ plugin "raw_exec" {
 // chrootEnv has only what the examples run. The default would copy gigabytes
 // for each task.
 var chrootEnv = sync.OnceValue(func() string {
-	programs := []string{"/bin/busybox", "/usr/sbin/haproxy"}
-	linked, _ := exec.Command("ldd", programs...).Output() // it fails for a static busybox
+	programs := []string{"/bin/busybox", "/usr/sbin/haproxy", "/bin/sh", "/bin/grep", "/usr/bin/redis-cli"}
+	// Debian's redis-server is a link to this file, in a package that would start a server.
+	const redis = "/usr/bin/redis-check-rdb"
+	linked, _ := exec.Command("ldd", append(programs, redis)...).Output() // it fails for a static busybox
 	files := append(programs, "/etc/passwd", "/etc/group", "/etc/ld.so.cache")
 	files = append(files, regexp.MustCompile(`/\S+\.so\S*`).FindAllString(string(linked), -1)...)
 	slices.Sort(files)
-	out := fmt.Sprintf("    %q = %[1]q\n", Binary)
+	out := fmt.Sprintf("    %q = %[1]q\n    %q = %q\n", Binary, redis, "/usr/bin/redis-server")
 	for _, file := range slices.Compact(files) {
 		out += fmt.Sprintf("    %q = %[1]q\n", file)
 	}

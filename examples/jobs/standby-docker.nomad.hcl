@@ -68,8 +68,9 @@ job "standby-docker" {
         entrypoint = ["/bin/true"]
       }
 
+      # Up to Nomad 1.10.2, a Docker task cannot start with less cpu than 2.
       resources {
-        cpu    = 1
+        cpu    = 2
         memory = 16
       }
     }
