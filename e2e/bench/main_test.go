@@ -35,7 +35,9 @@ func (s samples) String() string {
 	return fmt.Sprintf("p50 %s  p99 %s  n=%d", ms(s.median()), ms(s.percentile(99)), len(s))
 }
 
-func ms(d time.Duration) string { return fmt.Sprintf("%7.1f ms", d.Seconds()*1000) }
+func millis(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+func ms(d time.Duration) string { return fmt.Sprintf("%7.1f ms", millis(d)) }
 
 func row(what, result string) { fmt.Printf("  %-58s %s\n", what, result) }
 

@@ -131,106 +131,15 @@ func restartsInPlace(l *lab.Lab) (times samples) {
 	return times
 }
 
-// installProxy gives each host the example's HAProxy behind an init script.
-func installProxy(l *lab.Lab) {
-	for _, h := range l.Clients {
-		h.Write("/opt/haproxy.cfg", fmt.Sprintf(`global
-  maxconn 1000
-.if version_atleast(2.6)
-  httpclient.ssl.verify none
-.endif
-frontend ingress
-  mode http
-  timeout client 30s
-  bind :%d
-  http-request return status 200 content-type text/plain string %s
-`, ingressPort, h.Name))
-		h.Write("/opt/proxy", `#!/bin/sh
-case $1 in
-start) exec /usr/sbin/haproxy -D -p /run/proxy.pid -f /opt/haproxy.cfg ;;
-stop) [ ! -e /run/proxy.pid ] || kill -KILL "$(cat /run/proxy.pid)"; rm -f /run/proxy.pid ;;
-status) [ -e /run/proxy.pid ] || exit 3 ;;
-esac
-`)
-		h.Sh("chmod +x /opt/proxy")
-	}
-}
-
 func TestStandbyBaselineNotifyScript(t *testing.T) {
 	l := lab.Start(t, lab.Config{
 		NoNomad: true, NoConsul: true,
 		Keepalived: "global_defs {\nscript_user root\n}\n" +
 			lab.Instance("web", 51, lab.VIP+"/24", `notify_master "/bin/sh /opt/proxy start"`, `notify_fault "/bin/sh /opt/proxy stop"`),
 	})
-	installProxy(l)
+	haproxy.install(l)
 	l.N1.Sh("/opt/proxy start >/dev/null 2>&1")
 	takeovers(l, "notify script", byKeepalived, func(from, _ *lab.Host, _ time.Time) {
 		l.Await("the old proxy to end", func() error { return lab.Equal(from.Listens(ingressPort), false) })
 	})
 }
-
-func TestStandbyBaselinePacemaker(t *testing.T) {
-	if _, err := exec.LookPath("pacemakerd"); err != nil {
-		row("Pacemaker", "not measured: install pacemaker, pacemaker-cli-utils, corosync and resource-agents")
-		return
-	}
-	l := lab.Start(t, lab.Config{NoNomad: true, NoConsul: true, NoKeepalived: true})
-	installProxy(l)
-	for _, h := range l.Clients {
-		h.Write("/opt/corosync.conf", fmt.Sprintf(corosyncConf, l.N1.IP, l.N2.IP))
-		h.Sh(`set -e
-			mount -t tmpfs tmpfs /etc/init.d && cp /opt/proxy /etc/init.d/ && mount -t tmpfs tmpfs /var/log && mount -t tmpfs tmpfs /dev/shm
-			mkdir -p /var/lib/corosync /var/log/pacemaker /run/resource-agents
-			install -d -o hacluster -g haclient /var/lib/pacemaker /var/lib/pacemaker/cib /var/lib/pacemaker/pengine /var/lib/pacemaker/cores`)
-		h.Spawn("corosync", "corosync", "-f", "-c", "/opt/corosync.conf")
-		l.Await("corosync", func() error { return lab.Equal(h.Try("corosync-cfgtool -s").Code, 0) })
-		h.Spawn("pacemaker", "pacemakerd")
-	}
-	l.Await("Pacemaker's election", func() error { return lab.Contains(l.N1.Try("crm_mon -1").Stdout, "with quorum", "Online: [ n1 n2 ]") })
-	l.N1.Write("/opt/resources.xml", pacemakerResources)
-	move := func(_, to *lab.Host) { l.N1.Sh("crm_resource --move -r web -N " + to.Name) }
-	l.N1.Sh("crm_attribute -n stonith-enabled -v false && cibadmin --create -o resources -x /opt/resources.xml && crm_resource --ban -r web -N n2")
-	takeovers(l, "Pacemaker with IPaddr2", move, func(_, _ *lab.Host, _ time.Time) {
-		l.Await("Pacemaker to be idle", func() error {
-			return lab.Contains(l.N1.Try(`crmadmin -S "$(crmadmin -qD)"`).Stdout, "S_IDLE")
-		})
-	})
-	var memory float64
-	for _, pid := range l.N1.PIDs(`^(corosync|pacemakerd|/usr/lib/pacemaker/)`) {
-		memory += mebibytes(l, pid, "VmRSS")
-	}
-	row("Pacemaker and Corosync on one node", fmt.Sprintf("%.0f MiB RSS", memory))
-}
-
-const corosyncConf = `totem {
-  version: 2
-  cluster_name: lab
-}
-quorum {
-  provider: corosync_votequorum
-  two_node: 1
-}
-nodelist {
-  node {
-    name: n1
-    nodeid: 1
-    ring0_addr: %s
-  }
-  node {
-    name: n2
-    nodeid: 2
-    ring0_addr: %s
-  }
-}
-`
-
-const pacemakerResources = `<group id="web">
-  <primitive id="vip" class="ocf" provider="heartbeat" type="IPaddr2">
-    <instance_attributes id="vip-attributes">
-      <nvpair id="vip-ip" name="ip" value="` + lab.VIP + `"/>
-      <nvpair id="vip-mask" name="cidr_netmask" value="24"/>
-      <nvpair id="vip-nic" name="nic" value="eth0"/>
-    </instance_attributes>
-  </primitive>
-  <primitive id="proxy" class="lsb" type="proxy"/>
-</group>`
