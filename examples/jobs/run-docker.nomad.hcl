@@ -40,11 +40,9 @@ job "run-docker" {
 
     # A waiting copy answers no check, so it is healthy when its tasks run.
     update {
-      health_check      = "task_states"
-      min_healthy_time  = "5s"
-      healthy_deadline  = "5m"
-      progress_deadline = "10m"
-      auto_revert       = true
+      health_check     = "task_states"
+      min_healthy_time = "5s"
+      auto_revert      = true
     }
 
     # A drained copy has no spare node to go to, so do not wait for a replacement.

@@ -37,11 +37,9 @@ job "redis" {
 
     # One copy at a time. Raise min_healthy_time above what a full sync takes.
     update {
-      health_check      = "task_states"
-      min_healthy_time  = "5s"
-      healthy_deadline  = "1m"
-      progress_deadline = "2m"
-      auto_revert       = true
+      health_check     = "task_states"
+      min_healthy_time = "5s"
+      auto_revert      = true
     }
 
     # A drained copy has no spare node to go to, so do not wait for a replacement.

@@ -25,8 +25,8 @@ variable "provider" {
   default     = "nomad"
 }
 
-# By default Nomad kills a task whose template cannot reach the servers for some
-# minutes. With this variable, give the clients `template { nomad_retry { attempts = 0 } }`.
+# Nomad kills a task whose template has not reached the servers for five minutes.
+# If you set this, add examples/nomad/client-templates.hcl to the clients' config.
 variable "backend" {
   description = "The Nomad service that gets every request but those for /."
   type        = string
@@ -43,11 +43,9 @@ job "ingress" {
 
     # A waiting copy answers no check, so it is healthy when its tasks run.
     update {
-      health_check      = "task_states"
-      min_healthy_time  = "5s"
-      healthy_deadline  = "1m"
-      progress_deadline = "2m"
-      auto_revert       = true
+      health_check     = "task_states"
+      min_healthy_time = "5s"
+      auto_revert      = true
     }
 
     # A drained copy has no spare node to go to, so do not wait for a replacement.
