@@ -11,7 +11,7 @@ LABS    ?= 6
 RUN     ?= .
 SEEDS   ?= 1,2,3
 FOR     ?= 10m
-NOMADS  ?= 1.6.3 1.9.7 1.11.3
+NOMADS  ?= 1.6.3 1.9.7 1.11.2 1.11.3
 LAB     := go test -count=1 -exec '$(AS_ROOT)'
 
 .PHONY: help build install dist test lint unit alerts e2e demo bench chaos compat lab origins proto clean
@@ -62,7 +62,7 @@ e2e: lab $(if $(shell grep -ohP '^func \KTestPackage\w+' e2e/package_test.go | g
 	@scripts/tools.sh apt /usr/bin/systemd-analyze:systemd /usr/bin/unzip:unzip
 	$(LAB) -tags e2e -timeout 40m -parallel $(LABS) -run '$(RUN)' ./e2e/... ./internal/keepalived ./internal/steersetup ./internal/vip/kernel
 
-demo: lab ## fail a VIP over among three hosts and print the timeline (root)
+demo: lab ## a crash, a drain and an update on three hosts, with what a client sees (root)
 	@go build -o bin/demo ./e2e/demo
 	@$(AS_ROOT) bin/demo
 

@@ -19,11 +19,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
-const (
-	steeredPort                = 8087
-	steeredProgram lab.Program = `^/bin/busybox httpd -f -p 8087`
-	otherVIP                   = "192.0.2.101"
-)
+const otherVIP = "192.0.2.101"
 
 // steered is a lab in which steering is on.
 type steered struct {
@@ -31,7 +27,6 @@ type steered struct {
 	preempt bool
 	// arrivals counts those of the VIP on any host.
 	arrivals atomic.Int32
-	version  int
 }
 
 func startSteered(t *testing.T, config lab.Config, preempt bool) *steered {
@@ -45,35 +40,7 @@ func startSteered(t *testing.T, config lab.Config, preempt bool) *steered {
 	return s
 }
 
-// submit runs a new version of a job whose program crashes on a host that has /tmp/broken.
-func (s *steered) submit(group string) {
-	s.version++
-	job := idler(s.Lab, "steered", `type = "service"`, group+fmt.Sprintf(`
-		constraint { distinct_hosts = true }
-		update {
-			health_check     = "task_states"
-			min_healthy_time = "1s"
-		}
-		restart {
-			attempts = 100
-			interval = "5m"
-			delay    = "1s"
-		}
-		%s`, shareTask), fmt.Sprintf(`
-		env { VERSION = %d }
-		template {
-			destination = "local/index.html"
-			data        = "{{ env \"node.unique.name\" }}"
-		}`, s.version))
-	task := job.TaskGroups[0].Tasks[1]
-	task.Driver, task.KillSignal = "raw_exec", "SIGTERM"
-	task.Config = map[string]any{"command": lab.Binary, "args": []string{
-		"run", "-steer", "web", "--", "/bin/sh", "-c", "test ! -e /tmp/broken && exec /bin/busybox httpd -f -p 8087 -h local",
-	}}
-	s.Submit(job)
-}
-
-func (s *steered) submitEverywhere() { s.submit(fmt.Sprint("count = ", len(s.Clients))) }
+func (s *steered) submitEverywhere() { s.Submit(s.SteeredJob(fmt.Sprint("count = ", len(s.Clients)))) }
 
 // awaitAllFit returns the holder once every host is fit, the servers know it, and keepalived's order holds.
 func (s *steered) awaitAllFit() *lab.Host {
@@ -88,7 +55,7 @@ func (s *steered) awaitAllFit() *lab.Host {
 		h.AwaitSteering("web", vip.SteeringFit)
 	}
 	holder := s.Holder()
-	s.AwaitServing(steeredPort, holder)
+	s.AwaitServing(lab.SteeredPort, holder)
 	return holder
 }
 
@@ -137,20 +104,20 @@ func (s *steered) playEveryRow(check func(holder *lab.Host)) {
 	}
 
 	// The holder is not fit, and another host is.
-	s.submit(fmt.Sprint("count = ", len(s.Clients)-1, "\n") + constraint("${node.unique.name}", "!=", "n1"))
+	s.Submit(s.SteeredJob(fmt.Sprint("count = ", len(s.Clients)-1, "\n") + constraint("${node.unique.name}", "!=", "n1")))
 	s.Await("the VIP to leave n1", func() error { return lab.Equal(s.N1.Has(lab.VIP), false) })
-	s.AwaitServing(steeredPort, s.Holder())
+	s.AwaitServing(lab.SteeredPort, s.Holder())
 	s.Must(lab.Equal(s.N1.TrackValue("web"), "0"))
 	s.submitEverywhere()
 	holder := settle()
 
-	s.expectHandover(holder, vip.CauseCrash, steeredPort, func() { holder.End(steeredProgram, syscall.SIGKILL) })
+	s.expectHandover(holder, vip.CauseCrash, lab.SteeredPort, func() { holder.End(lab.SteeredProgram, syscall.SIGKILL) })
 	holder = settle()
 
-	s.expectHandover(holder, vip.CauseUpdate, steeredPort, s.submitEverywhere)
+	s.expectHandover(holder, vip.CauseUpdate, lab.SteeredPort, s.submitEverywhere)
 	holder = settle()
 
-	s.expectHandover(holder, vip.CauseDrain, steeredPort, func() { s.setEligible(holder, false) })
+	s.expectHandover(holder, vip.CauseDrain, lab.SteeredPort, func() { s.setEligible(holder, false) })
 	holder.AwaitTrackValue("web", "-1")
 	s.mustMove("web "+holder.Name, 2, "draining or ineligible")
 	s.setEligible(holder, true)
@@ -159,7 +126,7 @@ func (s *steered) playEveryRow(check func(holder *lab.Host)) {
 	// The target is the last that keepalived would pick.
 	others := slices.DeleteFunc(slices.Clone(s.Clients), func(h *lab.Host) bool { return h == holder })
 	target := others[len(others)-1]
-	s.expectHandover(holder, vip.CauseRequest, steeredPort, func() {
+	s.expectHandover(holder, vip.CauseRequest, lab.SteeredPort, func() {
 		s.mustMove("web "+target.Name, 0, fmt.Sprintf("web has moved from %s to %s", holder, target))
 	})
 	s.Must(cmp.Or(lab.Equal(s.Holder(), target), lab.Equal(target.TrackValue("web"), "2")))
@@ -213,14 +180,14 @@ func TestABrokenProgramDoesNotSendTheVIPRound(t *testing.T) {
 	last := map[bool]*lab.Host{true: s.N2, false: s.Clients[2]}[holder == s.Clients[2]]
 	for _, h := range s.Clients {
 		if h != last {
-			h.Write("/tmp/broken", "")
+			h.Write(lab.Broken, "")
 		}
 	}
-	holder.End(steeredProgram, syscall.SIGKILL)
-	s.AwaitServing(steeredPort, last)
+	holder.End(lab.SteeredProgram, syscall.SIGKILL)
+	s.AwaitServing(lab.SteeredPort, last)
 
-	last.Write("/tmp/broken", "")
-	last.End(steeredProgram, syscall.SIGKILL)
+	last.Write(lab.Broken, "")
+	last.End(lab.SteeredProgram, syscall.SIGKILL)
 	for _, h := range s.Clients {
 		h.AwaitSteering("web", vip.SteeringBroken)
 	}
@@ -240,10 +207,10 @@ func TestABrokenProgramDoesNotSendTheVIPRound(t *testing.T) {
 	mended := s.Clients[(slices.Index(s.Clients, holder)+1)%3]
 	allocations, err := s.Allocations("steered")
 	s.Must(err)
-	mended.Sh("rm /tmp/broken && nomad alloc restart " + allocations[slices.IndexFunc(allocations, func(a *nomad.AllocationListStub) bool {
+	mended.Sh("rm " + lab.Broken + " && nomad alloc restart " + allocations[slices.IndexFunc(allocations, func(a *nomad.AllocationListStub) bool {
 		return a.NodeName == mended.Name
 	})].ID)
-	s.AwaitServing(steeredPort, mended)
+	s.AwaitServing(lab.SteeredPort, mended)
 }
 
 func TestCoreTheShippedJobSurvivesKillsMovesAndDrains(t *testing.T) {
@@ -304,7 +271,7 @@ func TestCoreTheShippedJobSurvivesKillsMovesAndDrains(t *testing.T) {
 func TestAHostLeavesFAULTThoughItsPluginDiesInAHandover(t *testing.T) {
 	s := startSteered(t, lab.Config{NoWatcher: true}, false)
 	s.submitEverywhere()
-	s.AwaitServing(steeredPort, s.N1)
+	s.AwaitServing(lab.SteeredPort, s.N1)
 	s.N1.AwaitTrackValue("web", "1")
 	s.N2.AwaitTrackValue("web", "1")
 	plugin := s.N1.PID(lab.Plugin)
@@ -312,12 +279,12 @@ func TestAHostLeavesFAULTThoughItsPluginDiesInAHandover(t *testing.T) {
 	// With keepalived frozen the address stays, and so the handover lasts.
 	s.N1.End(lab.NomadAgent, syscall.SIGKILL)
 	s.N1.Signal(lab.Keepalived, syscall.SIGSTOP)
-	s.N1.Signal(steeredProgram, syscall.SIGKILL)
+	s.N1.Signal(lab.SteeredProgram, syscall.SIGKILL)
 	s.N1.AwaitTrackValue("web", "-254")
 	s.Must(syscall.Kill(plugin, syscall.SIGKILL))
 	s.N1.Signal(lab.Keepalived, syscall.SIGCONT)
 	s.N1.AwaitTrackValue("web", "0")
-	s.AwaitServing(steeredPort, s.N2)
+	s.AwaitServing(lab.SteeredPort, s.N2)
 	s.N2.End(lab.Keepalived, syscall.SIGTERM)
 	s.AwaitHolder(s.N1)
 }

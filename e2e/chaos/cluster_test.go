@@ -74,13 +74,24 @@ type cluster struct {
 	keys     keyLog
 	evidence evidence
 	usage    usage
+	silences silences
+
+	steering bool
+	// ineligible has the IDs of the nodes that have yet to be made eligible again.
+	ineligible []string
+	// keepalivedConf is the example, and loadable what each host's keepalived is to
+	// load next. reloaded has the hosts whose keepalived has read its file in this round.
+	keepalivedConf string
+	loadable       map[*lab.Host]string
+	reloaded       map[*lab.Host]bool
 }
 
-func startCluster(t *testing.T) *cluster {
+func startCluster(t *testing.T, steering bool) *cluster {
 	t.Helper()
 	server := lab.File(t, "examples/nomad/server.hcl") + lab.File(t, "examples/nomad/rpc.hcl")
 	c := &cluster{
-		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true, Server: server}), t: t,
+		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true, Server: server, Steering: steering}), t: t, steering: steering,
+		loadable: map[*lab.Host]string{}, reloaded: map[*lab.Host]bool{},
 		consuls: map[*lab.Host]*consul.Client{}, unrecord: map[*lab.Host]func(){},
 		evidence: evidence{judged: map[string]bool{}, tripped: map[string]bool{}, causes: map[string]int{}},
 		usage:    usage{most: map[string]int{}, superseded: map[string]time.Time{}},
@@ -88,7 +99,9 @@ func startCluster(t *testing.T) *cluster {
 	if *keepLogs != "" {
 		t.Cleanup(c.saveLogs)
 	}
+	c.keepalivedConf = c.N1.Sh("cat " + lab.KeepalivedConf)
 	for _, h := range c.Clients {
+		c.loadable[h] = c.keepalivedConf
 		client, err := consul.NewClient(&consul.Config{
 			Address:    "127.0.0.1:8500",
 			HttpClient: &http.Client{Timeout: time.Second, Transport: &http.Transport{DialContext: h.Dial}},
@@ -101,7 +114,7 @@ func startCluster(t *testing.T) *cluster {
 	c.N1.AwaitAttribute("vip.held", "true")
 	for _, job := range []*nomad.Job{
 		c.Example("follow"), c.Example("follow-system"), c.Example("backup-only"),
-		c.Example("standby", "candidates=3"), c.Example("single-writer", "candidates=3"), c.Parse(bystander),
+		c.Example("standby", "candidates=3"), c.Example("single-writer", "candidates=3"), c.Parse(bystander), c.SteeredJob("count = 3"),
 	} {
 		// Under exec the starts of all the hosts' tasks at once would stall a small machine.
 		tasks := job.TaskGroups[0].Tasks
@@ -116,6 +129,7 @@ func startCluster(t *testing.T) *cluster {
 		return cmp.Or(err, c.agrees())
 	})
 	t.Cleanup(background(c.watchKeys))
+	t.Cleanup(background(c.watchSilences))
 	return c
 }
 
@@ -201,6 +215,10 @@ func (c *cluster) thaw(h *lab.Host, program lab.Program) {
 }
 
 func (c *cluster) end(h *lab.Host, program lab.Program, signal syscall.Signal) {
+	if program == lab.Keepalived {
+		c.beforeLoading(h)
+		c.history.set(h.Name, stopped, h.On())
+	}
 	if signal != syscall.SIGKILL {
 		c.thaw(h, program)
 	} else if program == lab.Keepalived {
@@ -231,6 +249,7 @@ func (c *cluster) revive(h *lab.Host, program lab.Program) {
 	case lab.Keepalived:
 		h.StartKeepalived()
 		c.history.set(h.Name, orphaned, false)
+		c.history.set(h.Name, stopped, false)
 	case lab.NomadAgent:
 		h.StartNomad()
 	case lab.ConsulAgent:
@@ -246,12 +265,14 @@ func (c *cluster) maintain(on bool, hosts ...*lab.Host) {
 	for _, h := range hosts {
 		if h.On() {
 			h.SetFault("web", on)
+			c.history.set(h.Name, inFault, on)
 		}
 	}
 }
 
 func (c *cluster) powerOff(h *lab.Host) {
 	if h.On() {
+		c.beforeLoading(h)
 		h.PowerOff()
 		c.unrecord[h]()
 		c.history.reset(h.Name)

@@ -38,12 +38,15 @@ func (c *cluster) withheldEvaluation(stopped time.Time) string {
 // agrees returns an error unless the kernels, the processes, the keys, the
 // attributes and the placement all tell of one holder.
 func (c *cluster) agrees() error {
+	if err := c.makeEligible(); err != nil {
+		return err
+	}
 	holders := c.hosts(func(h *lab.Host) bool { return h.Has(lab.VIP) })
 	if len(holders) != 1 || !slices.Equal(holders, c.holders()) {
 		return fmt.Errorf("the address is on %v, and by the history on %v", holders, c.holders())
 	}
 	// The cheapest come first, as this is asked often.
-	for _, check := range []func(*lab.Host) error{c.tasksAgree, c.keysAgree, c.nodesAgree, c.placementAgrees, c.processesAgree} {
+	for _, check := range []func(*lab.Host) error{c.tasksAgree, c.trackFilesAgree, c.keysAgree, c.nodesAgree, c.placementAgrees, c.processesAgree} {
 		if err := check(holders[0]); err != nil {
 			return fmt.Errorf("%s holds the VIP, but %w", holders[0], err)
 		}
@@ -53,7 +56,7 @@ func (c *cluster) agrees() error {
 
 // tasksAgree asks the hosts, not Nomad, what runs.
 func (c *cluster) tasksAgree(holder *lab.Host) error {
-	for _, port := range []int{ingressPort, writerPort, webPort, systemPort, backupPort} {
+	for _, port := range []int{ingressPort, writerPort, webPort, systemPort, backupPort, lab.SteeredPort} {
 		on := c.hosts(func(h *lab.Host) bool { return h.Listens(port) })
 		if len(on) != 1 || (on[0] == holder) == (port == backupPort) {
 			return fmt.Errorf("port %d is open on %v", port, on)
@@ -115,7 +118,7 @@ func (c *cluster) placementAgrees(holder *lab.Host) error {
 	backups := c.others(holder)
 	for job, right := range map[string][]string{
 		"web": {holder.Name}, "web-system": {holder.Name}, "backup": {backups[0].Name, backups[1].Name},
-		"ingress": {everywhere}, "writer": {everywhere}, "bystander": {everywhere}, "nomad-vip": {everywhere},
+		"ingress": {everywhere}, "writer": {everywhere}, "bystander": {everywhere}, "nomad-vip": {everywhere}, "steered": {everywhere},
 	} {
 		slices.Sort(placed[job])
 		if !slices.Contains(right, strings.Join(placed[job], " ")) {

@@ -47,6 +47,8 @@ var (
 		{name: "keepalived killed", strike: ending(lab.Keepalived, syscall.SIGKILL), despite: failedOver},
 		{name: "keepalived frozen", strike: freezing(lab.Keepalived), despite: split},
 		{name: "keepalived reloaded", strike: reload},
+		{name: "keepalived.conf edited", strike: editConfig},
+		{name: "keepalived.conf edited and reloaded", strike: editAndReload},
 		{name: "keepalived flapping", strike: flap},
 		{name: "link down", strike: downLink, despite: failedOver},
 		{name: "carrier lost", strike: pullCable, despite: failedOver},
@@ -74,6 +76,12 @@ var (
 		{name: "session destroyed", strike: destroySession},
 		{name: "key deleted", strike: deleteKey},
 		{name: "address storm, and a move", strike: storm, despite: failedOver},
+		{name: "run's program killed", strike: signalling(lab.SteeredProgram, syscall.SIGKILL)},
+		{name: "run killed", strike: signalling(supervisor, syscall.SIGKILL)},
+		{name: "run stopped", strike: signalling(supervisor, syscall.SIGTERM)},
+		{name: "run's program broken everywhere", strike: breakEverywhere, despite: statusWasAsked},
+		{name: "node made ineligible", strike: makeIneligible, despite: steeredAway},
+		{name: "move requested", strike: requestMove},
 	}
 )
 
@@ -158,13 +166,6 @@ func thenMove(t target, fault strike, hosts []*lab.Host) func() {
 	return all(append(mends, move(t))...)
 }
 
-func reload(t target) func() {
-	if len(t.host.PIDs(lab.Keepalived)) > 0 {
-		t.host.ReloadKeepalived()
-	}
-	return nil
-}
-
 // flap sends the VIP to and fro, faster than Nomad's attributes can follow.
 func flap(t target) func() {
 	for range 3 + t.dice.IntN(3) {
@@ -223,7 +224,7 @@ func powerOff(t target) func() {
 // byHand notes the failure of a call that another fault has got in the way of.
 func (t target) byHand(err error) {
 	if err != nil {
-		t.history.note("Consul did not take it: %v", err)
+		t.history.note("the call failed: %v", err)
 	}
 }
 

@@ -28,6 +28,8 @@ const (
 	hasAddress  state = "has the address"
 	partitioned state = "is cut off from VRRP"
 	poweredOff  state = "is off"
+	inFault     state = "is kept in FAULT"
+	stopped     state = "has keepalived stopped"
 	// While one of these three lasts, the address does not count.
 	orphaned  state = "has no keepalived"
 	linkDown  state = "has its link down"
@@ -98,7 +100,7 @@ func (h *history) set(host string, s state, on bool) {
 
 // reset ends every state of a host that has lost power.
 func (h *history) reset(host string) {
-	for _, s := range slices.Concat([]state{hasAddress, partitioned, frozen(lab.Keepalived)}, voiding, delaying) {
+	for _, s := range slices.Concat([]state{hasAddress, partitioned, inFault, stopped, frozen(lab.Keepalived)}, voiding, delaying) {
 		h.set(host, s, false)
 	}
 }

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	seeds    = flag.String("seeds", "1,2,3", "a lab for each of these `numbers`")
+	seeds    = flag.String("seeds", "1,2,3", "a lab for each of these `numbers`; an odd one has steering on")
 	duration = flag.Duration("for", 10*time.Minute, "how long to begin new rounds for")
 	only     = flag.String("faults", "", "only the kinds of fault that match this `regexp`")
 	overlap  = flag.Float64("overlap", 0.4, "the `share` of rounds with several faults")
@@ -42,7 +42,7 @@ func TestRandomFaults(t *testing.T) {
 		}
 		t.Run("seed="+text, func(t *testing.T) {
 			t.Parallel()
-			c, draw := startCluster(t), rounds(chosen, seed)
+			c, draw := startCluster(t, seed%2 == 1), rounds(chosen, seed)
 			for end := time.Now().Add(*duration); time.Now().Before(end); {
 				o := c.play(draw()...)
 				t.Logf("%s settled in %4.1f s after %s", clock(time.Now()), o.settled.Seconds(), o.names())

@@ -86,7 +86,9 @@ func (c *cluster) stage(h *lab.Host) {
 	}
 	began := time.Now()
 	c.history.note("a planned move to %s", h)
-	c.MoveVIP(h)
+	c.maintain(true, c.others(h)...)
+	c.AwaitHolder(h)
+	c.maintain(false, c.others(h)...)
 	_, err := c.settle()
 	c.check(began, 1, []error{err})
 }
@@ -149,6 +151,7 @@ func (c *cluster) settle() (time.Duration, error) {
 		}
 	}
 	c.history.note("everything agrees")
+	clear(c.reloaded)
 	return agreed.Sub(stopped), err
 }
 
@@ -161,6 +164,8 @@ func (c *cluster) check(began time.Time, faults int, unconverged []error) {
 		{"does not converge", unconverged},
 		{"does harm", c.harm(began)},
 		{"lies or fights", c.lies(began, faults)},
+		{"leaves the VIP vacant", c.vacancies(began)},
+		{"says ok in an outage", c.falseOK()},
 		{"leaks", c.leaks(false)},
 	} {
 		if err := errors.Join(invariant.errors...); err != nil {
@@ -213,6 +218,7 @@ var probes = [...]struct {
 	ask  func(*cluster) string
 }{
 	{"Key", func(c *cluster) string { return c.keys.now().holder }},
+	{"`run`", func(c *cluster) string { return c.answer(lab.SteeredPort) }},
 	{"Standby", func(c *cluster) string { return c.answer(ingressPort) }},
 	{"System job", func(c *cluster) string { return c.answer(systemPort) }},
 	{"Service job", func(c *cluster) string { return c.answer(webPort) }},

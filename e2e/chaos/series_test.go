@@ -9,12 +9,13 @@ import (
 
 func TestFixedSeriesOfFaults(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t)
+	c := startCluster(t, true)
 	for _, names := range [][]string{
 		{"VRRP partition"},
+		{"keepalived.conf edited", "run's program killed", "node made ineligible"},
 		{"address storm, and a move", "session destroyed", "plugin killed", "Consul's leader lost"},
 		{"keepalived killed", "watcher killed", "key deleted", "Nomad agent killed", "plugin frozen"},
-		{"power off", "keepalived reloaded"},
+		{"power off", "keepalived.conf edited and reloaded"},
 	} {
 		var faults []fault
 		for i, name := range names {

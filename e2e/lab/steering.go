@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 
@@ -56,4 +57,62 @@ func (l *Lab) Holder() *Host {
 		return Equal(len(holders), 1)
 	})
 	return holders[0]
+}
+
+// What SteeredJob runs.
+const (
+	SteeredPort            = 8087
+	SteeredProgram Program = `^/bin/busybox httpd -f -p 8087`
+	// Broken is a file. While a host has it, the program exits at once there.
+	Broken = "/tmp/broken"
+)
+
+// SteeredJob returns a new version of the job "steered": a small web server under
+// `run -steer` that answers with its node's name. group is more HCL for its group.
+func (l *Lab) SteeredJob(group string) *nomad.Job {
+	l.t.Helper()
+	return l.Parse(fmt.Sprintf(`job "steered" {
+  group "g" {
+    %s
+    constraint { distinct_hosts = true }
+    update {
+      health_check     = "task_states"
+      min_healthy_time = "1s"
+    }
+    restart {
+      attempts = 1000
+      delay    = "1s"
+    }
+    task "vip" {
+      driver = "vip"
+      lifecycle {
+        hook    = "prestart"
+        sidecar = true
+      }
+      config { share = true }
+      resources {
+        cpu    = 10
+        memory = 10
+      }
+    }
+    task "t" {
+      driver = "raw_exec"
+      config {
+        command = %q
+        args    = ["run", "-steer", "web", "--", "/bin/sh", "-c", "test ! -e %s && exec /bin/busybox httpd -f -p %d -h local"]
+      }
+      env { VERSION = %d }
+      template {
+        destination = "local/index.html"
+        data        = "{{ env \"node.unique.name\" }}"
+      }
+      kill_signal  = "SIGTERM"
+      kill_timeout = "10s"
+      resources {
+        cpu    = 10
+        memory = 64
+      }
+    }
+  }
+}`, group, Binary, Broken, SteeredPort, time.Now().UnixMilli()))
 }

@@ -1,0 +1,140 @@
+//go:build bench
+
+package bench
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/e2e/lab"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+const handovers = 30
+
+// outage returns how long a client goes without an answer when cause makes the VIP leave its holder.
+func outage(l *lab.Lab, to *lab.Host, cause func()) time.Duration {
+	var causing sync.WaitGroup
+	defer causing.Wait()
+	causing.Go(func() {
+		time.Sleep(20 * time.Millisecond) // for the client to have had an answer first
+		cause()
+	})
+	first, last := whenServing(l, ingressPort, to)
+	l.Must(lab.Equal(last.IsZero(), false))
+	return first.Sub(last)
+}
+
+// A disruption is one of an ordinary day's reasons for the VIP to move.
+type disruption struct {
+	name string
+	// share is the most of Pacemaker's outage that it may cost.
+	share float64
+	// begin returns what undoes it, if anything must.
+	begin func(l *lab.Lab, from, to *lab.Host) (undo func())
+}
+
+var disruptions = []disruption{
+	{"move", 1.0 / 3, func(l *lab.Lab, _, to *lab.Host) func() {
+		// The command also waits for the servers to hear of the result.
+		l.N1.Spawn("move", slices.Concat([]string{"env"}, l.N1.OperatorEnv(), []string{"nomad-vip", "move", "web", to.Name})...)
+		return func() { to.AwaitSteering("web", vip.SteeringChosen) }
+	}},
+	{"drain", 0.5, func(l *lab.Lab, from, _ *lab.Host) func() {
+		id := from.AwaitStatus("ready").ID
+		_, err := l.Nomad.Nodes().UpdateDrain(id, &nomad.DrainSpec{Deadline: time.Hour}, false, nil)
+		l.Must(err)
+		return func() {
+			from.AwaitNode("drained", func(n *nomad.Node) error { return lab.Equal(n.DrainStrategy == nil, true) })
+			_, err := l.Nomad.Nodes().ToggleEligibility(id, true, nil)
+			l.Must(err)
+		}
+	}},
+	{"update", 0.5, func(l *lab.Lab, _, _ *lab.Host) func() {
+		l.Submit(ingress(l))
+		return nil
+	}},
+	{"crash", 0.5, func(l *lab.Lab, from, _ *lab.Host) func() {
+		from.Signal(`^/usr/sbin/haproxy -W`, syscall.SIGKILL)
+		// Two crashes in a row would keep the VIP away, but a clean stop wipes the slate.
+		return func() {
+			from.AwaitTrackValue("web", "1")
+			from.End(`/nomad-vip run `, syscall.SIGTERM)
+			from.AwaitTrackValue("web", "0")
+		}
+	}},
+}
+
+// ingress returns a new version of the shipped job, with shorter waits between the samples.
+func ingress(l *lab.Lab) *nomad.Job {
+	job := l.Example("run")
+	group := job.TaskGroups[0]
+	group.Update.MinHealthyTime, group.RestartPolicy.Attempts = new(time.Second), new(1000)
+	group.Tasks[1].Env = map[string]string{"VERSION": time.Now().String()}
+	return job
+}
+
+func (d disruption) measure(t *testing.T, quiet *sync.Mutex) (outages samples) {
+	l := lab.Start(t, lab.Config{Steering: true, NoConsul: true})
+	l.Submit(ingress(l))
+	for range handovers {
+		l.AwaitRunning("ingress", l.Clients...)
+		l.Await("the deployment", func() error {
+			deployment, _, err := l.Nomad.Jobs().LatestDeployment("ingress", nil)
+			if err != nil || deployment == nil {
+				return cmp.Or(err, errors.New("there is none yet"))
+			}
+			return lab.Equal(deployment.Status, nomad.DeploymentStatusSuccessful)
+		})
+		from := l.Holder()
+		to := l.Clients[1-slices.Index(l.Clients, from)]
+		to.AwaitTrackValue("web", "1")
+		to.AwaitSteering("web", vip.SteeringFit)
+		l.AwaitServing(ingressPort, from)
+
+		var undo func()
+		quiet.Lock()
+		outages = append(outages, outage(l, to, func() { undo = d.begin(l, from, to) }))
+		quiet.Unlock()
+		if undo != nil {
+			undo()
+		}
+	}
+	return outages
+}
+
+func TestSteering(t *testing.T) {
+	var baseline samples
+	if !t.Run("Pacemaker", func(t *testing.T) {
+		cluster := startPacemaker(t, haproxy)
+		alternate(cluster.Lab, handovers, func(from, to *lab.Host) {
+			baseline = append(baseline, outage(cluster.Lab, to, func() { cluster.move(from, to) }))
+			cluster.awaitIdle()
+		})
+		row("a client's whole outage: crm_resource --move", baseline.String())
+	}) {
+		return
+	}
+
+	// Most of a sample is waiting for Nomad's servers, so the labs run side by side and take turns to measure.
+	var quiet sync.Mutex
+	var labs sync.WaitGroup
+	for _, d := range disruptions {
+		labs.Go(func() {
+			t.Run(d.name, func(t *testing.T) {
+				outages := d.measure(t, &quiet)
+				row(fmt.Sprint("a client's whole outage: ", d.name), outages.String())
+				target(t, d.name+", median as a share of Pacemaker's", outages.median().Seconds()/baseline.median().Seconds(), d.share, "")
+			})
+		})
+	}
+	labs.Wait()
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/e2e/lab"
+)
+
+// timeline prints each change in what it observes.
+type timeline struct {
+	began     atomic.Pointer[time.Time]
+	observers []func()
+	stop      func()
+}
+
+func newTimeline(l *lab.Lab) *timeline {
+	t := &timeline{}
+	t.restart()
+	l.OnAddress(func(e lab.AddressEvent) {
+		if e.IP == lab.VIP {
+			t.print("kernel", map[bool]string{true: "the VIP arrived on ", false: "the VIP left "}[e.Added]+e.Host.Name)
+		}
+	})
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	t.stop = func() { cancel(); running.Wait() }
+	observe := func(source string, every time.Duration, read func() string) {
+		observer := t.observer(source, read)
+		t.observers = append(t.observers, observer)
+		running.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(every) {
+				observer()
+			}
+		})
+	}
+
+	observe("consul", 5*time.Millisecond, func() string {
+		holder, _ := l.Key("web")
+		return "nomad-vip/web/holder is " + cmp.Or(holder, "absent")
+	})
+	running.Go(func() { t.probe(ctx, l) })
+	observe("follower", 50*time.Millisecond, func() string {
+		if name := l.Probe(followerPort, 50*time.Millisecond); name != "" {
+			return "the job that follows ${attr.vip.held} answers from " + name
+		}
+		return ""
+	})
+	return t
+}
+
+// probe is a client that calls HAProxy on the VIP every millisecond.
+func (t *timeline) probe(ctx context.Context, l *lab.Lab) {
+	last, answered := l.Probe(ingressPort, time.Second), time.Now()
+	for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		name := l.Probe(ingressPort, 3*time.Millisecond)
+		if name == "" {
+			continue
+		}
+		if name != last {
+			t.print("client", fmt.Sprintf("HAProxy answers from %s, after an outage of %d ms", name, time.Since(answered).Milliseconds()))
+		}
+		last, answered = name, time.Now()
+	}
+}
+
+// observer returns a function that prints what read says, if that is news.
+func (t *timeline) observer(source string, read func() string) func() {
+	var mu sync.Mutex
+	last := read()
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if now := read(); now != "" && now != last {
+			last = now
+			t.print(source, now)
+		}
+	}
+}
+
+func (t *timeline) catchUp() {
+	for _, observer := range t.observers {
+		observer()
+	}
+}
+
+func (t *timeline) restart() {
+	now := time.Now()
+	t.began.Store(&now)
+}
+
+func (t *timeline) print(source, text string) {
+	fmt.Printf("%8.3f s  %-9s %s\n", time.Since(*t.began.Load()).Seconds(), source, text)
+}
