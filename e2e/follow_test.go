@@ -179,3 +179,43 @@ func TestDeadConsulDoesNotKeepAJobFromFollowing(t *testing.T) {
 	l.AwaitKey("web", l.N2)
 	l.AwaitClaims("web", l.N2)
 }
+
+func TestFollowerThatCannotMoveStaysAndSaysWhy(t *testing.T) {
+	l := start(t, lab.Config{NoConsul: true, Client: lab.File(t, "examples/nomad/client.hcl") +
+		"client {\nhost_network \"vip\" { cidr = \"" + lab.VIP + "/32\" }\n}\n"})
+	l.N1.AwaitAttribute("vip.held", "true")
+	onN2 := constraint("${node.unique.name}", "=", "n2")
+	const port = "network {\nport \"p\" { static = 7000 }\n}"
+	filler := idler(l, "filler", onN2, port, "")
+	large := idler(l, "large", onHolder, "", "")
+	half := int(l.N2.AwaitStatus("ready").NodeResources.Cpu.CpuShares / 2)
+	filler.TaskGroups[0].Tasks[0].Resources.CPU, large.TaskGroups[0].Tasks[0].Resources.CPU = &half, &half
+	for _, job := range []*nomad.Job{
+		filler, large,
+		idler(l, "free", onHolder, "", ""),
+		idler(l, "port", onHolder, port, ""),
+		idler(l, "pinned", onHolder+constraint("${attr.unique.network.ip-address}", "!=", l.N2.AwaitStatus("ready").Attributes["unique.network.ip-address"]), "", ""),
+		idler(l, "bound", onHolder, "network {\nport \"p\" { host_network = \"vip\" }\n}", ""),
+		idler(l, "strict", onHolder+constraint("${node.unique.name}", "=", "n1"), `meta { vip_follow = "strict" }`, ""),
+	} {
+		l.Submit(job)
+	}
+	staying := map[string]string{"large": "no_room", "port": "no_room", "pinned": "constraint_unmet", "bound": "no_host_network"}
+	for _, job := range []string{"large", "free", "port", "pinned", "bound", "strict"} {
+		l.AwaitRunning(job, l.N1)
+	}
+	l.AwaitRunning("filler", l.N2)
+
+	l.MoveVIP(l.N2)
+	l.AwaitRunning("free", l.N2)
+	l.N1.AwaitReason("strict", "unplaced")
+	for job, reason := range staying {
+		l.N1.AwaitReason(job, reason)
+		l.AwaitRunning(job, l.N1)
+	}
+	l.N1.MustHaveActed(2)
+
+	l.N1.Sh("nomad job stop -detach filler")
+	l.AwaitRunning("large", l.N2)
+	l.AwaitRunning("port", l.N2)
+}

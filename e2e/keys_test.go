@@ -118,3 +118,55 @@ func TestCoreNewWatcherAdoptsTheKeysAndNeedsNoNomadServer(t *testing.T) {
 	l.AwaitKey("web", l.N2)
 	l.AwaitClaims("web", l.N2)
 }
+
+// n1 and n2 run Consul client agents, as users' hosts do.
+func TestKeysAreRightAfterWhatOperatorsDoToTheAgents(t *testing.T) {
+	l := start(t, lab.Config{})
+	l.AwaitKey("web", l.N1)
+	session, err := holderSession(l)
+	l.Must(err)
+
+	// An agent that is killed keeps its node in the catalog, and so the session.
+	history := l.KeyHistory("web")
+	l.N1.End(lab.ConsulAgent, syscall.SIGKILL)
+	l.N1.StartConsul()
+	l.Await("the agent", func() error { return lab.Equal(l.N1.Try("consul kv get nomad-vip/web/holder").Code, 0) })
+	after, err := holderSession(l)
+	l.Must(cmp.Or(err, lab.Equal(after, session), lab.Equal(history(), "n1")))
+
+	// One that is stopped leaves the cluster, which ends the session and deletes the keys.
+	history = l.KeyHistory("web")
+	l.N1.End(lab.ConsulAgent, syscall.SIGTERM)
+	l.N1.StartConsul()
+	l.Await("the key, under a new session", func() error {
+		after, err := holderSession(l)
+		return cmp.Or(err, lab.Equal(after != session, true), lab.Equal(l.N1.Try("consul kv get nomad-vip/web/holder").Code, 0))
+	})
+	l.Must(lab.Contains(history(), "n1 - n1"))
+
+	// A second watcher takes the keys over, and leaves them behind.
+	session, err = holderSession(l)
+	l.Must(err)
+	l.N1.Try("timeout 2 nomad-vip watch -nomad-address= -http-address=")
+	after, err = holderSession(l)
+	l.Must(cmp.Or(err, lab.Equal(after != session, true)))
+	l.N2.Sh("consul snapshot save /tmp/snapshot")
+	l.MoveVIP(l.N2)
+	l.AwaitKey("web", l.N2)
+	// The limits are well below the 20 s after which a session's expiry would hide a fault.
+	l.AwaitWithin(8*time.Second, "only the holder's claim", func() error { return l.Claimed("web", l.N2) })
+
+	l.N2.Sh("consul snapshot restore /tmp/snapshot")
+	l.AwaitWithin(8*time.Second, "the keys to be right after the restore", func() error {
+		key, err := l.Key("web")
+		return cmp.Or(err, lab.Equal(key, "n2"), l.Claimed("web", l.N2))
+	})
+
+	l.N2.End(lab.NomadAgent, syscall.SIGTERM)
+	l.N2.Write(lab.NomadDir+"/zz-name.hcl", `name = "renamed"`)
+	l.N2.StartNomad()
+	l.Await("the key to have the node's new name", func() error {
+		key, err := l.Key("web")
+		return cmp.Or(err, lab.Equal(key, "renamed"))
+	})
+}

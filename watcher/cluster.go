@@ -27,13 +27,13 @@ func newClusterReader(nomad *nomadapi.Client, h *health) *clusterReader {
 }
 
 // follow starts and stops the queries as a step asks.
-func (c *clusterReader) follow(ctx context.Context, step decide.Step) {
+func (c *clusterReader) follow(ctx context.Context, self string, step decide.Step) {
 	groups := step.Seeking
 	switch {
 	case step.ReadCluster:
 		c.stopNodes()
 		c.nodes = feed(c.health, c.changed, targetNomad, "read other nodes", func(ctx context.Context, b remote.Block) ([]decide.Node, uint64, error) {
-			return c.details.Destinations(ctx, groups, b)
+			return c.details.Destinations(ctx, self, groups, b)
 		})
 		c.nodes.Start(ctx)
 		c.halted.Start(ctx)

@@ -41,7 +41,7 @@ func (f *follower) run(ctx context.Context) {
 			for _, d := range step.Begin {
 				go func() { f.outcomes <- outcome{d, act(ctx, f.nomad, d)} }()
 			}
-			cluster.follow(ctx, step)
+			cluster.follow(ctx, snapshot.Node.ID, step)
 			f.record(step)
 			if !step.Again.IsZero() {
 				next = min(next, time.Until(step.Again))
@@ -74,6 +74,9 @@ func (f *follower) record(step decide.Step) {
 
 func (f *follower) logVerdict(d decide.Decision) {
 	log := f.about(d.Allocation).With("reason", string(d.Reason))
+	if d.Detail != "" {
+		log = log.With("cause", hclog.Quote(d.Detail))
+	}
 	switch progress := d.Reason.Progress(); {
 	case d.Action != decide.Leave && f.state.DryRun:
 		log.Info("dry run: would act on allocation", "action", string(d.Action))

@@ -134,6 +134,10 @@ func TestRestartIsRepeatedOnlyIfATaskRuns(t *testing.T) {
 	nomad.awaitCalls(t, signal, 2)
 	nomad.expectCalls(t, restart, 1)
 
+	nomad.inject(signal, refuse(http.StatusInternalServerError, "No path to node"))
+	r.awaitLog(`asking whether task \"main\" runs`)
+	nomad.expectCalls(t, restart, 1)
+
 	nomad.inject(signal, refuse(http.StatusInternalServerError, "this driver takes no signals"))
 	nomad.awaitCalls(t, restart, 2)
 }
@@ -302,4 +306,43 @@ func TestEachErrorOfAnActionIsLoggedAndEndsWithIt(t *testing.T) {
 	nomad.setAllocations(wireAllocation("stuck", follows))
 	r.awaitMetric(`nomad_vip_target_up{target="nomad"} 1`)
 	r.awaitReason("stuck", "stuck", "no_destination")
+}
+
+func TestFollowerStaysUntilTheHolderHasRoom(t *testing.T) {
+	const large = `"Tasks": [{"Name": "main", "Resources": {"MemoryMB": 600}}]`
+	r, nomad := newFollower(t, wireAllocation("web", follows+","+large))
+	holder := strings.Replace(wireNode(2, true), "{", `{"NodeResources": {"Memory": {"MemoryMB": 1024}}, "ReservedResources": {"Memory": {"MemoryMB": 24}},`, 1)
+	nomad.setHolder(holder, wireAllocation("tenant", large))
+	r.read(absent("web"))
+	r.start(r.follow)
+	r.awaitReason("web", "stuck", "no_room")
+	r.awaitLog(`cause="n2 has 400 MiB of memory free, and the group needs 600"`)
+	nomad.expectCalls(t, "PUT", 0)
+
+	nomad.setHolder(holder)
+	nomad.awaitCalls(t, "PUT /v1/allocation/web/stop", 1)
+}
+
+func TestJobThatRunsNowhereKeepsASeries(t *testing.T) {
+	ended := func(job string) string { return strings.Replace(wireAllocation(job, strictly), `"run"`, `"stop"`, 1) }
+	r, nomad := newFollower(t, ended("web"), ended("stopped"), ended("purged"))
+	const wanted = `"TaskGroups": [{"Name": "g", "Count": 1}]`
+	nomad.set("/v1/job/web", "{"+wanted+"}")
+	nomad.set("/v1/job/web/allocations", "["+ended("web")+"]")
+	nomad.set("/v1/job/stopped", `{"Stop": true, `+wanted+"}")
+	r.read(absent("web"))
+	r.start(r.follow)
+	r.start(r.unplacedTracker().run)
+	r.awaitReason("web", "stuck", "unplaced")
+	r.expectLoggedOnce("runs on no other")
+
+	nomad.setAllocations(wireAllocation("later", follows)) // the garbage is collected
+	r.awaitReason("later", "stuck", "no_destination")
+	r.awaitReason("web", "stuck", "unplaced")
+
+	nomad.set("/v1/job/web/allocations", "["+wireAllocation("web", strictly)+"]")
+	if !soon(func() bool { return len(*r.metrics.unplaced.Load()) == 0 }) {
+		t.Error("the series outlasts the placement")
+	}
+	nomad.expectCalls(t, "GET /v1/job/stopped", 1)
 }

@@ -69,6 +69,11 @@ func TestDryRunWritesNoMeta(t *testing.T) {
 	r.DryRun = true
 	r.read(absent("web"))
 	r.start(r.writeMeta)
-	r.awaitMetric(`nomad_vip_target_up{target="nomad"} 1`)
+	r.awaitLog("dry run: would change node meta")
+	for passes := 2; passes <= 3; passes++ {
+		r.read(absent("web"))
+		nomad.awaitCalls(t, "GET /v1/client/metadata", passes)
+	}
+	r.expectLoggedOnce("would change")
 	nomad.expectCalls(t, "POST", 0)
 }

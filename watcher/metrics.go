@@ -24,7 +24,7 @@ var (
 	claimsDesc = prometheus.NewDesc("nomad_vip_claims",
 		"Nodes that claim the VIP in Consul.", []string{"vip"}, nil)
 	allocationsDesc = prometheus.NewDesc("nomad_vip_allocations",
-		"Allocations on this node that follow or stand by.", []string{"namespace", "nomad_job", "reason", "progress"}, nil)
+		"Allocations on this node that follow, stand by or use run.", []string{"namespace", "nomad_job", "reason", "progress"}, nil)
 )
 
 // metrics are the counters, and a collector that works the gauges out at each
@@ -35,9 +35,10 @@ type metrics struct {
 	up                                           *prometheus.GaugeVec
 	publishTime                                  prometheus.Histogram
 
-	readings    *latest.Value[vip.Reading]
-	claims      atomic.Pointer[map[string]int]
-	allocations atomic.Pointer[map[allocationLabels]int]
+	readings *latest.Value[vip.Reading]
+	claims   atomic.Pointer[map[string]int]
+	// The follower and the unplacedTracker each write one of these. They share no reason.
+	allocations, unplaced atomic.Pointer[map[allocationLabels]int]
 }
 
 type allocationLabels struct {
@@ -89,7 +90,10 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			gauge(claimsDesc, float64(n), name)
 		}
 	}
-	if allocations := m.allocations.Load(); allocations != nil {
+	for _, allocations := range []*map[allocationLabels]int{m.allocations.Load(), m.unplaced.Load()} {
+		if allocations == nil {
+			continue
+		}
 		for l, n := range *allocations {
 			progress := strings.ReplaceAll(string(l.reason.Progress()), " ", "_")
 			gauge(allocationsDesc, float64(n), l.job.Namespace, l.job.Name, string(l.reason), progress)

@@ -44,6 +44,12 @@ type publisher struct {
 	adopted string
 	// written has, by VIP, the Since of the last gain that reached Consul.
 	written map[string]time.Time
+	// swept has, by VIP, the Since of the last loss after which no key named this node.
+	swept map[string]time.Time
+	// newest has, by VIP, the index of the holder key as last read.
+	newest map[string]uint64
+	// logged is the changes that a dry run reported in its last pass.
+	logged map[string]bool
 }
 
 // update is the changes to one VIP's keys, which go in one transaction.
@@ -60,6 +66,7 @@ func (p *publisher) run(ctx context.Context) {
 	}
 	wake := make(chan struct{}, 1)
 	p.records, p.written = feed(p.health, wake, targetConsul, "read keys", p.consul.Records), map[string]time.Time{}
+	p.swept, p.newest = map[string]time.Time{}, map[string]uint64{}
 	p.records.Start(ctx)
 	report := p.health.reporter(targetConsul, "write keys")
 	for retry := time.Duration(0); ; {
@@ -108,6 +115,10 @@ func (p *publisher) reconcile(ctx context.Context, reading *vip.Reading, self id
 		return err
 	}
 	updates := p.plan(reading, self, records)
+	if p.dryRun {
+		p.logDryRun(updates)
+		updates = nil
+	}
 	// A lost race holds up only its own transaction.
 	var conflict error
 	for batch := range slices.Chunk(updates, consulkv.MaxChanges/maxChangesPerVIP) {
@@ -120,12 +131,17 @@ func (p *publisher) reconcile(ctx context.Context, reading *vip.Reading, self id
 	if conflict != nil {
 		return conflict
 	}
-	if len(updates) > 0 && !p.dryRun {
+	if len(updates) > 0 {
 		p.records.Restart(ctx) // the next decision must see these writes
 	}
 	if records != nil {
 		if !reading.Partial {
 			p.adopted = self.name
+		}
+		clear(p.swept)
+		for _, s := range reading.States {
+			p.swept[s.Name] = s.Since
+			p.newest[s.Name] = cmp.Or((*records)[s.Name].Holder.Index, p.newest[s.Name])
 		}
 		p.metrics.setClaims(reading, *records)
 	}
@@ -178,7 +194,15 @@ func (p *publisher) plan(reading *vip.Reading, self identity, records *map[strin
 		if records == nil && !gained {
 			continue
 		}
-		stake := decide.Stake{Node: self.name, Session: p.session, Held: s.Held(), Gained: gained, Adopting: p.adopted != self.name}
+		// Only a restored snapshot makes a key older. What it says is then out of date.
+		holder := known[name].Holder
+		restored := holder.Index != 0 && holder.Index < p.newest[name] && holder.Session != p.session
+		// Another watcher on this host, such as one that was run by hand, may have taken the keys over.
+		justLost := !s.Held() && !p.swept[name].Equal(s.Since)
+		stake := decide.Stake{
+			Node: self.name, Session: p.session, Held: s.Held(),
+			Gained: gained || restored, Adopting: p.adopted != self.name || justLost || restored,
+		}
 		for changes := range slices.Chunk(p.changes(s, self, stake, known[name]), maxChangesPerVIP) {
 			updates = append(updates, update{s, changes})
 		}
@@ -217,21 +241,31 @@ func (p *publisher) apply(ctx context.Context, batch []update) error {
 	for _, u := range batch {
 		changes = append(changes, u.changes...)
 	}
-	level, message := hclog.Debug, "dry run: would change key"
-	if !p.dryRun {
-		if err := p.consul.Apply(ctx, p.session, changes); err != nil {
-			return err
-		}
-		level, message = hclog.Info, "key changed"
+	if err := p.consul.Apply(ctx, p.session, changes); err != nil {
+		return err
 	}
 	for _, u := range batch {
-		if u.changes[0].Reason == decide.KeyGained {
-			p.written[u.state.Name] = u.state.Since
-			p.metrics.publishTime.Observe(time.Since(u.state.Since).Seconds())
+		if s := u.state; u.changes[0].Reason == decide.KeyGained && s.Gained && !p.written[s.Name].Equal(s.Since) {
+			p.written[s.Name] = s.Since
+			p.metrics.publishTime.Observe(time.Since(s.Since).Seconds())
 		}
 	}
 	for _, c := range changes {
-		p.log.Log(level, message, "key", hclog.Quote(c.Key), "reason", string(c.Reason))
+		p.log.Info("key changed", "key", hclog.Quote(c.Key), "reason", string(c.Reason))
 	}
 	return nil
+}
+
+// logDryRun reports each change once, though nothing makes it and so every pass finds it again.
+func (p *publisher) logDryRun(updates []update) {
+	found := map[string]bool{}
+	for _, u := range updates {
+		for _, c := range u.changes {
+			id := c.Key + " " + string(c.Reason)
+			if found[id] = true; !p.logged[id] {
+				p.log.Info("dry run: would change key", "key", hclog.Quote(c.Key), "reason", string(c.Reason))
+			}
+		}
+	}
+	p.logged = found
 }

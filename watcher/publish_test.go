@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/consul/api"
+
 	"github.com/nomadvip/nomad-vip/internal/consulkv"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -199,5 +201,38 @@ func TestDryRunWritesNothingToConsul(t *testing.T) {
 	r.read(gaining("web"), absent("db"))
 	r.start(r.publish)
 	r.awaitMetric(`nomad_vip_claims{vip="web"} 0`)
+	consul.put("web/nodes/n2", "{}", "theirs")
+	r.awaitMetric(`nomad_vip_claims{vip="web"} 1`)
+	r.expectLoggedOnce(`would change key: key="nomad-vip/web/holder" reason=gained`)
 	consul.expectCalls(t, "PUT", 0)
+}
+
+func TestKeysOfASecondWatcherGoWithTheVIP(t *testing.T) {
+	r, consul := newPublisher(t)
+	r.read(holding("web"))
+	r.start(r.publish)
+	consul.await(t, "web/nodes/n1", "by session-1")
+	consul.put("web/holder", "n1", "by hand")
+	consul.put("web/nodes/n1", "{}", "by hand")
+	consul.put("web/nodes/n2", "{}", "theirs")
+	r.awaitMetric(`nomad_vip_claims{vip="web"} 2`)
+	consul.expectCalls(t, "PUT /v1/txn", 1) // two live watchers must not fight
+
+	lost := absent("web")
+	lost.Since = time.Now()
+	r.read(lost)
+	consul.await(t, "web/holder", "absent")
+	consul.await(t, "web/nodes/n1", "absent")
+}
+
+func TestHolderWritesItsKeyOverARestoredOne(t *testing.T) {
+	r, consul := newPublisher(t)
+	r.read(holding("web"))
+	r.start(r.publish)
+	r.awaitMetric(`nomad_vip_claims{vip="web"} 1`)
+	consul.change(func() {
+		consul.keys = map[string]api.KVPair{"nomad-vip/web/holder": {Key: "nomad-vip/web/holder", Value: []byte("n2"), Session: "dead", ModifyIndex: 1}}
+		consul.sessions["session-1"] = false
+	})
+	consul.await(t, "web/holder", "n1 by session-2")
 }

@@ -3,7 +3,8 @@
 // Data runs one way. A source says which VIPs to watch, and a monitor reads them
 // from the kernel. One loop reads this node and its allocations from Nomad. The
 // other loops use what those two write, and fail and retry apart from each other:
-// one makes allocations follow, one publishes to Consul, and one writes node meta.
+// one makes allocations follow, one reports the jobs that then run nowhere, one
+// publishes to Consul, and one writes node meta.
 package watcher
 
 import (
@@ -80,6 +81,7 @@ func Run(ctx context.Context, config Config) error {
 		start(w.findNode)
 		start(w.withNodeID(w.nodeReader().run))
 		start(w.follower().run)
+		start(w.unplacedTracker().run)
 	}
 	if w.Consul != nil {
 		start(w.publisher().run)
@@ -125,6 +127,10 @@ func (w *watcher) follower() *follower {
 		nomad: w.Nomad, readings: w.readings, snapshots: &w.snapshots, health: w.health, metrics: w.metrics, log: w.Log,
 		state: decide.Follower{DryRun: w.DryRun},
 	}
+}
+
+func (w *watcher) unplacedTracker() *unplacedTracker {
+	return &unplacedTracker{nomad: w.Nomad, snapshots: &w.snapshots, health: w.health, metrics: w.metrics, log: w.Log}
 }
 
 func (w *watcher) publisher() *publisher {

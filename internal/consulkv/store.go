@@ -31,10 +31,14 @@ type Store struct {
 	prefix  string // ends in a slash
 
 	mu sync.Mutex
-	// client is nil after a failure. Making it anew reads the token file and the
+	// current is nil after a failure. Making it anew reads the token file and the
 	// certificates again, which is all that rotating them needs.
-	client *api.Client
-	http   *http.Client
+	current *connection
+}
+
+type connection struct {
+	*api.Client
+	http *http.Client
 }
 
 // badPrefix matches what a URL path would not carry unchanged.
@@ -51,19 +55,32 @@ func New(address, prefix string) (*Store, error) {
 	return s, err
 }
 
-func (s *Store) connect() (*api.Client, error) {
+func (s *Store) connect() (*connection, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.client == nil {
+	if s.current == nil {
 		config := api.DefaultConfig()
 		config.Address = s.address
 		client, err := api.NewClient(config)
 		if err != nil {
 			return nil, fmt.Errorf("setting up the Consul client: %w", err)
 		}
-		s.client, s.http = client, config.HttpClient
+		s.current = &connection{client, config.HttpClient}
 	}
-	return s.client, nil
+	return s.current, nil
+}
+
+// release drops the connection of a call that has failed. Other calls may still
+// be using it, so each one closes its own socket as it ends.
+func (s *Store) release(c *connection, failed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if failed && s.current == c {
+		s.current = nil
+	}
+	if s.current != c {
+		c.http.CloseIdleConnections()
+	}
 }
 
 func (s *Store) keyRule() string {
@@ -80,14 +97,11 @@ func (s *Store) call(ctx context.Context, rule string, limit time.Duration, do f
 	}
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err = do(limited, client); err == nil || ctx.Err() != nil {
+	err = do(limited, client.Client)
+	failed := err != nil && ctx.Err() == nil
+	if s.release(client, failed); !failed {
 		return err
 	}
-	s.mu.Lock()
-	s.client = nil
-	s.http.CloseIdleConnections()
-	s.mu.Unlock()
-
 	// The library gives some refusals as text only.
 	switch text := err.Error(); {
 	case strings.Contains(text, "ACL not found"):

@@ -135,7 +135,8 @@ func (c Constraint) holds(resolve resolver) bool {
 	case "version", "semver":
 		v, err := version.NewVersion(left)
 		wanted, wantedErr := version.NewConstraint(right)
-		return err == nil && wantedErr == nil && wanted.Check(v)
+		// Unlike this library, Nomad's semver lets a pre-release meet a plain constraint.
+		return err == nil && wantedErr == nil && (wanted.Check(v) || c.Operator == "semver" && wanted.Check(v.Core()))
 	}
 	// Nomad placed the allocation by an operator from a later release. Not
 	// knowing it is no ground for a stop.

@@ -1,8 +1,6 @@
 package decide
 
 import (
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +14,8 @@ const (
 	AttributeLag = 15 * time.Second
 	// placementPatience is how long Nomad gets to fill a system job's node by itself.
 	placementPatience = 3 * time.Second
+	// serversPatience is how long the servers may disagree with the kernel before that counts as stuck.
+	serversPatience = 3 * AttributeLag
 )
 
 // The values of vip_follow.
@@ -62,7 +62,7 @@ func (p planner) follow(a Allocation) Decision {
 	case p.Kernel.Unknown:
 		return Decision{Reason: ReadingUnknown}
 	case byKernel:
-		return Decision{Reason: ServersBehind}
+		return p.awaitServers(Decision{Reason: ServersBehind})
 	}
 
 	d := Decision{NeedsCluster: mode == followAuto}
@@ -71,17 +71,25 @@ func (p planner) follow(a Allocation) Decision {
 		d.repeats = previous.repeats + 1 // the last stop landed here again
 	}
 	notBefore := previous.ended.Add(backOff(time.Second, d.repeats))
+	var to *destination
+	var refusal Refusal
+	if mode == followAuto && !byServers {
+		to, refusal = p.destinations.find(a.Group)
+	}
 	switch {
 	case byServers:
 		// Stopped now, it could be placed on this node again.
 		d.Reason = AwaitingServers
+		return p.awaitServers(d)
 	case mode == followAuto && p.Cluster == nil:
 		d.Reason = AwaitingCluster
-	case mode == followAuto && !p.hasDestination(a.Group):
+	case refusal.Reason == NoDestination:
 		d.Reason = NoDestination
 		if due := p.changed.Add(AttributeLag); p.Now.Before(due) {
 			d.Reason, d.Again = AwaitingDestination, due
 		}
+	case refusal.Reason != "":
+		d.Reason, d.Detail, d.Again = refusal.Reason, refusal.Detail, p.destinations.until
 	case mode == followAuto && p.halted(a.Group):
 		d.Reason = DeploymentHalted
 	case d.repeats > 0 && p.Now.Before(notBefore):
@@ -90,12 +98,26 @@ func (p planner) follow(a Allocation) Decision {
 		d.Reason = Restarting
 	default:
 		d.Reason, d.Action = Misplaced, Stop
+		if to != nil {
+			to.expect(a.Group)
+		}
 	}
 	return d
 }
 
-// kernelMeets is Node.Meets with the kernel's values for the VIP keys. The
-// answer is void unless every VIP that it rests on is watched.
+// awaitServers limits the wait for the servers to hear what the kernel says.
+func (p planner) awaitServers(d Decision) Decision {
+	if due := p.changed.Add(serversPatience); p.Now.Before(due) {
+		d.Again = due
+	} else if !p.changed.IsZero() {
+		d.Reason = ServersStale
+	}
+	return d
+}
+
+// kernelMeets is Node.Meets with the kernel's values for the VIP keys. If watched
+// is false, the group depends on a VIP that this watcher does not know, and met
+// means nothing.
 func (p planner) kernelMeets(g Group) (met, watched bool) {
 	watched = true
 	var undeclared bool
@@ -149,29 +171,6 @@ func (p planner) holdsUnwatched() bool {
 	return false
 }
 
-func (p planner) hasDestination(g Group) bool {
-	return slices.ContainsFunc(p.Cluster.Nodes, func(n Node) bool {
-		return n.ID != p.Node.ID && n.Accepts(g)
-	})
-}
-
-// Accepts reports whether the node is ready, eligible, within the job's
-// datacenters and pool, and meets the group's VIP constraints.
-func (n Node) Accepts(g Group) bool {
-	inDatacenter := len(g.Datacenters) == 0 || slices.ContainsFunc(g.Datacenters, n.inDatacenter)
-	inPool := g.Pool == "" || g.Pool == "all" || n.Pool == "" || g.Pool == n.Pool
-	return n.Ready && n.Eligible && inDatacenter && inPool && n.Meets(g)
-}
-
-// inDatacenter matches as Nomad does: only a star is special, and it spans any text.
-func (n Node) inDatacenter(pattern string) bool {
-	if pattern == "*" || !strings.Contains(pattern, "*") {
-		return pattern == "*" || pattern == n.Datacenter
-	}
-	matched, _ := regexp.MatchString("^"+strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*")+"$", n.Datacenter)
-	return matched
-}
-
 // halted reports whether Nomad would withhold a placement that it cannot make at once.
 // A system job's new node gets its allocation whatever becomes of the old one.
 func (p planner) halted(g Group) bool {
@@ -179,19 +178,18 @@ func (p planner) halted(g Group) bool {
 	return ok && g.Type != "system" && deployed.Created == g.Revision.Created && deployed.Version >= g.Revision.Version
 }
 
-// vacancy decides on an allocation that has ended. If the VIP returns just as a
-// system allocation is stopped, Nomad leaves the node empty until the job's
-// next evaluation, so this asks for one, once.
+// vacancy decides on a system job's allocation that was stopped or lost, on a node
+// that suits the job again. Nomad can leave such a node empty until the job's next
+// evaluation: always in release 1.11.2, and in others if the VIP returns just as
+// the allocation is stopped. So this asks for an evaluation, once each time the
+// VIP moves, and again when that has been forgotten.
 func (p planner) vacancy(a Allocation) Decision {
 	g, last := a.Group, p.memory.attempts[a.ID]
-	if g.Type != "system" || !g.Follows() || g.mode() == followOff || !a.Migrating || a.Created != p.newest[a.Group.id()] {
+	if g.Type != "system" || !g.Follows() || g.mode() == followOff || !a.Migrating && !a.Lost || a.Created != p.newest[a.Group.id()] {
 		return Decision{}
 	}
-	// A recent stop may have been that of the watcher before this one. An old one
-	// is let be, since the job itself may have been stopped since.
-	forgotten := last.action == Leave && p.Now.Sub(a.LastEvent()) > forgetAfter
-	asked := last.action == Reevaluate && !last.inFlight() && !last.failed()
-	if met, watched := p.kernelMeets(g); forgotten || asked || !met || !watched || !p.Node.Accepts(g) {
+	asked := last.action == Reevaluate && !last.inFlight() && !last.failed() && last.started.After(p.changed)
+	if met, watched := p.kernelMeets(g); asked || !met || !watched || !p.Node.Accepts(g) {
 		return Decision{}
 	}
 	d := Decision{Reason: AwaitingPlacement}
@@ -206,4 +204,22 @@ func (p planner) vacancy(a Allocation) Decision {
 		d.Action = Reevaluate
 	}
 	return d
+}
+
+// Departed returns the last allocation of each group that has none left alive
+// among these. Batch jobs are left out, since they are meant to end.
+func Departed(allocations []Allocation) []Allocation {
+	last := map[groupID]Allocation{}
+	for _, a := range allocations {
+		if other, found := last[a.Group.id()]; !found || a.Live || !other.Live && a.Created > other.Created {
+			last[a.Group.id()] = a
+		}
+	}
+	var departed []Allocation
+	for _, a := range last {
+		if !a.Live && a.Group.Type != "batch" && a.Group.Type != "sysbatch" {
+			departed = append(departed, a)
+		}
+	}
+	return departed
 }

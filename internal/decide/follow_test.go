@@ -12,6 +12,9 @@ import (
 var (
 	stopped       = ruling{reason: Misplaced, action: Stop, cluster: true}
 	stoppedStrict = ruling{reason: Misplaced, action: Stop}
+
+	awaitingServers = ruling{reason: AwaitingServers, again: 45 * second, cluster: true}
+	serversBehind   = ruling{reason: ServersBehind, again: 45 * second}
 )
 
 // leftBehind is a follower whose VIP has moved to n2, as all know.
@@ -30,8 +33,10 @@ func TestFollowWaitsForBothViews(t *testing.T) {
 	judge(t, leftBehind, []row{
 		{"both say misplaced", func(*scene) {}, stopped},
 		{"both say in place", (*scene).vipBack, ruling{reason: InPlace}},
-		{"only the kernel", func(s *scene) { s.Node = nodeOf("n1", true) }, ruling{reason: AwaitingServers, cluster: true}},
-		{"only the servers", func(s *scene) { s.kernel(true, 0) }, ruling{reason: ServersBehind}},
+		{"only the kernel", func(s *scene) { s.kernel(false, 0); s.Node = nodeOf("n1", true) }, awaitingServers},
+		{"only the kernel, for long", func(s *scene) { s.Node = nodeOf("n1", true) }, ruling{reason: ServersStale, cluster: true}},
+		{"only the servers", func(s *scene) { s.kernel(true, 0) }, serversBehind},
+		{"only the servers, for long", func(s *scene) { s.kernel(true, -45*second) }, ruling{reason: ServersStale}},
 		{"unknown", func(s *scene) { s.Kernel.Unknown = true }, ruling{reason: ReadingUnknown}},
 		{"unknown, last in place", func(s *scene) { s.vipBack(); s.Kernel.Unknown = true }, ruling{reason: InPlace}},
 		{"ended", func(s *scene) { s.Live = false }, ruling{}},
@@ -52,16 +57,16 @@ func TestFollowEveryWay(t *testing.T) {
 			views := func(kernel, servers bool) func(*scene) {
 				return func(s *scene) {
 					s.Group.Constraints, s.Group.Devices = g.Constraints, g.Devices
-					s.kernel(kernel, longAgo)
+					s.kernel(kernel, 0)
 					s.Node = nodeOf("n1", servers)
 					s.Node.Meta["unwanted"], s.Cluster.Nodes[1].Meta["unwanted"] = "false", "false"
 				}
 			}
 			judge(t, leftBehind, []row{
 				{"held", views(true, true), ruling{reason: InPlace}},
-				{"just lost", views(false, true), ruling{reason: AwaitingServers, cluster: true}},
+				{"just lost", views(false, true), awaitingServers},
 				{"lost", views(false, false), stopped},
-				{"back", views(true, false), ruling{reason: ServersBehind}},
+				{"back", views(true, false), serversBehind},
 			})
 		})
 	}
@@ -138,7 +143,7 @@ func TestFollowModes(t *testing.T) {
 		{"strict, no holder", mode("service", "strict", (*scene).noHolder), stoppedStrict},
 		{"strict, no cluster", mode("service", "strict", func(s *scene) { s.Cluster = nil }), stoppedStrict},
 		{"strict, halted", mode("service", "strict", func(s *scene) { s.halt(Revision{7, 3}) }), stoppedStrict},
-		{"strict, servers behind", mode("service", "strict", func(s *scene) { s.Node = nodeOf("n1", true) }), ruling{reason: AwaitingServers}},
+		{"strict, servers behind", mode("service", "strict", func(s *scene) { s.Node = nodeOf("n1", true) }), ruling{reason: ServersStale}},
 		{"strict, unknown", mode("service", "strict", func(s *scene) { s.Kernel.Unknown = true }), ruling{reason: ReadingUnknown}},
 	})
 }
@@ -209,7 +214,9 @@ func TestSystemVacancy(t *testing.T) {
 		{"asking just failed", func(s *scene) { waited(s); s.called("a", Reevaluate, Failed, 0) }, ruling{reason: AwaitingPlacement, again: second}},
 		{"asking failed", func(s *scene) { waited(s); s.called("a", Reevaluate, Failed, -second) }, asking},
 		{"stopped by the watcher before", func(s *scene) { s.memory = Memory{}; waited(s) }, asking},
-		{"stopped long ago", func(s *scene) { s.memory = Memory{}; s.task("main", "dead", "Killed", longAgo) }, ruling{}},
+		{"stopped long ago", func(s *scene) { s.memory = Memory{}; s.task("main", "dead", "Killed", longAgo); waited(s) }, asking},
+		{"lost with its node", func(s *scene) { s.Migrating, s.Lost = false, true; waited(s) }, asking},
+		{"asked before the VIP last came", func(s *scene) { s.called("a", Reevaluate, Done, -time.Minute); s.kernel(true, -10*second); waited(s) }, asking},
 		{"unknown", func(s *scene) { waited(s); s.Kernel.Unknown = true }, ruling{reason: ReadingUnknown}},
 		{"filled", func(s *scene) {
 			s.Allocations = append(s.Allocations, Allocation{ID: "next", Created: 3, Group: s.Group, Live: true})
@@ -224,4 +231,17 @@ func TestSystemVacancy(t *testing.T) {
 		{"vip_follow is off", func(s *scene) { s.Group.Follow = "off" }, ruling{}},
 		{"a service job", func(s *scene) { s.Group.Type = "service" }, ruling{}},
 	})
+}
+
+func TestFailingStopIsRepeatedLessAndLessOften(t *testing.T) {
+	s := leftBehind()
+	var waits []time.Duration
+	for now := time.Duration(0); len(waits) < 6; now += waits[len(waits)-1] * second {
+		s.memory.Began(s.plan(now), s.Now)
+		s.memory.Ended("a", Failed, s.Now)
+		waits = append(waits, s.plan(now).Again.Sub(s.Now)/second)
+	}
+	if want := []time.Duration{1, 2, 4, 8, 15, 15}; !slices.Equal(waits, want) {
+		t.Errorf("waited %d s, want %d", waits, want)
+	}
 }

@@ -72,6 +72,7 @@ func (p planner) gate(a Allocation) Decision {
 		if last.reason == GateJammed && !last.failed() {
 			patience = slowStartPatience
 		}
+		patience = max(patience, 2*p.memory.verdicts[a.ID].lastStart.took)
 		// Events from before the VIP came, or the host booted, say nothing of this start.
 		due, d.Reason = later(tasks.startDue, changed).Add(patience), GateJammed
 	case running:

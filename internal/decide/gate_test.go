@@ -256,3 +256,38 @@ func TestGateDoesNotBackOffFromRestartsThatHelp(t *testing.T) {
 		s.plan(now + second)
 	}
 }
+
+func TestGateGivesAStartAsLongAsTheLastOneTook(t *testing.T) {
+	s := serving()
+	s.task("main", "running", "Started", longAgo+5*second)
+	s.plan(-time.Minute)
+	s.task("main", "running", "Started", -time.Minute) // after a crash, which says nothing of a start
+	s.plan(-time.Minute)
+	s.kernel(false, -time.Minute)
+	s.behindGate(-time.Minute)
+	s.plan(-time.Minute)
+
+	s.kernel(true, 0)
+	s.task("gate", "dead", "Terminated", 0)
+	if got := s.act(t, 0); got != 10*second {
+		t.Errorf("a task that needs 5 s to start was restarted after %s", got)
+	}
+}
+
+func TestCrashLoopStandsBetweenCrashes(t *testing.T) {
+	crashed := func(state string, times int, retry time.Duration) func(*scene) {
+		return func(s *scene) { s.Tasks["main"] = TaskState{State: state, Crashes: times, RetryAt: at(retry)} }
+	}
+	judge(t, serving, []row{
+		{"one crash", crashed("running", 1, 0), active},
+		{"waiting to start again", crashed("pending", 2, 15*second), ruling{reason: CrashLoop, again: 75 * second}},
+		{"running for now", crashed("running", 2, -second), ruling{reason: CrashLoop, again: 59 * second}},
+		{"running for a minute", crashed("running", 2, -time.Minute), active},
+		{"without the VIP", func(s *scene) { crashed("running", 2, 0)(s); s.kernel(false, 0) }, regated},
+		{"a sidecar", func(s *scene) { crashed("running", 2, 0)(s); s.Group.Tasks[1].Hook = "poststart" }, active},
+		{"a follower", func(s *scene) {
+			crashed("running", 2, 0)(s)
+			s.Group.Tasks, s.Group.Constraints = []Task{mainTask}, []Constraint{onHolder}
+		}, ruling{reason: CrashLoop, again: time.Minute}},
+	})
+}

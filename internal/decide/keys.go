@@ -18,7 +18,8 @@ type Stake struct {
 	Value string
 	// Gained means that the VIP arrived and that this has yet to be written.
 	Gained bool
-	// Adopting is true until a new watcher has dealt with its predecessor's keys.
+	// Adopting claims the keys that name this node under another session. It is
+	// true for one pass: when a watcher starts, and when the VIP has just left.
 	Adopting bool
 }
 

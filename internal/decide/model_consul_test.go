@@ -158,7 +158,9 @@ type simPublisher struct {
 	adopted, calling          bool
 	// written is the Since of the last gain that reached Consul.
 	written time.Time
-	timer   alarm
+	// swept is the Since of the last loss after which no key named this node.
+	swept time.Time
+	timer alarm
 }
 
 func newSimPublisher(a *simAgent) *simPublisher {
@@ -208,6 +210,7 @@ func (p *simPublisher) publish() bool {
 	var changes []change
 	for _, i := range []int{holderKey, a.claim} {
 		stake := Stake{Node: a.name, Session: session, Held: state.Held(), Value: a.name, Gained: gained, Adopting: !p.adopted}
+		stake.Adopting = stake.Adopting || !state.Held() && !p.swept.Equal(state.Since)
 		if a.consul.defect != nil {
 			a.consul.defect(&stake)
 		}
@@ -224,7 +227,9 @@ func (p *simPublisher) publish() bool {
 		}
 	}
 	if len(changes) == 0 {
-		p.adopted = p.adopted || read != nil
+		if read != nil {
+			p.adopted, p.swept = true, state.Since
+		}
 		return false
 	}
 	p.call(func() error { return a.consul.transact(a.name, session, changes, gained) }, func() {

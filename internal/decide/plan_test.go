@@ -82,7 +82,8 @@ func TestProgress(t *testing.T) {
 		Stuck: {
 			NoDestination: "no_destination", DeploymentHalted: "deployment_halted", FollowInvalid: "follow_invalid",
 			GateNotPrestart: "gate_not_prestart", VIPUnwatched: "vip_unwatched", BackingOff: "backing_off",
-			VIPAmbiguous: "vip_ambiguous", CrashLoop: "crash_loop",
+			VIPAmbiguous: "vip_ambiguous", CrashLoop: "crash_loop", NoRoom: "no_room", ConstraintUnmet: "constraint_unmet",
+			NoHostNetwork: "no_host_network", ServersStale: "servers_stale", Unplaced: "unplaced",
 		},
 		Moving: {
 			AwaitingServers: "awaiting_servers", ServersBehind: "servers_behind", AwaitingCluster: "awaiting_cluster",

@@ -15,6 +15,10 @@ const (
 	Stopping            Reason = "stopping"             // it has been, or its main tasks have ended
 	AwaitingPlacement   Reason = "awaiting_placement"   // a system job's node is fit again, and empty
 	NoDestination       Reason = "no_destination"
+	NoRoom              Reason = "no_room"          // the nodes that would do are full, or its port is taken there
+	ConstraintUnmet     Reason = "constraint_unmet" // they fail another constraint, or lack a driver or volume
+	NoHostNetwork       Reason = "no_host_network"
+	ServersStale        Reason = "servers_stale" // awaiting_servers or servers_behind has lasted too long
 	DeploymentHalted    Reason = "deployment_halted"
 	FollowOff           Reason = "follow_off"
 	FollowInvalid       Reason = "follow_invalid"
@@ -46,6 +50,7 @@ const (
 	BackingOff     Reason = "backing_off"
 	ReadingUnknown Reason = "reading_unknown"
 	VIPUnwatched   Reason = "vip_unwatched"
+	Unplaced       Reason = "unplaced" // it has ended, and its group runs on no node
 	CrashLoop      Reason = "crash_loop"
 )
 
@@ -64,7 +69,8 @@ func (r Reason) Progress() Progress {
 	switch r {
 	case InPlace, FollowOff, Active, Standby, Ready, Running:
 		return Settled
-	case NoDestination, DeploymentHalted, FollowInvalid, GateNotPrestart, VIPUnwatched, VIPAmbiguous, BackingOff, CrashLoop:
+	case NoDestination, DeploymentHalted, FollowInvalid, GateNotPrestart, VIPUnwatched, VIPAmbiguous, BackingOff, CrashLoop,
+		NoRoom, ConstraintUnmet, NoHostNetwork, ServersStale, Unplaced:
 		return Stuck
 	default:
 		return Moving

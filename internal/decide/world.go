@@ -39,6 +39,8 @@ type Node struct {
 	Attributes, Meta map[string]string
 	// Devices says for each VIP device whether it is healthy, that is, held.
 	Devices map[string]bool
+	// Room is nil unless the node has been inspected as a destination.
+	Room *Room
 }
 
 // JobID names a job.
@@ -61,6 +63,7 @@ type Group struct {
 	Constraints []Constraint
 	Devices     []DeviceRequest
 	Tasks       []Task
+	Needs       Needs
 	// StopTime is how long ending all its tasks may take.
 	StopTime time.Duration
 }
@@ -99,7 +102,9 @@ type Allocation struct {
 	Live bool
 	// Migrating means that a stop or a drain has marked it.
 	Migrating bool
-	Tasks     map[string]TaskState
+	// Lost means that it ended because its node was down.
+	Lost  bool
+	Tasks map[string]TaskState
 }
 
 // TaskState is the servers' copy of a task's state, some 200 ms old.

@@ -30,6 +30,7 @@ func (w wireAllocation) allocation() (decide.Allocation, bool) {
 		Live: w.DesiredStatus == api.AllocDesiredStatusRun &&
 			(w.ClientStatus == api.AllocClientStatusPending || w.ClientStatus == api.AllocClientStatusRunning),
 		Migrating: w.DesiredTransition.Migrate,
+		Lost:      w.ClientStatus == api.AllocClientStatusLost,
 		Tasks:     map[string]decide.TaskState{},
 	}
 	for _, g := range w.Job.TaskGroups {
@@ -91,9 +92,13 @@ func (c *Client) Runs(ctx context.Context, a decide.Allocation, task string) (bo
 	err := put(ctx, c, ruleLifecycle(a.Group.Job.Namespace), "/v1/client/allocation/"+a.ID+"/signal",
 		api.AllocSignalRequest{Task: task, Signal: "SIGCONT"}, remote.Timeout)
 	var response api.UnexpectedResponseError
-	if errors.As(err, &response) {
-		// A driver that takes no signals refuses too, but is asked only about a task that runs.
-		return !strings.Contains(response.Body(), "Task not running"), nil
+	switch {
+	case !errors.As(err, &response):
+	case strings.Contains(response.Body(), "Task not running"):
+		return false, nil
+	case strings.Contains(strings.ToLower(response.Body()), "signal"):
+		// The driver takes no signals. Nomad asks it only about a task that runs.
+		return true, nil
 	}
 	return err == nil, err
 }

@@ -68,6 +68,9 @@ func TestAllocationIsDecodedWithItsOwnGroup(t *testing.T) {
 				{Left: "true", Operator: "!=", Right: "${meta.vip.db.held}"},
 				{Left: "${attr.vip.web.held}", Operator: "is_set"},
 			},
+			Needs: decide.Needs{
+				Constraints: []decide.Constraint{{Left: "${attr.kernel.name}", Operator: "=", Right: "linux"}}, Drivers: []string{"docker", "vip"},
+			},
 			Devices: []decide.DeviceRequest{{Name: "web", Count: 1}, {Count: 2}},
 			Tasks:   []decide.Task{{Name: "main"}, {Name: "gate", Hook: "prestart", WaitFor: "group"}, {Name: "guard", ExitWithout: "51"}},
 		},

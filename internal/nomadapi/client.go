@@ -79,14 +79,26 @@ func (c *Client) call(ctx context.Context, rule string, limit time.Duration, do 
 	}
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err = do(limited, client); err == nil || ctx.Err() != nil {
-		return err
+	err = do(limited, client)
+	failed := err != nil && ctx.Err() == nil
+	c.release(client, failed)
+	if failed {
+		return c.explain(err, rule)
 	}
+	return err
+}
+
+// release drops the client of a call that has failed. Other calls may still be
+// using it, so each one closes its own connection as it ends.
+func (c *Client) release(client *api.Client, failed bool) {
 	c.mu.Lock()
-	c.api = nil
-	c.mu.Unlock()
-	client.Close()
-	return c.explain(err, rule)
+	defer c.mu.Unlock()
+	if failed && c.api == client {
+		c.api = nil
+	}
+	if c.api != client {
+		client.Close()
+	}
 }
 
 func (c *Client) explain(err error, rule string) error {

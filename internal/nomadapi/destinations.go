@@ -2,6 +2,10 @@ package nomadapi
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/url"
 	"slices"
 
 	"github.com/nomadvip/nomad-vip/internal/decide"
@@ -9,16 +13,120 @@ import (
 )
 
 // Destinations lists the nodes, with as much of each as it takes to tell where
-// these groups could go.
-func (d *NodeDetails) Destinations(ctx context.Context, groups []decide.Group, block remote.Block) ([]decide.Node, uint64, error) {
+// these groups could go from the node self. For each group it inspects the
+// nodes that accept it, in order, until one would take it.
+func (d *NodeDetails) Destinations(ctx context.Context, self string, groups []decide.Group, block remote.Block) ([]decide.Node, uint64, error) {
 	list := d.Client.Nodes
 	if slices.ContainsFunc(groups, decide.Group.NeedsNodeDetail) {
 		list = d.Nodes
 	}
 	listed, index, err := list(ctx, block)
-	nodes := make([]decide.Node, len(listed))
-	for i, n := range listed {
-		nodes[i] = n.Node
+	if err != nil {
+		return nil, 0, err
 	}
-	return nodes, index, err
+	var nodes []decide.Node
+	for _, n := range listed {
+		if n.ID != self {
+			nodes = append(nodes, n.Node)
+		}
+	}
+	for _, g := range groups {
+		for i, n := range nodes {
+			if n.Room == nil && n.Accepts(g) {
+				if nodes[i], err = d.Client.Inspect(ctx, n.ID); err != nil {
+					return nil, 0, err
+				}
+			}
+			if nodes[i].Refuses(g).Reason == "" {
+				break
+			}
+		}
+	}
+	return nodes, index, nil
+}
+
+// wireRoom is what wireNode leaves out.
+type wireRoom struct {
+	Drivers       map[string]struct{ Detected, Healthy bool }
+	HostVolumes   map[string]struct{}
+	NodeResources struct {
+		wireAmounts
+		NodeNetworks []struct{ Addresses []struct{ Alias string } }
+	}
+	ReservedResources wireAmounts
+}
+
+type wireAmounts struct {
+	CPU    struct{ CPUShares, TotalCPUCores int }
+	Memory struct{ MemoryMB int }
+	Disk   struct{ DiskMB int }
+}
+
+func (w wireRoom) room() *decide.Room {
+	all, reserved := w.NodeResources, w.ReservedResources
+	r := &decide.Room{HostVolumes: slices.Sorted(maps.Keys(w.HostVolumes)), Capacity: decide.Resources{
+		CPU:      all.CPU.CPUShares - reserved.CPU.CPUShares,
+		Cores:    all.CPU.TotalCPUCores,
+		MemoryMB: all.Memory.MemoryMB - reserved.Memory.MemoryMB,
+		DiskMB:   all.Disk.DiskMB - reserved.Disk.DiskMB,
+	}}
+	for name, driver := range w.Drivers {
+		if driver.Detected && driver.Healthy {
+			r.Drivers = append(r.Drivers, name)
+		}
+	}
+	for _, network := range all.NodeNetworks {
+		for _, address := range network.Addresses {
+			r.HostNetworks = append(r.HostNetworks, address.Alias)
+		}
+	}
+	return r
+}
+
+// Inspect reads a node with its Room, which is all that decide.Node.Refuses looks at.
+func (c *Client) Inspect(ctx context.Context, id string) (decide.Node, error) {
+	path := "/v1/node/" + url.PathEscape(id)
+	data, _, err := get[json.RawMessage](ctx, c, ruleNodeRead, path, remote.Block{})
+	if err != nil {
+		return decide.Node{}, err
+	}
+	var w wireNode
+	var rest wireRoom
+	if err := errors.Join(json.Unmarshal(data, &w), json.Unmarshal(data, &rest)); err != nil {
+		return decide.Node{}, err
+	}
+	node := w.node().Node
+	node.Room = rest.room()
+	list, _, err := get[[]wireAllocation](ctx, c, ruleNodeRead, path+"/allocations", remote.Block{})
+	for _, w := range list {
+		if a, _ := w.allocation(); a.Live {
+			node.Room.Tenants = append(node.Room.Tenants, a)
+		}
+	}
+	return node, err
+}
+
+// Unplaced reports whether a group that is meant to run has no live allocation on any node.
+func (c *Client) Unplaced(ctx context.Context, g decide.Group) (bool, error) {
+	type group struct {
+		Name  string
+		Count int
+	}
+	type job struct {
+		Stop       bool
+		TaskGroups []group
+	}
+	stub := jobStub{Namespace: g.Job.Namespace, ID: g.Job.Name}
+	now, _, err := get[job](ctx, c, ruleReadJob, stub.path(""), remote.Block{})
+	if notFound(err) {
+		return false, nil
+	}
+	if err != nil || now.Stop || !slices.ContainsFunc(now.TaskGroups, func(w group) bool { return w.Name == g.Name && w.Count > 0 }) {
+		return false, err
+	}
+	list, _, err := get[[]wireAllocation](ctx, c, ruleReadJob, stub.path("/allocations"), remote.Block{})
+	return err == nil && !slices.ContainsFunc(list, func(w wireAllocation) bool {
+		a, _ := w.allocation()
+		return a.Live && w.TaskGroup == g.Name
+	}), err
 }

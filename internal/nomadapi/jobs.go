@@ -32,6 +32,7 @@ type wireGroup struct {
 	Constraints   []api.Constraint
 	ShutdownDelay time.Duration
 	Tasks         []wireTask
+	wireGroupNeeds
 }
 
 type wireTask struct {
@@ -46,7 +47,8 @@ type wireTask struct {
 		wireCommand
 	}
 	Resources struct {
-		Devices []struct {
+		CPU, Cores, MemoryMB int
+		Devices              []struct {
 			Name  string
 			Count int
 		}
@@ -73,7 +75,7 @@ func (j wireJob) group(g wireGroup) decide.Group {
 		Job:      decide.JobID{Namespace: j.Namespace, Name: j.ID},
 		Revision: decide.Revision{Created: j.CreateIndex, Version: j.Version},
 		Name:     g.Name, Type: j.Type, Datacenters: j.Datacenters, Pool: j.NodePool,
-		Follow: cmp.Or(g.Meta[followKey], j.Meta[followKey]),
+		Follow: cmp.Or(g.Meta[followKey], j.Meta[followKey]), Needs: g.needs(),
 	}
 	constraints := slices.Concat(j.Constraints, g.Constraints)
 	for _, t := range g.Tasks {
@@ -95,6 +97,8 @@ func (j wireJob) group(g wireGroup) decide.Group {
 	for _, c := range constraints {
 		if c := (decide.Constraint{Left: c.LTarget, Operator: c.Operand, Right: c.RTarget}); len(c.Keys()) > 0 {
 			out.Constraints = append(out.Constraints, c)
+		} else {
+			out.Needs.Constraints = append(out.Needs.Constraints, c)
 		}
 	}
 	return out

@@ -12,7 +12,8 @@ const (
 	// A query's wait doubles from shortestWait while nothing happens. One that
 	// hangs is thus given up soon in a failover, and an idle one costs little.
 	shortestWait = 2 * time.Second
-	longestWait  = 30 * time.Second
+	// Some releases of Consul cut a connection off at 30 s.
+	longestWait = 25 * time.Second
 	// An answer that keeps changing is read at intervals of restFactor times what
 	// one read takes, within these bounds. Read at every change, a list would
 	// cost the square of its length.

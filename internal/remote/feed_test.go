@@ -82,7 +82,7 @@ func TestFeedBlocksOnTheLastIndex(t *testing.T) {
 			{Block{7, 4 * time.Second}, 7},
 			{Block{7, 8 * time.Second}, 7},
 			{Block{7, 16 * time.Second}, 7},
-			{Block{7, 30 * time.Second}, 9},
+			{Block{7, 25 * time.Second}, 9},
 			{Block{9, 2 * time.Second}, 3}, // the index falls
 			{Block{3, 2 * time.Second}, 0}, // to one that would not block
 			{Block{1, 2 * time.Second}, -1},

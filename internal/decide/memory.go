@@ -1,0 +1,124 @@
+package decide
+
+import (
+	"maps"
+	"time"
+)
+
+// Memory is what was decided and done before. The zero value is ready for use.
+type Memory struct {
+	verdicts map[string]verdict // by allocation
+	attempts map[string]attempt
+}
+
+type verdict struct {
+	reason Reason
+	since  time.Time
+	// lastStart is carried over from one verdict to the next.
+	lastStart start
+}
+
+type attempt struct {
+	action         Action
+	reason         Reason
+	started, ended time.Time // ended is zero while the call is in flight
+	outcome        Outcome
+	repeats        int
+	// failures is how many such calls in a row had failed before this one.
+	failures int
+}
+
+// Outcome is how an action has ended.
+type Outcome int
+
+// The outcomes.
+const (
+	Done Outcome = iota
+	Failed
+	// Refused is a restart of an allocation that has ended on its client.
+	Refused
+)
+
+func (a attempt) failed() bool { return a.outcome != Done }
+
+func (a attempt) inFlight() bool { return a.action != Leave && a.ended.IsZero() }
+
+// after returns when to judge again. That is patience after a call that succeeded.
+// A failed restart is repeated soon, since a task may be running without its VIP.
+// A stop that keeps failing is repeated less and less often.
+func (a attempt) after(patience time.Duration) time.Time {
+	if a.failed() {
+		patience = retryDelay
+		if a.action != Restart {
+			patience = min(backOff(retryDelay, a.failures), stopPatience)
+		}
+	}
+	return a.ended.Add(patience)
+}
+
+const (
+	// retryDelay follows a failed call.
+	retryDelay = time.Second
+	// longestBackOff keeps back-off from stranding a job.
+	longestBackOff = 30 * time.Second
+	forgetAfter    = 10 * time.Minute
+)
+
+// backOff doubles first with each repeat.
+func backOff(first time.Duration, repeats int) time.Duration {
+	return min(first<<min(repeats, 10), longestBackOff)
+}
+
+// Note records a plan, and returns the decisions whose reason is new.
+func (m *Memory) Note(decisions []Decision, now time.Time) []Decision {
+	var changed []Decision
+	verdicts := make(map[string]verdict, len(decisions))
+	for _, d := range decisions {
+		v := m.verdicts[d.Allocation.ID]
+		if v.reason != d.Reason {
+			v.reason, v.since = d.Reason, now
+			changed = append(changed, d)
+		}
+		v.lastStart = v.lastStart.update(d.Allocation)
+		verdicts[d.Allocation.ID] = v
+		// What was done has helped, so the next action starts with no back-off.
+		if d.Reason.Progress() == Settled {
+			delete(m.attempts, d.Allocation.Previous)
+		}
+		if d.Reason == Standby || d.Reason == Active {
+			delete(m.attempts, d.Allocation.ID)
+		}
+	}
+	m.verdicts = verdicts
+	maps.DeleteFunc(m.attempts, func(_ string, a attempt) bool { return !a.inFlight() && now.Sub(a.ended) > forgetAfter })
+	return changed
+}
+
+// Began records that the decision's action is under way. Until Ended, Plan
+// asks for no other on that allocation.
+func (m *Memory) Began(d Decision, now time.Time) {
+	if m.attempts == nil {
+		m.attempts = map[string]attempt{}
+	}
+	next := attempt{action: d.Action, reason: d.Reason, started: now, repeats: d.repeats}
+	if last := m.attempts[d.Allocation.ID]; last.action == d.Action && last.failed() {
+		next.failures = last.failures + 1
+	}
+	m.attempts[d.Allocation.ID] = next
+}
+
+// Ended records the outcome of the action on an allocation.
+func (m *Memory) Ended(allocation string, outcome Outcome, now time.Time) {
+	if a, found := m.attempts[allocation]; found {
+		a.ended, a.outcome = now, outcome
+		m.attempts[allocation] = a
+	}
+}
+
+// since returns when an allocation got a reason, or now if it has another.
+func (p planner) since(a Allocation, reason Reason) time.Time {
+	if v := p.memory.verdicts[a.ID]; v.reason == reason {
+		return v.since
+	}
+	return p.Now
+}
