@@ -219,3 +219,16 @@ func TestFollowerThatCannotMoveStaysAndSaysWhy(t *testing.T) {
 	l.AwaitRunning("large", l.N2)
 	l.AwaitRunning("port", l.N2)
 }
+
+// No other node's change has the job evaluated here, and Nomad 1.11.2 does not do it unasked.
+func TestCoreSystemJobReturnsToTheOnlyHolder(t *testing.T) {
+	l := start(t, lab.Config{Clients: 1, NoKeepalived: true, NoConsul: true, Client: pluginBlock(`vips = ["web=` + lab.VIP + `"]`)})
+	l.N1.Sh("ip addr add " + lab.VIP + "/24 dev eth0")
+	l.Submit(idler(l, "system", `type = "system"`+"\n"+onHolder, `meta { vip_follow = "strict" }`, ""))
+	l.AwaitRunning("system", l.N1)
+	l.N1.Sh("ip addr del " + lab.VIP + "/24 dev eth0")
+	l.AwaitRunning("system")
+	l.N1.AwaitReason("system", "unplaced")
+	l.N1.Sh("ip addr add " + lab.VIP + "/24 dev eth0")
+	l.AwaitRunning("system", l.N1)
+}

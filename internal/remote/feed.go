@@ -14,9 +14,8 @@ const (
 	shortestWait = 2 * time.Second
 	// Some releases of Consul cut a connection off at 30 s.
 	longestWait = 25 * time.Second
-	// An answer that keeps changing is read at intervals of restFactor times what
-	// one read takes, within these bounds. Read at every change, a list would
-	// cost the square of its length.
+	// Two reads are restFactor times the length of a read apart, within these bounds.
+	// A list whose entries all change would otherwise be read once for each entry.
 	restFactor      = 5
 	shortestSpacing = 50 * time.Millisecond
 	longestSpacing  = time.Second
@@ -52,7 +51,7 @@ type Feed[T any] struct {
 
 	value  *atomic.Pointer[T]
 	cancel context.CancelFunc
-	// reporting makes Stop's report the last.
+	// reporting keeps a late query from reporting after Stop has.
 	reporting sync.Mutex
 }
 
@@ -136,6 +135,11 @@ func (f *Feed[T]) run(ctx context.Context, value *atomic.Pointer[T]) {
 			value.Store(nil)
 			block, retry = Block{}, Retry(retry)
 			pause = retry
+		case max(index, 1) == block.Index && time.Since(began) < block.Wait/2:
+			// A server that restores a snapshot ends each query early with its old answer.
+			// The new index can be lower, so the next query must not wait on this one.
+			value.Store(&answer)
+			block = Block{}
 		case max(index, 1) == block.Index:
 			value.Store(&answer)
 			block.Wait = min(2*block.Wait, longestWait)

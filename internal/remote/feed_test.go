@@ -88,15 +88,29 @@ func TestFeedBlocksOnTheLastIndex(t *testing.T) {
 			{Block{1, 2 * time.Second}, -1},
 			{Block{}, 1},
 		} {
-			if q := s.answer(c.answer); q.Block != c.asked {
+			q := <-s.queries
+			if q.Block != c.asked {
 				t.Errorf("query %d is %v, want %v", i, q.Block, c.asked)
 			}
+			time.Sleep(q.Wait)
+			q.index <- c.answer
 			<-s.wake
 			s.expect(c.answer)
 			if err := <-s.reports; errors.Is(err, errDown) != (c.answer < 0) {
 				t.Errorf("query %d is reported as %v", i, err)
 			}
 		}
+	})
+}
+
+func TestFeedReadsAtOnceAfterAQueryIsCutShort(t *testing.T) {
+	runFeed(t, func(t *testing.T, s *script) {
+		s.answer(7)
+		s.answer(7)
+		if q := s.answer(3); q.Block != (Block{}) {
+			t.Errorf("the next query is %v, and would miss a restored snapshot", q.Block)
+		}
+		s.expect(3)
 	})
 }
 
