@@ -29,8 +29,9 @@ const (
 	stalledAfter = 3 * heartbeat
 )
 
-// health knows which calls are failing and whether the loops turn. Only the
-// second makes the watcher unhealthy: a restart does not mend Nomad or Consul.
+// health knows which calls are failing, and whether each loop still makes passes.
+// Only a stalled loop makes the watcher unhealthy, because restarting the watcher
+// would not mend Nomad or Consul.
 type health struct {
 	log     hclog.Logger
 	metrics *metrics
@@ -50,8 +51,8 @@ func (h *health) beat(loop string) {
 	h.beats[loop] = time.Now()
 }
 
-// reporter returns a function to give the outcome of each such call to. It logs
-// a cause when it first appears, however many calls and retries it fails.
+// reporter returns a function that takes the outcome of each call of one kind.
+// It logs a cause once, however many calls and retries fail for it.
 func (h *health) reporter(target, call string) func(error) {
 	return func(err error) {
 		if errors.Is(err, context.Canceled) {

@@ -40,11 +40,12 @@ type publisher struct {
 
 	session string
 	renewed time.Time
-	// adopted is the node name whose keys from an earlier watcher have been dealt with.
+	// adopted is the node's name, once the keys that an earlier watcher left under it
+	// have been taken over or deleted.
 	adopted string
-	// written has, by VIP, the Since of the last gain that reached Consul.
+	// written has, by VIP, the time of the last arrival that was written to Consul.
 	written map[string]time.Time
-	// swept has, by VIP, the Since of the last loss after which no key named this node.
+	// swept has, by VIP, the time of the last departure after which no key named this node.
 	swept map[string]time.Time
 	// newest has, by VIP, the index of the holder key as last read.
 	newest map[string]uint64

@@ -1,97 +1,125 @@
 package decide
 
 import (
+	"slices"
 	"time"
 )
 
 const (
-	// syncDelay is how long the servers' copy of task states takes to show all
-	// of a restart. The client sends it every 200 ms.
+	// syncDelay is how long the servers take to show all of a restart. The client
+	// sends them its task states every 200 ms.
 	syncDelay = 500 * time.Millisecond
-	// eventPatience ends the wait for such a copy, in case the clock has stepped.
+	// eventPatience ends the wait for those states, in case the clock has stepped.
 	// A client whose report has failed sends the next in 5 to 10 s.
 	eventPatience = 15 * time.Second
-	// startPatience is how long a start or a guard gets before it is overruled.
+	// startPatience is how long a task gets to finish starting, or a guard to end
+	// the allocation, before the watcher restarts it.
 	startPatience = 1500 * time.Millisecond
 	// jamPatience is how long a task may stay pending with no event to explain it.
 	jamPatience = 3 * time.Second
-	// slowStartPatience replaces it after a restart for a jam. One heals a jam, so
-	// what is left is a slow start, which the next might kill as it ends.
+	// slowStartPatience replaces jamPatience after one restart. One restart fixes a
+	// stuck task. If it is still pending, it is probably starting slowly.
 	slowStartPatience = 30 * time.Second
 	// reportPatience is how long a client gets to report that an allocation has ended.
 	reportPatience = 5 * time.Second
 )
+
+// gateRule is a row of the table in gate.
+type gateRule struct {
+	applies bool
+	// verdict is the answer. If restart is set, it lasts only until due, and the
+	// allocation is then restarted for that reason.
+	verdict Reason
+	due     time.Time
+	restart Reason
+}
 
 // gate decides on a live allocation with a gate. It compares states rather
 // than reacting to a change, because a restart can itself go wrong in two
 // ways: it misses a task that is still starting, which then runs without the
 // VIP, or it leaves tasks pending that no gate will ever release.
 func (p planner) gate(a Allocation) Decision {
-	held, changed, reason := p.gatesHeld(a)
-	tasks := p.survey(a)
-	last := p.memory.attempts[a.ID]
+	held, changed, unknown := p.gatesHeld(a)
+	tasks, last := p.survey(a), p.memory.attempts[a.ID]
+	if d, found := p.cannotJudge(a, unknown, tasks, last); found {
+		return d
+	}
+	running, jammed := len(tasks.running) > 0, len(tasks.jammed) > 0 && !tasks.waiting
+
+	// The first rule that applies is taken.
+	rules := []gateRule{
+		// It runs without the VIP. A guard gets a moment to end it; otherwise restart it now.
+		{applies: !held && running && tasks.guarded, verdict: GuardEnding, due: changed.Add(startPatience), restart: GateOpen},
+		{applies: !held && running, restart: GateOpen},
+		// It has passed its gate and is starting. A restart now would miss the task.
+		{applies: !held && tasks.passed, verdict: Starting, due: a.LastEvent().Add(startPatience), restart: GateOpen},
+		{applies: !held && tasks.waiting, verdict: Standby},
+		// No gate holds it back, yet it is pending. Count from the VIP's last move if that
+		// is later than its events, which may be from before the host booted.
+		{applies: jammed, verdict: Starting, due: later(tasks.startDue, changed).Add(p.jamPatience(a, last)), restart: GateJammed},
+		{applies: running, verdict: Active},
+		{applies: true, verdict: Starting},
+	}
+	rule := rules[slices.IndexFunc(rules, func(r gateRule) bool { return r.applies })]
+	if rule.restart == "" {
+		return Decision{Reason: rule.verdict}
+	}
+	return p.restart(rule, tasks, last, changed)
+}
+
+// cannotJudge returns the verdict on an allocation that is ending, or whose task
+// states cannot yet be compared with the VIP.
+func (p planner) cannotJudge(a Allocation, unknown Reason, tasks taskSurvey, last attempt) (d Decision, found bool) {
+	// shown is when the servers will show what the last restart has done.
+	shown := last.after(syncDelay)
+	if tasks.ending || !a.LastEvent().After(last.started) {
+		shown = last.after(eventPatience)
+	}
 	switch {
-	case reason != "":
-		return Decision{Reason: reason}
+	case unknown != "":
+		d.Reason = unknown
 	case a.Migrating:
-		return Decision{Reason: Stopping}
+		d.Reason = Stopping
 	case tasks.failed:
-		return Decision{Reason: GuardEnding}
+		d.Reason = GuardEnding
 	case tasks.finished:
-		return Decision{Reason: Stopping} // a restart would kill its poststop tasks
+		d.Reason = Stopping // a restart would kill its poststop tasks
 	case p.Kernel.Unknown:
-		return Decision{Reason: ReadingUnknown}
+		d.Reason = ReadingUnknown
 	case last.outcome == Refused, last.reason == EndUnreported:
-		return p.unreported(last)
+		d = p.unreported(last)
 	case last.inFlight():
-		return Decision{Reason: Restarting}
-	case last.action == Restart:
-		again := last.after(syncDelay)
-		if tasks.ending || !a.LastEvent().After(last.started) {
-			again = last.after(eventPatience)
-		}
-		if p.Now.Before(again) {
-			return Decision{Reason: Restarting, Again: again}
-		}
+		d.Reason = Restarting
+	case last.action == Restart && p.Now.Before(shown):
+		d.Reason, d.Again = Restarting, shown
 	}
+	return d, d.Reason != ""
+}
 
-	// due is when a restart is called for; until then the verdict is meanwhile.
-	var due time.Time
-	d, meanwhile := Decision{Reason: GateOpen}, Starting
-	switch running := len(tasks.running) > 0; {
-	case !held && running && tasks.guarded:
-		due, meanwhile = changed.Add(startPatience), GuardEnding
-	case !held && running:
-	case !held && tasks.passed:
-		// A restart now would miss the task that is starting.
-		due = a.LastEvent().Add(startPatience)
-	case tasks.waiting && !held:
-		return Decision{Reason: Standby}
-	case len(tasks.jammed) > 0 && !tasks.waiting:
-		patience := jamPatience
-		if last.reason == GateJammed && !last.failed() {
-			patience = slowStartPatience
-		}
-		patience = max(patience, 2*p.memory.verdicts[a.ID].lastStart.took)
-		// Events from before the VIP came, or the host booted, say nothing of this start.
-		due, d.Reason = later(tasks.startDue, changed).Add(patience), GateJammed
-	case running:
-		return Decision{Reason: Active}
-	default:
-		return Decision{Reason: Starting}
+// jamPatience returns how long this allocation's tasks may stay pending.
+func (p planner) jamPatience(a Allocation, last attempt) time.Duration {
+	patience := jamPatience
+	if last.reason == GateJammed && !last.failed() {
+		patience = slowStartPatience
 	}
+	return max(patience, 2*p.memory.verdicts[a.ID].lastStart.took)
+}
 
-	if last.action == Restart && last.started.After(changed) {
+// restart carries out a rule that calls for one. It backs off while restarts
+// since the VIP last moved have not helped.
+func (p planner) restart(rule gateRule, tasks taskSurvey, last attempt, vipMoved time.Time) Decision {
+	d := Decision{Reason: rule.restart, Action: Restart}
+	if last.action == Restart && last.started.After(vipMoved) {
 		d.repeats = last.repeats
 		if !last.failed() {
-			d.repeats++ // the last one did not help
+			d.repeats++
 		}
-		if notBefore := last.ended.Add(backOff(syncDelay/4, d.repeats)); notBefore.After(due) {
-			due, meanwhile = notBefore, BackingOff
+		if notBefore := last.ended.Add(backOff(syncDelay/4, d.repeats)); notBefore.After(rule.due) {
+			rule.due, rule.verdict = notBefore, BackingOff
 		}
 	}
-	if p.Now.Before(due) {
-		return Decision{Reason: meanwhile, Again: due}
+	if p.Now.Before(rule.due) {
+		return Decision{Reason: rule.verdict, Again: rule.due}
 	}
 	// A client's reports can hang on a server that has just died. A task that
 	// serves then looks jammed, and a restart that has worked looks as if it missed.
@@ -100,13 +128,12 @@ func (p planner) gate(a Allocation) Decision {
 	} else if d.repeats > 0 {
 		d.TasksToVerify = tasks.running
 	}
-	d.Action = Restart
 	return d
 }
 
-// unreported decides on an allocation that has ended on its client alone. An
-// agent that stops just as a guard trips never tells the servers, which then
-// place no other.
+// unreported decides on an allocation that has ended on its client, though the
+// servers show it running. That happens when the agent stops just as a guard
+// trips. The servers place no replacement until the allocation is stopped.
 func (p planner) unreported(last attempt) Decision {
 	due := last.ended.Add(reportPatience)
 	if last.action == Stop {
@@ -121,8 +148,8 @@ func (p planner) unreported(last attempt) Decision {
 	return Decision{Reason: EndUnreported, Action: Stop}
 }
 
-// gatesHeld reports whether every VIP that the group waits for is held and when
-// one last changed, or else why that cannot be acted on.
+// gatesHeld reports whether every VIP that the group waits for is held, and when
+// one last came or went. A reason means that neither is known, or that the gate is useless.
 func (p planner) gatesHeld(a Allocation) (held bool, changed time.Time, reason Reason) {
 	held = true
 	for _, t := range a.Group.Tasks {
@@ -146,17 +173,17 @@ func (p planner) gatesHeld(a Allocation) (held bool, changed time.Time, reason R
 
 // taskSurvey sums up the task states of an allocation.
 type taskSurvey struct {
-	// running are those that run of the tasks that the gate holds back.
+	// running names the gated tasks that run. A gated task is a main or poststart one.
 	running  []string
-	ending   bool // the copy shows such a task half way through a restart
+	ending   bool // the servers show a gated task half way through a restart
 	waiting  bool // a gate runs
 	passed   bool // a gate whose VIP is not held has ended
 	guarded  bool // a guard whose VIP is not held has started
 	failed   bool // the allocation is about to end
-	finished bool // every such task has ended
-	// jammed are the main tasks that have been pending since a restart, with nothing ahead of them.
+	finished bool // every gated task has ended
+	// jammed are the main tasks that have been pending since a restart, though no other prestart task is at work.
 	jammed []string
-	// startDue is when the last such task should have started.
+	// startDue is the time of the newest event, plus any delay that Nomad announced in it.
 	startDue time.Time
 }
 

@@ -10,7 +10,7 @@ type Key struct {
 	Value string
 }
 
-// Stake is one node's interest in one key.
+// Stake is what one node knows and wants of one key.
 type Stake struct {
 	Node, Session string
 	Held          bool

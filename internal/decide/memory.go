@@ -59,9 +59,10 @@ func (a attempt) after(patience time.Duration) time.Time {
 const (
 	// retryDelay follows a failed call.
 	retryDelay = time.Second
-	// longestBackOff keeps back-off from stranding a job.
+	// longestBackOff caps the wait between actions, so that a job is never left for long.
 	longestBackOff = 30 * time.Second
-	forgetAfter    = 10 * time.Minute
+	// forgetAfter is how long an action is remembered.
+	forgetAfter = 10 * time.Minute
 )
 
 // backOff doubles first with each repeat.
