@@ -60,13 +60,14 @@ alerts: ## test the Prometheus examples
 e2e: lab $(if $(shell grep -ohP '^func \KTestPackage\w+' e2e/package_test.go | grep -E -e '$(RUN)'),origins) ## the scenarios on real agents; RUN=regexp picks some (root)
 	@scripts/tools.sh prometheus
 	@scripts/tools.sh apt /usr/bin/systemd-analyze:systemd /usr/bin/unzip:unzip
-	$(LAB) -tags e2e -timeout 40m -parallel $(LABS) -run '$(RUN)' ./e2e/... ./internal/keepalived ./internal/vip/kernel
+	$(LAB) -tags e2e -timeout 40m -parallel $(LABS) -run '$(RUN)' ./e2e/... ./internal/keepalived ./internal/steersetup ./internal/vip/kernel
 
 demo: lab ## fail a VIP over among three hosts and print the timeline (root)
 	@go build -o bin/demo ./e2e/demo
 	@$(AS_ROOT) bin/demo
 
 bench: lab ## speed and size beside the baselines; RUN=regexp picks some (root)
+	@scripts/tools.sh bench
 	$(LAB) -tags bench -timeout 60m -parallel 1 -v -run '$(RUN)' ./e2e/bench
 
 chaos: lab ## random faults; SEEDS=1,2,3 gives a lab each, FOR=10m how long (root)

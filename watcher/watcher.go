@@ -4,7 +4,7 @@
 // from the kernel. One loop reads this node and its allocations from Nomad. The
 // other loops use what those two write, and fail and retry apart from each other:
 // one makes allocations follow, one reports the jobs that then run nowhere, one
-// publishes to Consul, and one writes node meta.
+// publishes to Consul, one writes node meta, and one advises the plugin's steering.
 package watcher
 
 import (
@@ -27,6 +27,8 @@ import (
 type Config struct {
 	// Source is nil to take the VIPs from the node's attributes.
 	Source monitor.Source
+	// Plugin is nil unless the allocation has a share task.
+	Plugin *Plugin
 	// Nomad and Consul are nil when turned off.
 	Nomad  *nomadapi.Client
 	Consul *consulkv.Store
@@ -82,6 +84,14 @@ func Run(ctx context.Context, config Config) error {
 		start(w.withNodeID(w.nodeReader().run))
 		start(w.follower().run)
 		start(w.unplacedTracker().run)
+	}
+	if w.Plugin != nil {
+		shown := standings{views: w.Plugin.Views, snapshots: &w.snapshots, log: w.Log}
+		w.metrics.registry.MustRegister(shown)
+		start(shown.run)
+	}
+	if w.Plugin != nil && w.Nomad != nil && !w.DryRun {
+		start(w.withNodeID((&adviser{nomad: w.Nomad, plugin: *w.Plugin, health: w.health, log: w.Log}).run))
 	}
 	if w.Consul != nil {
 		start(w.publisher().run)

@@ -11,6 +11,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/nomadvip/nomad-vip/internal/keepalived"
 )
 
 // VIP is a named group of addresses that move together.
@@ -25,6 +27,8 @@ type VIP struct {
 	RequireKeepalived bool `json:"require_keepalived,omitempty"`
 	// FormerNames are those that its vrrp_instance had before it was renamed.
 	FormerNames []string `json:"former_names,omitempty"`
+	// Instance is its vrrp_instance, or nil for a VIP that is only listed.
+	Instance *keepalived.Instance `json:"instance,omitempty"`
 }
 
 // LinkFor returns the link on which an address counts, or "" for any but loopback.
@@ -33,6 +37,11 @@ func (v VIP) LinkFor(ip netip.Addr) string {
 		return link
 	}
 	return v.Interface
+}
+
+// Overlaps reports whether two VIPs, perhaps of two hosts, have an address in common.
+func (v VIP) Overlaps(other VIP) bool {
+	return slices.ContainsFunc(v.Addresses, func(ip netip.Addr) bool { return slices.Contains(other.Addresses, ip) })
 }
 
 // WellFormed checks a VIP that comes from another process.
