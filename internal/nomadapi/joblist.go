@@ -101,11 +101,18 @@ func decodeJob(data []byte) (Job, error) {
 				job.Watcher = &WatcherTask{Name: t.Name, Flags: args[1:]}
 			}
 		}
-		if g.Follows() || len(g.DriverTasks)+len(g.Targets) > 0 {
+		if g.namesVIP() {
 			job.Groups = append(job.Groups, g)
 		}
 	}
 	return job, nil
+}
+
+// namesVIP is false for a group with only a share task, such as the watcher's.
+func (g Group) namesVIP() bool {
+	return g.Follows() || len(g.Targets) > 0 || slices.ContainsFunc(g.Tasks, func(t decide.Task) bool {
+		return t.Run != nil || t.WaitFor+t.ExitWithout != "" || slices.Contains(g.DriverTasks, t.Name) && !t.Share
+	})
 }
 
 func (j wireJob) vipTargets(g wireGroup) []string {

@@ -67,6 +67,16 @@ func TestJobListKeepsWhatConcernsAVIP(t *testing.T) {
 	}
 }
 
+func TestAGroupCountsForItsRunButNotForItsShareTask(t *testing.T) {
+	const share = `{"Name":"vip","Driver":"vip","Config":{"share":true}}`
+	job, err := decodeJob([]byte(`{"TaskGroups":[` +
+		`{"Name":"watcher","Tasks":[` + share + `,{"Name":"w","Config":{"command":"/opt/nomad-vip","args":["watch"]}}]},` +
+		`{"Name":"ingress","Tasks":[{"Config":{"command":"/opt/nomad-vip","args":["run","web","--","true"]}}]}]}`))
+	if err != nil || len(job.Groups) != 1 || job.Groups[0].Name != "ingress" || job.Watcher.Name != "w" {
+		t.Errorf("got %+v, %v", job, err)
+	}
+}
+
 func TestAgentReadsPluginBlocks(t *testing.T) {
 	client, _ := cannedAgent(t, map[string]string{"/v1/agent/self": `{"config":{"Plugins":[{"Name":"x","Config":{"vips":1}},` +
 		`{"Name":"nomad-vip","Config":{"vips":["a=192.0.2.1"],"keepalived_conf":"/k","require_keepalived":false}}]}}`})
