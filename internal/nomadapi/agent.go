@@ -3,6 +3,7 @@ package nomadapi
 import (
 	"context"
 	"encoding/json"
+	"net/netip"
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/remote"
@@ -28,6 +29,7 @@ type Agent struct {
 type PluginBlock struct {
 	Label    string
 	Settings source.Settings
+	TrackDir string
 }
 
 // Agent asks the agent about itself.
@@ -48,6 +50,7 @@ func (c *Client) Agent(ctx context.Context) (Agent, error) {
 					Conf     configText `json:"keepalived_conf"`
 					ConfigID configText `json:"keepalived_config_id"`
 					Require  configText `json:"require_keepalived"`
+					TrackDir configText `json:"track_dir"`
 				}
 			}
 		}
@@ -72,7 +75,34 @@ func (c *Client) Agent(ctx context.Context) (Agent, error) {
 		if p.Config.Require != "" {
 			settings.RequireKeepalived = new(p.Config.Require == "true")
 		}
-		agent.Plugins = append(agent.Plugins, PluginBlock{p.Name, settings})
+		agent.Plugins = append(agent.Plugins, PluginBlock{p.Name, settings, string(p.Config.TrackDir)})
 	}
 	return agent, err
+}
+
+// Server is a live Nomad server.
+type Server struct {
+	Name, Version string
+	// Address is where clients call it.
+	Address netip.Addr
+}
+
+// Servers returns the live servers of the agent's region.
+func (c *Client) Servers(ctx context.Context) ([]Server, error) {
+	type members struct {
+		ServerRegion string
+		Members      []struct {
+			Name, Status string
+			Tags         map[string]string
+		}
+	}
+	w, _, err := get[members](ctx, c, ruleNodeRead, "/v1/agent/members", remote.Block{})
+	var servers []Server
+	for _, m := range w.Members {
+		if m.Status == "alive" && m.Tags["region"] == w.ServerRegion {
+			address, _ := netip.ParseAddr(m.Tags["rpc_addr"]) // an invalid one matches nothing
+			servers = append(servers, Server{Name: m.Name, Version: m.Tags["build"], Address: address})
+		}
+	}
+	return servers, err
 }

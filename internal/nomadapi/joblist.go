@@ -6,23 +6,21 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/remote"
-	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 const ruleListJobs = `namespace "*" { capabilities = ["list-jobs", "read-job"] }`
 
 // Job is a registered job that names a VIP or runs the watcher.
 type Job struct {
-	ID decide.JobID
+	ID   decide.JobID
+	Pool string
 	// Groups are those that name a VIP.
 	Groups []Group
 	// Watcher is nil unless the job runs `nomad-vip watch`.
@@ -39,92 +37,6 @@ type Job struct {
 type WatcherTask struct {
 	Name  string
 	Flags []string
-}
-
-// Group is a task group with what only the reports look at.
-type Group struct {
-	decide.Group
-	Count, MaxParallel int
-	// Targets are the ${attr.vip.*} of its constraints, misspelt ones too.
-	Targets []string
-	// Bridged means that it has a network namespace of its own.
-	Bridged                   bool
-	StaticPorts, DynamicPorts []api.Port
-	// PortMappers are its Docker and Podman tasks that publish `ports`.
-	PortMappers []string
-	// DriverTasks are its tasks for the vip driver, whatever their config.
-	DriverTasks []string
-}
-
-// wireJobExtras is what wireJob leaves out to keep the watcher small.
-type wireJobExtras struct {
-	TaskGroups []struct {
-		Count    int
-		Update   struct{ MaxParallel int }
-		Networks []api.NetworkResource
-		Tasks    []struct {
-			Name, Driver string
-			Config       struct {
-				Command, Image, Args, Ports configText
-				NetworkMode                 configText `json:"network_mode"`
-			}
-		}
-	}
-}
-
-func decodeJob(data []byte) (Job, error) {
-	var w wireJob
-	var extras wireJobExtras
-	if err := errors.Join(json.Unmarshal(data, &w), json.Unmarshal(data, &extras)); err != nil {
-		return Job{}, err
-	}
-	job := Job{ID: decide.JobID{Namespace: w.Namespace, Name: w.ID}}
-	for i, extra := range extras.TaskGroups {
-		g := Group{
-			Group: w.group(w.TaskGroups[i]), Targets: w.vipTargets(w.TaskGroups[i]),
-			Count: extra.Count, MaxParallel: extra.Update.MaxParallel,
-		}
-		for _, n := range extra.Networks {
-			g.Bridged = g.Bridged || n.Mode != "" && n.Mode != "host"
-			g.StaticPorts, g.DynamicPorts = append(g.StaticPorts, n.ReservedPorts...), append(g.DynamicPorts, n.DynamicPorts...)
-		}
-		for _, t := range extra.Tasks {
-			if (t.Driver == "docker" || t.Driver == "podman") && t.Config.Ports != "" && t.Config.NetworkMode != "host" {
-				g.PortMappers = append(g.PortMappers, t.Name)
-			}
-			if t.Driver == attribute.Driver {
-				g.DriverTasks = append(g.DriverTasks, t.Name)
-			}
-			var args []string
-			ours := w.ID == "nomad-vip" || strings.Contains(path.Base(string(t.Config.Command))+string(t.Config.Image), "nomad-vip")
-			if ours && json.Unmarshal([]byte(t.Config.Args), &args) == nil && len(args) > 0 && args[0] == "watch" {
-				job.Watcher = &WatcherTask{Name: t.Name, Flags: args[1:]}
-			}
-		}
-		if g.namesVIP() {
-			job.Groups = append(job.Groups, g)
-		}
-	}
-	return job, nil
-}
-
-// namesVIP is false for a group with only a share task, such as the watcher's.
-func (g Group) namesVIP() bool {
-	return g.Follows() || len(g.Targets) > 0 || slices.ContainsFunc(g.Tasks, func(t decide.Task) bool {
-		return t.Run != nil || t.WaitFor+t.ExitWithout != "" || slices.Contains(g.DriverTasks, t.Name) && !t.Share
-	})
-}
-
-func (j wireJob) vipTargets(g wireGroup) []string {
-	constraints := slices.Concat(j.Constraints, g.Constraints)
-	for _, t := range g.Tasks {
-		constraints = append(constraints, t.Constraints...)
-	}
-	var targets []string
-	for _, c := range constraints {
-		targets = append(targets, c.LTarget, c.RTarget)
-	}
-	return slices.DeleteFunc(targets, func(target string) bool { return !strings.HasPrefix(target, "${attr.vip.") })
 }
 
 // jobStub is an entry in the list of jobs.
@@ -187,11 +99,17 @@ func (l *JobList) job(ctx context.Context, stub jobStub) (Job, error) {
 	}
 	job.Due = !stub.Periodic && !stub.ParameterizedJob && (!stub.batch() || stub.Status == "pending")
 	job.Nodes = map[string]bool{}
+	copies := map[string][]string{} // node IDs, by group
 	allocations, _, err := get[[]wireAllocation](ctx, l.Client, ruleListJobs, stub.path("/allocations"), remote.Block{})
 	for _, w := range allocations {
 		if a, _ := w.allocation(); a.Live {
 			job.Nodes[a.NodeID] = job.Nodes[a.NodeID] || job.Watcher != nil && a.Tasks[job.Watcher.Name].State == "running"
+			copies[w.TaskGroup] = append(copies[w.TaskGroup], a.NodeID)
 		}
+	}
+	job.Groups = slices.Clone(job.Groups) // an earlier answer shares them
+	for i, g := range job.Groups {
+		job.Groups[i].LiveOn = copies[g.Name]
 	}
 	return job, err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -77,11 +78,39 @@ func TestAGroupCountsForItsRunButNotForItsShareTask(t *testing.T) {
 	}
 }
 
+func TestAGroupsDetailsAreRead(t *testing.T) {
+	job, err := decodeJob([]byte(`{"TaskGroups":[{"MaxClientDisconnect":60000000000,"PreventRescheduleOnLost":true,"Disconnect":null,` +
+		`"Networks":[{"Mode":"bridge","Hostname":"h"}],"Services":[{"Name":"s","TaskName":"a","Checks":[{"OnUpdate":"ignore","CheckRestart":{"Limit":3}}]}],` +
+		`"Tasks":[{"Name":"a","Driver":"vip","Kind":"connect-proxy:s"},{"Name":"b","Driver":"docker","KillTimeout":1000000000,` +
+		`"Config":{"entrypoint":["/bin/true"],"network_mode":"host"},"Services":[{"Name":"t","Address":"x","Checks":[{"Type":"script","CheckRestart":null}]}]}]}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := Group{
+		Group: job.Groups[0].Group, Bridged: true, Hostname: "h", DriverTasks: []string{"a"},
+		Disconnect: Disconnect{LostAfter: time.Minute, NoReplacement: true, Reconcile: "best_score"},
+		Details:    map[string]TaskDetail{"a": {OwnNetwork: true, ConnectProxy: true}, "b": {KillTimeout: time.Second, DoesNothing: true}},
+		Checks:     []Check{{Service: "s", Task: "a", Restarts: true, IgnoredOnUpdate: true}, {Service: "t", Task: "b", Address: "x", Script: true}},
+	}
+	if diff := cmp.Diff(want, job.Groups[0]); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestServersAreTheLiveOnesOfThisRegion(t *testing.T) {
+	client, _ := cannedAgent(t, map[string]string{"/v1/agent/members": `{"ServerRegion":"eu","Members":[` +
+		`{"Name":"a","Status":"alive","Tags":{"region":"eu","build":"1.11.2","rpc_addr":"192.0.2.1"}},` +
+		`{"Name":"b","Status":"left","Tags":{"region":"eu"}},{"Name":"c","Status":"alive","Tags":{"region":"us"}}]}`})
+	if servers, err := client.Servers(t.Context()); fmt.Sprint(servers) != "[{a 1.11.2 192.0.2.1}]" || err != nil {
+		t.Error(servers, err)
+	}
+}
+
 func TestAgentReadsPluginBlocks(t *testing.T) {
 	client, _ := cannedAgent(t, map[string]string{"/v1/agent/self": `{"config":{"Plugins":[{"Name":"x","Config":{"vips":1}},` +
-		`{"Name":"nomad-vip","Config":{"vips":["a=192.0.2.1"],"keepalived_conf":"/k","require_keepalived":false}}]}}`})
+		`{"Name":"nomad-vip","Config":{"vips":["a=192.0.2.1"],"keepalived_conf":"/k","track_dir":"/t","require_keepalived":false}}]}}`})
 	agent, err := client.Agent(t.Context())
-	want := []PluginBlock{{Label: "x"}, {"nomad-vip", source.Settings{VIPs: []string{"a=192.0.2.1"}, KeepalivedConf: "/k", RequireKeepalived: new(false)}}}
+	want := []PluginBlock{{Label: "x"}, {"nomad-vip", source.Settings{VIPs: []string{"a=192.0.2.1"}, KeepalivedConf: "/k", RequireKeepalived: new(false)}, "/t"}}
 	if diff := cmp.Diff(want, agent.Plugins); diff != "" || err != nil {
 		t.Error(diff, err)
 	}

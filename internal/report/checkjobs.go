@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -18,80 +17,12 @@ func eachGroup(find func(Host, nomadapi.Group) []Finding) func(Host) []Finding {
 		var findings []Finding
 		for _, g := range h.groups() {
 			for _, f := range find(h, g) {
-				f.Evidence = groupName(g.Job, g.Name) + ": " + f.Evidence
+				f.Evidence = groupSubject(g) + ": " + f.Evidence
 				findings = append(findings, f)
 			}
 		}
 		return findings
 	}
-}
-
-// names returns the VIPs that these nodes declare, sorted.
-func names(nodes []nomadapi.Node) []string {
-	set := map[string]bool{}
-	for _, n := range nodes {
-		for _, s := range published(n) {
-			set[s.Name] = true
-		}
-	}
-	return slices.Sorted(maps.Keys(set))
-}
-
-// heldKey returns the constraint's key if that is vip.held or vip.NAME.held.
-func heldKey(c decide.Constraint) string {
-	for _, key := range c.Keys() {
-		if _, field := attribute.SplitKey(key); key == attribute.AnyHeld || field == attribute.FieldHeld {
-			return key
-		}
-	}
-	return ""
-}
-
-func only(constraints ...decide.Constraint) decide.Group {
-	return decide.Group{Constraints: constraints}
-}
-
-// unknownVIP counts down nodes too: an outage is not a mistake in a job.
-func unknownVIP(h Host, g nomadapi.Group) []Finding {
-	if h.Nodes == nil {
-		return nil
-	}
-	onSomeNode := func(has func(nomadapi.Node) bool) bool { return slices.ContainsFunc(h.Nodes, has) }
-	declared := names(h.Nodes)
-	var unknown []string
-	targets := slices.Clone(g.Targets)
-	for _, c := range g.Constraints {
-		targets = append(targets, c.Left, c.Right)
-	}
-	for _, target := range targets {
-		// A VIP need not have an interface, so its held key is asked for instead.
-		isSet := decide.Constraint{Left: strings.Replace(target, ".interface}", ".held}", 1), Operator: "is_set"}
-		ours := slices.Contains(g.Targets, target) || len(isSet.Keys()) > 0
-		if ours && !onSomeNode(func(n nomadapi.Node) bool { return n.Meets(only(isSet)) }) {
-			unknown = append(unknown, "no node has "+target)
-		}
-	}
-	for _, d := range g.Devices {
-		if !onSomeNode(func(n nomadapi.Node) bool {
-			_, has := n.Devices[d.Name]
-			return has || d.Name == "" && len(n.Devices) > 0
-		}) {
-			unknown = append(unknown, "no node has the device "+strings.TrimSuffix(attribute.DeviceVendor+"/"+attribute.DeviceType+"/"+d.Name, "/"))
-		}
-	}
-	for _, t := range g.Tasks {
-		for _, name := range []string{t.WaitFor, t.ExitWithout} {
-			if name != "" && !strings.Contains(name, "${") && !slices.Contains(declared, vip.CleanName(name)) {
-				unknown = append(unknown, fmt.Sprintf("task %s names the VIP %q, which no node declares", t.Name, name))
-			}
-		}
-	}
-	var findings []Finding
-	for _, seen := range unknown {
-		findings = append(findings, broken(seen, "correct the name: the declared ones are "+vip.Abridge(declared)+
-			". Attributes need the plugin, devices nomad-vip-device, and meta `watch -node-meta`"))
-	}
-	return findings
 }
 
 // heldValue finds a comparison that comes out the same for true and for false.
@@ -125,9 +56,10 @@ func followInvalid(_ Host, g nomadapi.Group) []Finding {
 func vipTaskInvalid(_ Host, g nomadapi.Group) []Finding {
 	var findings []Finding
 	for _, t := range g.Tasks {
-		if slices.Contains(g.DriverTasks, t.Name) && (t.WaitFor == "") == (t.ExitWithout == "") {
-			findings = append(findings, broken("task "+t.Name+" has both wait_for and exit_without, or neither, and will fail",
-				"give a gate wait_for, and a guard exit_without"))
+		roles := where([]bool{t.WaitFor != "", t.ExitWithout != "", t.Share}, func(set bool) bool { return set })
+		if slices.Contains(g.DriverTasks, t.Name) && len(roles) != 1 {
+			findings = append(findings, broken("task "+t.Name+" needs exactly one of wait_for, exit_without and share, and will fail",
+				"give a gate wait_for, a guard exit_without, and a share task share = true"))
 		}
 	}
 	return findings
@@ -144,14 +76,51 @@ func gateNotPrestart(_ Host, g nomadapi.Group) []Finding {
 	return findings
 }
 
-// heldIsSet spares a standby group, for which is_set picks out the candidates.
+func shareNotSidecar(_ Host, g nomadapi.Group) []Finding {
+	var findings []Finding
+	for _, t := range g.Tasks {
+		if t.Share && (t.Hook != "prestart" || !t.Sidecar) {
+			findings = append(findings, broken("the share task "+t.Name+" is not a prestart sidecar, so the other tasks start before it is ready, or never",
+				`give it a lifecycle block with hook = "prestart" and sidecar = true`))
+		}
+	}
+	return findings
+}
+
+// hostnameUnsupported rests on a rule of Nomad's: with a hostname, every driver
+// of the group must make the network itself, and only one may.
+func hostnameUnsupported(_ Host, g nomadapi.Group) []Finding {
+	if g.Hostname == "" || len(g.DriverTasks) == 0 {
+		return nil
+	}
+	return []Finding{broken("its network block sets hostname, so Nomad fails every allocation on account of the vip task "+g.DriverTasks[0],
+		"take hostname out of the network block")}
+}
+
+func disconnectDefeatsFollow(_ Host, g nomadapi.Group) []Finding {
+	const fix = "take the disconnect block, max_client_disconnect and prevent_reschedule_on_lost out of the group"
+	switch d := g.Disconnect; {
+	case g.Type != "service" || !placedByVIP(g):
+		return nil
+	case d.NoReplacement:
+		return []Finding{broken("it is not replaced when its node is lost, so it cannot follow the VIP off a dead holder", fix)}
+	case d.LostAfter > 0 && d.Reconcile != "keep_replacement":
+		return []Finding{advice("with lost_after, a dead holder's replacement may wait for the reschedule delay, and when that node returns, "+
+			"reconcile "+d.Reconcile+" may stop the copy that has the VIP", fix)}
+	case d.LostAfter > 0:
+		return []Finding{advice("with lost_after, a dead holder's replacement may wait for the reschedule delay", fix)}
+	}
+	return nil
+}
+
+// heldIsSet spares a group that waits on every candidate, for which is_set picks out the candidates.
 func heldIsSet(_ Host, g nomadapi.Group) []Finding {
 	var findings []Finding
 	for _, c := range g.Constraints {
 		narrowed := slices.ContainsFunc(g.Constraints, func(other decide.Constraint) bool {
 			return heldKey(other) == heldKey(c) && other.Operator != "is_set"
 		})
-		if c.Operator == "is_set" && heldKey(c) != "" && !narrowed && !g.StandsBy() {
+		if c.Operator == "is_set" && heldKey(c) != "" && !narrowed && !waitsEverywhere(g) {
 			findings = append(findings, advice(c.Left+` is_set also matches "false", so it may run on any candidate`,
 				`to run on the holder, drop the operator and write value = "true"`))
 		}
@@ -175,19 +144,9 @@ func heldAmbiguous(h Host, g nomadapi.Group) []Finding {
 		"name the one that you mean, such as "+attribute.Key(declared[0], attribute.FieldHeld))}
 }
 
-// runsOnHolder reports whether the group runs its tasks only where some VIP is.
-func runsOnHolder(g nomadapi.Group) bool {
-	return g.StandsBy() || len(g.Devices) > 0 || slices.ContainsFunc(g.Constraints, func(c decide.Constraint) bool {
-		meets := func(held string) bool {
-			values := map[string]string{heldKey(c): held}
-			return decide.Node{Attributes: values, Meta: values}.Meets(only(c))
-		}
-		return meets("true") && !meets("false")
-	})
-}
-
 func portsUnreachable(h Host, g nomadapi.Group) []Finding {
-	if !runsOnHolder(g) || len(g.StaticPorts)+len(g.DynamicPorts) == 0 {
+	promotes := slices.ContainsFunc(runTasks(g), func(t decide.Task) bool { return t.Run.Promotes })
+	if !runsOnHolder(g) && !promotes || len(g.StaticPorts)+len(g.DynamicPorts) == 0 {
 		return nil
 	}
 	var seen []string
@@ -212,21 +171,4 @@ func portsUnreachable(h Host, g nomadapi.Group) []Finding {
 		return nil
 	}
 	return []Finding{advice(strings.Join(seen, "; "), "to answer on the VIP, use host networking, a static port and a wildcard bind")}
-}
-
-// deploysSystemJobs is met by the releases that wait for a system job's health.
-var deploysSystemJobs = only(decide.Constraint{Left: "${attr.nomad.version}", Operator: "version", Right: ">= 1.11"})
-
-func standbyUpdateStalls(h Host, g nomadapi.Group) []Finding {
-	const cause = "a standby never becomes healthy, so an update will stall"
-	nodes := slices.DeleteFunc(h.candidates(), func(n nomadapi.Node) bool { return !n.Accepts(g.Group) })
-	deploys := slices.ContainsFunc(h.Nodes, func(n nomadapi.Node) bool { return n.Meets(deploysSystemJobs) })
-	switch {
-	case !g.StandsBy():
-	case g.Type == "service" && g.MaxParallel > 0:
-		return []Finding{advice(cause, "add update { max_parallel = 0 }")}
-	case g.Type == "system" && deploys && g.MaxParallel < len(nodes):
-		return []Finding{advice(cause, fmt.Sprintf("add update { max_parallel = %d }, or any number that is no less than its nodes", max(len(nodes), 100)))}
-	}
-	return nil
 }

@@ -12,6 +12,9 @@ import (
 
 func (h Host) isSelf(n nomadapi.Node) bool { return h.Self != nil && h.Self.ID == n.ID }
 
+// needsWatcher is false for a group that only uses `run`, which starts and stops by itself.
+func needsWatcher(g nomadapi.Group) bool { return g.Follows() || g.StandsBy() }
+
 func watcherMissing(h Host) []Finding {
 	// Watchers that run outside Nomad can be seen only from their own hosts.
 	outside := h.Health != nil && !h.hasWatcherJob()
@@ -37,7 +40,7 @@ func watcherMissing(h Host) []Finding {
 	}
 	if len(ineligible) > 0 {
 		findings = append(findings, advice("no watcher runs on "+vip.Abridge(ineligible)+", which is draining or ineligible",
-			"keep the VIP off such a node with `nomad-vip check -eligible`, and drain with -ignore-system"))
+			"keep the VIP off such a node with steering or `nomad-vip check -eligible`, and drain with -ignore-system"))
 	}
 	return findings
 }
@@ -77,7 +80,7 @@ func aclMissing(h Host) []Finding {
 	if h.Grants != nil {
 		var namespaces []string
 		for _, g := range h.groups() {
-			if g.Follows() || g.StandsBy() {
+			if needsWatcher(g) {
 				namespaces = append(namespaces, g.Job.Namespace)
 			}
 		}
@@ -120,7 +123,7 @@ func watcherPassive(h Host) []Finding {
 	switch {
 	case len(dry) > 0:
 		return []Finding{advice("the watcher on "+vip.Abridge(dry)+" has -dry-run, and so changes nothing", "run its job without that flag")}
-	case h.Self != nil && h.Health != nil && h.Health.Targets["nomad"] == "" && len(h.groups()) > 0:
+	case h.Self != nil && h.Health != nil && h.Health.Targets["nomad"] == "" && slices.ContainsFunc(h.groups(), needsWatcher):
 		return []Finding{advice("the watcher here makes no calls to Nomad, so no job leaves this node", "give it a -nomad-address, or run jobs/watcher.nomad.hcl instead")}
 	}
 	return nil

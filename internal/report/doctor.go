@@ -28,6 +28,8 @@ type Finding struct {
 	Severity Severity `json:"severity"`
 	Evidence string   `json:"evidence"`
 	Fix      string   `json:"fix"`
+	// Lines are to be pasted into keepalived.conf. Comments among them say where.
+	Lines []string `json:"lines,omitempty"`
 }
 
 // Gap is something that was not looked at.
@@ -42,6 +44,10 @@ func broken(evidence, fix string) Finding {
 
 func advice(evidence, fix string) Finding {
 	return Finding{Severity: Advice, Evidence: evidence, Fix: fix}
+}
+
+func (f Finding) repeats(other Finding) bool {
+	return f.Code == other.Code && f.Evidence == other.Evidence
 }
 
 // check looks for the findings of one code.
@@ -63,8 +69,16 @@ var checks = []check{
 	{"plugin_unhealthy", pluginUnhealthy, needsServers},
 	{"no_vips", noVIPs, needsVIPs},
 	{"vip_disagreement", vipDisagreement, needsServers},
+	{"duplicate_node_name", duplicateNodeName, needsServers},
 	{"vip_as_node_address", vipAsNodeAddress, nil},
+	{"vip_held_everywhere", vipHeldEverywhere, needsServers},
+	{"rpc_from_vip", rpcFromVIP, needsServers},
+	{"nomad_release_bug", nomadReleaseBug, needsServers},
+
 	{"orphaned_address", orphanedAddress, nil},
+	{"keepalived_stopped", keepalivedStopped, []string{"orphaned_address"}},
+	{"keepalived_fault", keepalivedFault, needsServers},
+	{"keepalived_not_reloaded", keepalivedNotReloaded, needsServers},
 
 	{"watcher_missing", watcherMissing, needsServers},
 	{"watcher_unhealthy", watcherUnhealthy, nil},
@@ -72,15 +86,35 @@ var checks = []check{
 	{"watcher_failing", watcherFailing, needsVIPs},
 	{"watcher_passive", watcherPassive, needsServers},
 
+	{"steering_off", steeringOff, needsVIPs},
+	{"track_dir_missing", trackDirMissing, nil},
+	{"steering_setup", steeringSetup, nil},
+	{"steering_unadvised", steeringUnadvised, []string{"servers_unreachable", "watcher_missing"}},
+	{"steer_not_allowed", eachGroup(steerNotAllowed), needsServers},
+
 	{"unknown_vip", eachGroup(unknownVIP), needsVIPs},
+	{"vip_renamed", eachGroup(vipRenamed), needsServers},
 	{"held_value", eachGroup(heldValue), needsServers},
 	{"follow_invalid", eachGroup(followInvalid), needsServers},
 	{"vip_task_invalid", eachGroup(vipTaskInvalid), needsServers},
 	{"gate_not_prestart", eachGroup(gateNotPrestart), needsServers},
+	{"share_not_sidecar", eachGroup(shareNotSidecar), needsServers},
+	{"share_missing", eachGroup(shareMissing), needsServers},
+	{"hostname_unsupported", eachGroup(hostnameUnsupported), needsServers},
 	{"held_is_set", eachGroup(heldIsSet), needsServers},
 	{"held_ambiguous", eachGroup(heldAmbiguous), needsServers},
 	{"ports_unreachable", eachGroup(portsUnreachable), needsServers},
+	{"disconnect_defeats_follow", eachGroup(disconnectDefeatsFollow), needsServers},
+
+	{"copy_missing", copyMissing, needsVIPs},
+	{"copies_not_distinct", eachGroup(copiesNotDistinct), needsServers},
+	{"gate_bypassed", eachGroup(gateBypassed), needsServers},
 	{"standby_update_stalls", eachGroup(standbyUpdateStalls), needsServers},
+	{"drain_stalls", eachGroup(drainStalls), needsServers},
+	{"run_update_stalls", eachGroup(runUpdateStalls), needsServers},
+	{"run_check_restarts", eachGroup(runCheckRestarts), needsServers},
+	{"run_kill_timeout", eachGroup(runKillTimeout), needsServers},
+	{"run_follows", eachGroup(runFollows), needsServers},
 
 	{"slow_leader_failover", slowLeaderFailover, nil},
 	{"check_script_faults", checkScriptFaults, needsServers},
@@ -97,7 +131,7 @@ func Diagnose(h Host) Diagnosis {
 			continue
 		}
 		for _, f := range c.find(h) {
-			if f.Code = c.code; !slices.Contains(d.Findings, f) {
+			if f.Code = c.code; !slices.ContainsFunc(d.Findings, f.repeats) {
 				d.Findings = append(d.Findings, f)
 			}
 			if f.Severity == Broken && !slices.Contains(failed, c.code) {

@@ -37,6 +37,7 @@ func healthyHost() Host {
 
 func with(g nomadapi.Group, change func(*nomadapi.Group)) func(*Host) {
 	return func(h *Host) {
+		g.LiveOn, g.Tasks = []string{"id-n1", "id-n2"}, slices.Clone(g.Tasks)
 		if change != nil {
 			change(&g)
 		}
@@ -61,12 +62,22 @@ var (
 	nodeReadError = (&remote.Denied{System: "Nomad", Rule: `node { policy = "read" }`}).Error()
 )
 
-// diagnoses has changes to a healthy host, and the one finding that each brings
+// diagnosis is a change to a healthy host, and the one finding that it brings
 // as "SEVERITY CODE: WORDS", or "" for none.
-var diagnoses = []struct {
+type diagnosis struct {
 	want   string
 	change func(*Host)
-}{
+}
+
+func all(changes ...func(*Host)) func(*Host) {
+	return func(h *Host) {
+		for _, change := range changes {
+			change(h)
+		}
+	}
+}
+
+var diagnoses = []diagnosis{
 	{"", func(*Host) {}},
 	{"", func(h *Host) { *h = Host{} }},
 	{"", func(h *Host) { h.Agent, h.PluginFiles, h.Grants = nil, nil, nil }},
@@ -120,7 +131,7 @@ var diagnoses = []struct {
 	{"broken acl_missing: the watcher says", func(h *Host) { h.Health.Targets["nomad"] = nodeReadError }},
 	{"broken acl_missing: lack node", func(h *Host) { h.Health.Targets["nomad"], h.Grants.ReadNodes = nodeReadError, false }},
 	{"broken acl_missing: Consul does not know", func(h *Host) { h.Health.Targets["consul"] = (&remote.Denied{System: "Consul"}).Error() }},
-	{`broken acl_missing: namespace "default"`, func(h *Host) { h.register(standby()); h.Grants.Namespaces["default"] = []string{"read-job"} }},
+	{`broken acl_missing: namespace "default"`, func(h *Host) { with(standby(), nil)(h); h.Grants.Namespaces["default"] = []string{"read-job"} }},
 
 	{"", with(follower(), func(g *nomadapi.Group) { g.StaticPorts, g.DynamicPorts = staticPort, staticPort })},
 	{"", with(standby(), nil)},
@@ -139,7 +150,7 @@ var diagnoses = []struct {
 	{"broken gate_not_prestart: gate", with(standby(), func(g *nomadapi.Group) { g.Tasks[0].Hook = "" })},
 	{"broken gate_not_prestart: gate", with(standby(), func(g *nomadapi.Group) { g.Tasks[0].Sidecar = true })},
 	{"advice held_is_set: also matches", with(constrained("${attr.vip.held}", "is_set", ""), nil)},
-	{"", with(constrained("${attr.vip.held}", "is_set", ""), func(g *nomadapi.Group) { g.Tasks = standby().Tasks })},
+	{"", with(constrained("${attr.vip.held}", "is_set", ""), func(g *nomadapi.Group) { g.Tasks, g.DriverTasks = standby().Tasks, standby().DriverTasks })},
 	{"", with(constrained("${attr.vip.held}", "=", "true"), nil)},
 	{"advice held_ambiguous: db, web", func(h *Host) {
 		h.Nodes[1] = node("n2", "db=192.0.2.101")
@@ -171,14 +182,14 @@ var diagnoses = []struct {
 
 func TestDiagnoses(t *testing.T) {
 	var seen []string
-	for i, c := range diagnoses {
+	for i, c := range slices.Concat(diagnoses, hostDiagnoses, steeringDiagnoses, nameDiagnoses, copyDiagnoses, runDiagnoses) {
 		h := healthyHost()
 		c.change(&h)
 		d := Diagnose(h)
 		kind, words, _ := strings.Cut(c.want, ": ")
 		var kinds, text string
 		for _, f := range d.Findings {
-			kinds, text = kinds+string(f.Severity)+" "+f.Code, text+f.Evidence+f.Fix
+			kinds, text = kinds+string(f.Severity)+" "+f.Code, text+f.Evidence+f.Fix+strings.Join(f.Lines, "\n")
 			seen = append(seen, f.Code)
 		}
 		if kinds != kind || !strings.Contains(text, words) || d.OK == strings.HasPrefix(kind, "broken") {
@@ -204,13 +215,22 @@ func TestPrerequisitesComeFirst(t *testing.T) {
 	}
 }
 
+func TestLinesToPasteStandAlone(t *testing.T) {
+	h := healthyHost()
+	steering(vip.SteeringUntracked)(&h)
+	const want = "reload keepalived:\n    # Above vrrp_instance web (k.conf:1), add:\n"
+	if text := Diagnose(h).Text(false); !strings.Contains(text, want) || !strings.Contains(text, "\n    track_file web {\n        file /track/web\n") {
+		t.Errorf("got\n%s", text)
+	}
+}
+
 func TestDiagnosisText(t *testing.T) {
 	h := healthyHost()
 	h.Agent.Server, h.Self.Driver.Healthy = true, false
 	text := Diagnose(h).Text(false)
 	for _, want := range []string{
 		"broken: plugin_unhealthy\n  seen: the vip driver on n1", "\n\nadvice: slow_leader_failover\n", "\n  fix:  set failover",
-		"\n\nnot checked: no_vips, watcher_failing, unknown_vip: mend plugin_unhealthy first\n",
+		"\n\nnot checked: no_vips, watcher_failing, steering_off, unknown_vip, copy_missing: mend plugin_unhealthy first\n",
 	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("%q is not in\n%s", want, text)

@@ -3,24 +3,20 @@ package report
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
-	"net/http"
 	"net/netip"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/keepalived"
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
-	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
 	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 	"github.com/nomadvip/nomad-vip/internal/vip/source"
 )
@@ -44,18 +40,19 @@ type Host struct {
 	// Local is this host's VIPs by its kernel. Any can be Orphaned here, whether
 	// or not it requires keepalived.
 	Local []vip.State
+	// InFiles is what the plugin's settings declare as the files are now; nil if that is not known.
+	InFiles []vip.VIP
+	// NoKeepalived and NoTrackDir are true only when that was seen.
+	NoKeepalived, NoTrackDir bool
+	// Servers are Nomad's, and RPCSources the addresses from which this host reaches them.
+	Servers    []nomadapi.Server
+	RPCSources []netip.Addr
 	// Health is the watcher's; HealthErr says why it is nil.
 	Health    *Health
 	HealthErr error
 	// Grants is what the watcher's job may do; nil if unknown or unlimited.
 	Grants *nomadapi.Grants
 	Unread []Gap
-}
-
-// Health is a watcher's answer at /v1/health.
-type Health struct {
-	Stalled []string          `json:"stalled"`
-	Targets map[string]string `json:"targets"`
 }
 
 // HostOptions overrules what the Reader would find out by itself.
@@ -91,6 +88,13 @@ func (r *Reader) Host(ctx context.Context, options HostOptions) (Host, error) {
 	if h.unread("the agent's config", agentErr); agentErr == nil {
 		h.Agent = &agent
 		h.readPluginDir()
+		h.readTrackDir()
+	}
+	if h.Nodes != nil {
+		var err error
+		h.Servers, err = r.nomad.Servers(ctx)
+		h.unread("the servers' releases and addresses", err)
+		h.readRPCSources()
 	}
 	if err := h.readVIPs(options.Settings); err != nil {
 		return Host{}, err
@@ -160,13 +164,37 @@ func (h *Host) readPluginDir() {
 	}
 }
 
+func (h *Host) readTrackDir() {
+	if h.trackDir() == "" {
+		return
+	}
+	info, err := os.Stat(h.trackDir())
+	if h.NoTrackDir = errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir(); !h.NoTrackDir {
+		h.unread("track_dir", err)
+	}
+}
+
+// readRPCSources asks the kernel's routes. Connecting a UDP socket sends nothing.
+func (h *Host) readRPCSources() {
+	const anyPort = 4647
+	for _, server := range h.Servers {
+		conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(server.Address, anyPort)))
+		if err == nil { // with no route there is no source
+			h.RPCSources = append(h.RPCSources, addressIn(conn.LocalAddr().String()))
+			_ = conn.Close()
+		}
+	}
+}
+
 // readVIPs reads keepalived's config and the kernel. It fails only on bad flags.
 func (h *Host) readVIPs(settings source.Settings) error {
 	flagged := settings.Declares()
-	if blocks := h.pluginBlocks(); !flagged && !settings.Qualifies() && len(blocks) > 0 {
+	blocks := h.pluginBlocks()
+	asPlugin := !flagged && !settings.Qualifies() && len(blocks) > 0
+	if asPlugin {
 		settings = blocks[0].Settings
 	}
-	config, _, confErr := keepalived.Read(cmp.Or(settings.KeepalivedConf, keepalived.DefaultPath), settings.ConfigID)
+	config, _, confErr := keepalived.Read(cmp.Or(settings.KeepalivedConf, keepalived.DefaultFile()), settings.ConfigID)
 	if settings.KeepalivedConf != "" || !errors.Is(confErr, fs.ErrNotExist) {
 		h.unread("keepalived's config", confErr)
 	}
@@ -187,12 +215,24 @@ func (h *Host) readVIPs(settings source.Settings) error {
 	if err != nil && flagged {
 		return err
 	}
+	if err == nil && asPlugin {
+		h.InFiles = append([]vip.VIP{}, vips...)
+	}
 	if h.Self != nil && !flagged && len(published(*h.Self)) > 0 {
 		vips = nil
 		for _, s := range published(*h.Self) {
 			vips = append(vips, s.VIP)
 		}
 	}
+	h.readKernel(vips)
+	return nil
+}
+
+func (h *Host) readKernel(vips []vip.VIP) {
+	sockets, err := kernel.ReadVRRP()
+	h.unread("whether keepalived runs", err)
+	h.NoKeepalived = err == nil && sockets == ""
+
 	strict := slices.Clone(vips)
 	for i := range strict {
 		strict[i].RequireKeepalived = true
@@ -205,7 +245,6 @@ func (h *Host) readVIPs(settings source.Settings) error {
 			h.Local = append(h.Local, state)
 		}
 	}
-	return nil
 }
 
 // asksNomadVIP reports whether a command, or the script that it runs, names nomad-vip.
@@ -217,45 +256,4 @@ func asksNomadVIP(command string) bool {
 		script, _ = os.ReadFile(program) // unread, it gets the advice
 	}
 	return strings.Contains(command+string(script), "nomad-vip")
-}
-
-// DefaultWatcherAddress is where a watcher listens unless its job says otherwise.
-const DefaultWatcherAddress = "127.0.0.1:9476"
-
-func (h *Host) readHealth(ctx context.Context, address string) {
-	if address == "" && h.Self != nil {
-		if _, job := h.watcher(h.Self.ID); job != nil {
-			var given bool
-			if address, given = flagValue(job.Watcher.Flags, "http-address"); given && !isLocal(address) {
-				h.unread("the watcher's health", fmt.Errorf("its job has -http-address=%s: give -watcher-address", address))
-				return
-			}
-		}
-	}
-	h.Health, h.HealthErr = getHealth(ctx, cmp.Or(address, DefaultWatcherAddress))
-}
-
-// isLocal keeps a job's text from sending a request off this host.
-func isLocal(address string) bool {
-	host, port, _ := net.SplitHostPort(address)
-	_, err := strconv.ParseUint(port, 10, 16)
-	addr := addressIn(host)
-	return err == nil && (host == "" || host == "localhost" || addr.IsLoopback() || addr.IsUnspecified())
-}
-
-func getHealth(ctx context.Context, address string) (*Health, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/v1/health", nil)
-	if err != nil {
-		return nil, err
-	}
-	response, err := (&http.Client{Timeout: remote.Timeout, Transport: &http.Transport{}}).Do(request) // by no proxy
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	var health Health
-	if err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&health); err != nil || health.Targets == nil {
-		return nil, fmt.Errorf("what answers at %s is not a watcher", address)
-	}
-	return &health, nil
 }

@@ -151,6 +151,10 @@ func (d Diagnosis) Text(coloured bool) string {
 		p.gap()
 		p.line(map[Severity]colour{Broken: red, Advice: yellow}[f.Severity], string(f.Severity)+":", f.Code)
 		fmt.Fprintf(p, "  seen: %s\n  fix:  %s\n", printable.Line(f.Evidence), printable.Line(f.Fix))
+		for _, line := range f.Lines {
+			indent := 4 + len(line) - len(strings.TrimLeft(line, " "))
+			fmt.Fprintln(p, strings.Repeat(" ", indent)+printable.Line(line))
+		}
 	}
 	if len(d.Findings) == 0 {
 		p.line(green, "ok:", "nothing wrong was found")
