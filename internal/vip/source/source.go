@@ -46,7 +46,7 @@ type Source struct {
 // New checks the settings. It reads no file.
 func New(s Settings) (*Source, error) {
 	if !s.Declares() {
-		s.KeepalivedConf = keepalived.DefaultPath
+		s.KeepalivedConf = keepalived.DefaultFile()
 	}
 	listed, err := vip.Parse(s.VIPs, s.requireKeepalived(false))
 	return &Source{settings: s, listed: listed}, err
@@ -90,8 +90,10 @@ func (s *Source) withInstances(instances []keepalived.Instance) ([]vip.VIP, erro
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", in.At, err)
 		}
+		in.Scripts = nil // the set is saved where all can read it, and a command may hold a password
 		vips = append(vips, vip.VIP{
-			Name: name, Addresses: in.Addresses, Interface: in.Interface, Links: in.Links, RequireKeepalived: s.settings.requireKeepalived(true),
+			Name: name, Addresses: in.Addresses, Interface: in.Interface, Links: in.Links,
+			Instance: &in, RequireKeepalived: s.settings.requireKeepalived(true),
 		})
 	}
 	return vips, nil
