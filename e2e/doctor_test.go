@@ -5,6 +5,8 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -43,11 +45,29 @@ func restartAgentWith(h *lab.Host, client string) {
 	h.StartNomad()
 }
 
+// submitUnplaced registers jobs that no node takes. Nothing needs to run to be judged.
+func submitUnplaced(l *lab.Lab, jobs ...*nomad.Job) {
+	for _, job := range jobs {
+		l.Submit(job.Constrain(nomad.NewConstraint("${node.class}", "=", "none")))
+	}
+}
+
 func TestDoctorOnBrokenHosts(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true, NoWatcher: true})
 	s1 := operatorsServer(l)
 	const noWatcher = "watcher_missing: n1, n2"
 	awaitDoctor(l, s1, 2, noWatcher)
+
+	l.N2.SetFault("web", true)
+	awaitDoctor(l, l.N2, 2, noWatcher, "keepalived_fault: VIP web")
+	l.N2.SetFault("web", false)
+	l.N2.End(lab.Keepalived, syscall.SIGTERM)
+	awaitDoctor(l, l.N2, 2, noWatcher, "keepalived_stopped: cannot take over web")
+	l.N2.StartKeepalived()
+
+	l.N1.Sh("ip route add " + s1.IP + " dev eth0 src " + lab.VIP)
+	awaitDoctor(l, l.N1, 2, noWatcher, "rpc_from_vip: from 192.0.2.100")
+	l.N1.Sh("ip route del " + s1.IP)
 
 	// With no plugin every VIP is unknown, and saying so would be noise.
 	l.Run("follow")
@@ -63,18 +83,20 @@ func TestDoctorOnBrokenHosts(t *testing.T) {
 	restartAgentWith(l.N2, pluginBlock(`vips = ["web=192.0.2.22"]`)+"acl { token_ttl = \"1h\" }\n")
 	const (
 		disagreement = "vip_disagreement: VIP web is 192.0.2.100 on n1, but 192.0.2.22 on n2"
-		advertised   = "vip_as_node_address: advertised for http"
+		byN1, byN2   = "vip_as_node_address: advertised for http by n1", "vip_as_node_address: advertised for http by n2"
+		ownAddress   = "vip_as_node_address: the own address of n2"
 	)
-	awaitDoctor(l, l.N1, 2, noWatcher, disagreement, advertised)
-	awaitDoctor(l, l.N2, 2, noWatcher, disagreement, advertised, "vip_as_node_address: the node's own address")
+	for _, h := range []*lab.Host{l.N1, l.N2, s1} {
+		awaitDoctor(l, h, 2, noWatcher, disagreement, byN1, byN2, ownAddress, "vip_held_everywhere: n1, n2")
+	}
 
 	l.N1.End(lab.Keepalived, syscall.SIGKILL)
 	l.N1.Write(lab.KeepalivedConf, "vrrp_instance web {\n")
-	awaitDoctor(l, l.N1, 2, noWatcher, disagreement, advertised,
+	awaitDoctor(l, l.N1, 2, noWatcher, disagreement, byN1, byN2, ownAddress,
 		"orphaned_address: VIP web (192.0.2.100) is on eth0", "plugin_unhealthy: keepalived.conf:1")
 
 	s1.Signal(lab.NomadAgent, syscall.SIGSTOP)
-	awaitDoctor(l, l.N2, 2, "servers_unreachable", advertised)
+	awaitDoctor(l, l.N2, 2, "servers_unreachable", "vip_as_node_address: advertised for http by this host")
 }
 
 func TestDoctorOnJobs(t *testing.T) {
@@ -91,19 +113,12 @@ vrrp_script eligible {
 		Client:     "client {\nenabled = true\nhost_network \"lan\" { interface = \"eth0\" }\n}\nplugin \"nomad-vip\" {}\n",
 		Keepalived: scripts + lab.Instance("web", 51, lab.VIP) + lab.Instance("db", 52, "192.0.2.101", "track_script {", "proxy", "eligible", "}"),
 	})
-	// Nothing needs to run to be judged.
-	submit := func(jobs ...*nomad.Job) {
-		for _, job := range jobs {
-			job.Constrain(nomad.NewConstraint("${node.class}", "=", "none"))
-			l.Submit(job)
-		}
-	}
 	onWeb := constraint("${attr.vip.web.held}", "=", "true")
 	const staticPort = "port \"http\" { static = 80 }\n"
 	docker := idler(l, "docker", onWeb, "network {\n"+staticPort+"}", "")
 	docker.TaskGroups[0].Tasks[0].Driver = "docker"
 	docker.TaskGroups[0].Tasks[0].Config = map[string]any{"image": "proxy:1", "ports": []string{"http"}}
-	submit(docker,
+	submitUnplaced(l, docker,
 		idler(l, "dynamic", onWeb, "network {\nport \"http\" {}\n}", ""),
 		idler(l, "bridged", onWeb, "network {\nmode = \"bridge\"\n"+staticPort+"}", ""),
 		idler(l, "any", onHolder, "", ""),
@@ -113,6 +128,7 @@ vrrp_script eligible {
 	advice := []string{
 		"ports_unreachable: job docker", "ports_unreachable: job dynamic", "ports_unreachable: job bridged",
 		"held_ambiguous: job any", "held_is_set: job set", "standby_update_stalls: job rolling", "standby_update_stalls: job everywhere",
+		"copy_missing: job rolling", "copy_missing: job everywhere",
 		"slow_leader_failover", `check_script_faults: keepalived.conf:2: vrrp_script "proxy"`,
 	}
 	if d := awaitDoctor(l, l.N1, 0, advice...); strings.Contains(fmt.Sprint(d), "hunter2") {
@@ -125,7 +141,7 @@ vrrp_script eligible {
 	l.N1.StartNomad()
 	l.Must(lab.Equal(fmt.Sprint(awaitDoctor(l, l.N1, 0, advice...).NotChecked), "[]"))
 
-	submit(
+	submitUnplaced(l,
 		idler(l, "mail", constraint("${attr.vip.mail.held}", "=", "true"), "", ""),
 		idler(l, "typo", constraint("${attr.vip.web.hold}", "=", "true"), "", ""),
 		idler(l, "yes", constraint("${attr.vip.web.held}", "=", "yes"), "", ""),
@@ -135,7 +151,151 @@ vrrp_script eligible {
 		gatedIdler(l, "open", "", noDeployments, `config { wait_for = "web" }`))
 	awaitDoctor(l, l.N1, 2, append(advice,
 		"unknown_vip: job mail", "unknown_vip: ${attr.vip.web.hold}", "unknown_vip: job gated",
-		"held_value: job yes", "follow_invalid: job always", "gate_not_prestart: job open", "vip_task_invalid: job empty")...)
+		"held_value: job yes", "follow_invalid: job always", "gate_not_prestart: job open", "vip_task_invalid: job empty", "copy_missing: job open")...)
+}
+
+// runIdler is an idler that waits for the VIP web under `nomad-vip run`, with these flags.
+func runIdler(l *lab.Lab, name, job, group, task string, flags ...string) *nomad.Job {
+	parsed := idler(l, name, job, group, task)
+	tasks := parsed.TaskGroups[0].Tasks
+	tasks[len(tasks)-1].Config = map[string]any{
+		"command": lab.Binary, "args": slices.Concat([]string{"run"}, flags, []string{"web", "--", "/bin/busybox", "sleep", "3600"}),
+	}
+	return parsed
+}
+
+func purge(l *lab.Lab, jobs ...*nomad.Job) {
+	for _, job := range jobs {
+		_, _, err := l.Nomad.Jobs().Deregister(*job.ID, true, nil)
+		l.Must(err)
+	}
+}
+
+// TestDoctorOnWaitingCopies has Nomad fill in each block's defaults, which most of these mistakes rest on.
+func TestDoctorOnWaitingCopies(t *testing.T) {
+	l := start(t, lab.Config{Clients: 1, NoConsul: true})
+	checked := func(more string) string {
+		return "network {\nport \"http\" { static = 80 }\n}\nservice {\nprovider = \"nomad\"\nport = \"http\"\n" + more +
+			"\ncheck {\ntype = \"tcp\"\ninterval = \"5s\"\ntimeout = \"1s\"\n}\n}\n"
+	}
+	const byTaskStates = "update { health_check = \"task_states\" }\n"
+	const early = "task \"early\" {\ndriver = \"exec\"\nlifecycle { hook = \"prestart\" }\nconfig { command = \"/bin/migrate\" }\n}\n"
+	onWeb := constraint("${attr.vip.web.held}", "=", "true")
+	for finding, job := range map[string]*nomad.Job{
+		"run_check_restarts":        runIdler(l, "restarts", "", byTaskStates+checked("check_restart { limit = 3 }"), ""),
+		"run_update_stalls":         runIdler(l, "checks", "", checked(""), ""),
+		"drain_stalls":              runIdler(l, "drain", "", "count = 2\n"+byTaskStates+checked(""), ""),
+		"copies_not_distinct":       runIdler(l, "heap", "", "count = 2", ""),
+		"run_kill_timeout":          runIdler(l, "slow", "", "", "", "-kill-timeout", "20s"),
+		"share_missing":             runIdler(l, "bridged", "", `network { mode = "bridge" }`, ""),
+		"share_not_sidecar":         runIdler(l, "once", "", vipTask("share = true", false), ""),
+		"gate_bypassed":             gatedIdler(l, "early", "", noDeployments+early, prestartOnWeb),
+		"run_follows":               runIdler(l, "follows", onWeb, "", ""),
+		"disconnect_defeats_follow": idler(l, "sticky", onWeb, `disconnect { lost_after = "1h" }`, ""),
+	} {
+		submitUnplaced(l, job)
+		l.Must(lab.Equal(codesBesides(l, l.N1, "copy_missing"), finding))
+		purge(l, job)
+	}
+
+	// Nomad does refuse such a group on account of our task.
+	named := idler(l, "named", onWeb, "network {\nmode = \"bridge\"\nhostname = \"h\"\n}\n"+shareTask, "")
+	l.Submit(named)
+	awaitDoctor(l, l.N1, 2, "hostname_unsupported: job named")
+	l.Await("Nomad's refusal", func() error {
+		return lab.Contains(l.N1.Log("nomad"), "hostname is not currently supported on driver vip")
+	})
+	purge(l, named)
+
+	l.Run("follow")
+	l.Submit(runIdler(l, "waiter", "", shareTask, ""))
+	awaitDoctor(l, l.N1, 0)
+	l.N1.Sh("sed -i 's/vrrp_instance web/vrrp_instance www/' " + lab.KeepalivedConf)
+	awaitDoctor(l, l.N1, 0, "keepalived_not_reloaded: declares www=192.0.2.100@eth0, but web=")
+	l.N1.ReloadKeepalived()
+	awaitDoctor(l, l.N1, 2, "vip_renamed: job web: it uses ${attr.vip.web.held}", "vip_renamed: job web: it uses ${attr.vip.web.address}", "vip_renamed: job waiter")
+}
+
+// codesBesides returns the codes that `doctor` gives now, but for some.
+func codesBesides(l *lab.Lab, h *lab.Host, ignored ...string) string {
+	var d report.Diagnosis
+	l.Must(json.Unmarshal([]byte(h.Try("nomad-vip doctor -json").Stdout), &d))
+	var codes []string
+	for _, f := range d.Findings {
+		if !slices.Contains(ignored, f.Code) {
+			l.Note(f.Code + ": " + f.Evidence)
+			codes = append(codes, f.Code)
+		}
+	}
+	return strings.Join(codes, " ")
+}
+
+// paste does to keepalived.conf what the comments in doctor's text say.
+func paste(l *lab.Lab, conf, printed string) string {
+	const head = "vrrp_instance web {\n"
+	var above, inside string
+	var into *string
+	for line := range strings.Lines(printed) {
+		switch {
+		case !strings.HasPrefix(line, "    "):
+			continue
+		case strings.Contains(line, "# Above vrrp_instance web"):
+			into = &above
+		case strings.Contains(line, "in place of this host's priority"):
+			conf, into = regexp.MustCompile(`(?m)^.*priority \d+\n`).ReplaceAllString(conf, ""), &inside
+		case strings.Contains(line, "# In vrrp_instance web"):
+			into = &inside
+		}
+		*into += line
+	}
+	return edit(l, conf, head, above+head+inside)
+}
+
+func TestDoctorSetsUpSteering(t *testing.T) {
+	l := start(t, lab.Config{NoConsul: true})
+	l.Submit(runIdler(l, "site", "", "count = 2\nconstraint { distinct_hosts = true }\n"+shareTask, "", "-steer"))
+	awaitDoctor(l, l.N2, 2, "steering_off: no track_dir on n1, n2", "steering_setup: does not track /run/nomad-vip/track/web")
+
+	for _, h := range l.Clients {
+		restartAgentWith(h, pluginBlock(`track_dir = "/run/nomad-vip/track"`))
+	}
+	awaitDoctor(l, l.N1, 2, "steering_setup: 150 to 102, 125 to 100", "steering_setup: keepalived on n2")
+	awaitDoctor(l, l.N2, 2, "steering_setup: 150 to 102, 125 to 100", "steering_setup: keepalived on n1")
+	for _, h := range l.Clients {
+		printed := h.Try("nomad-vip doctor").Stdout
+		t.Log("\n" + printed)
+		h.Write(lab.KeepalivedConf, paste(l, l.File("examples/keepalived/keepalived.conf"), printed))
+	}
+	for _, h := range l.Clients {
+		h.ReloadKeepalived()
+	}
+	for _, h := range l.Clients {
+		awaitDoctor(l, h, 0)
+		l.Await("a fit host", func() error { return lab.Equal(h.Try("cat /run/nomad-vip/track/web").Stdout, "1\n") })
+	}
+
+	_, err := l.Nomad.Namespaces().Register(&nomad.Namespace{Name: "guest"}, nil)
+	l.Must(err)
+	guest := runIdler(l, "guest", `namespace = "guest"`, shareTask, "", "-steer")
+	submitUnplaced(l, guest)
+	l.Must(lab.Equal(codesBesides(l, l.N1, "copy_missing"), "steer_not_allowed"))
+	_, _, err = l.Nomad.Jobs().Deregister("guest", true, &nomad.WriteOptions{Namespace: "guest"})
+	l.Must(err)
+
+	// This lab has no devices and no meta, and places no example.
+	files, _ := filepath.Glob(lab.Repo + "/examples/jobs/*.nomad.hcl")
+	l.Must(lab.Equal(len(files) > 0, true))
+	for _, file := range files {
+		example := l.Example(strings.TrimSuffix(filepath.Base(file), ".nomad.hcl"))
+		submitUnplaced(l, example)
+		want := map[string]string{"web-device": "unknown_vip", "web-meta": "unknown_vip"}[*example.ID]
+		l.Must(lab.Equal(file+": "+codesBesides(l, l.N1, "copy_missing"), file+": "+want))
+		purge(l, example)
+	}
+
+	// The first release's job had no share task.
+	l.RunWatcher("consul_address=", "require_plugin=false")
+	awaitDoctor(l, l.N1, 2, "steering_unadvised: on n1, n2")
 }
 
 func TestDoctorOnTheWatcherAndOnTokens(t *testing.T) {
