@@ -207,13 +207,13 @@ func TestDoctorOnWaitingCopies(t *testing.T) {
 	})
 	purge(l, named)
 
-	l.Run("follow")
+	l.Submit(idler(l, "follower", onWeb, "", ""))
 	l.Submit(runIdler(l, "waiter", "", shareTask, ""))
 	awaitDoctor(l, l.N1, 0)
 	l.N1.Sh("sed -i 's/vrrp_instance web/vrrp_instance www/' " + lab.KeepalivedConf)
 	awaitDoctor(l, l.N1, 0, "keepalived_not_reloaded: declares www=192.0.2.100@eth0, but web=")
 	l.N1.ReloadKeepalived()
-	awaitDoctor(l, l.N1, 2, "vip_renamed: job web: it uses ${attr.vip.web.held}", "vip_renamed: job web: it uses ${attr.vip.web.address}", "vip_renamed: job waiter")
+	awaitDoctor(l, l.N1, 2, "vip_renamed: it uses ${attr.vip.web.held}", "vip_renamed: job waiter")
 }
 
 // codesBesides returns the codes that `doctor` gives now, but for some.

@@ -72,7 +72,7 @@ var checks = []check{
 	{"duplicate_node_name", duplicateNodeName, needsServers},
 	{"vip_as_node_address", vipAsNodeAddress, nil},
 	{"vip_held_everywhere", vipHeldEverywhere, needsServers},
-	{"rpc_from_vip", rpcFromVIP, needsServers},
+	{"rpc_from_vip", rpcFromVIP, []string{"servers_unreachable", "vip_as_node_address"}},
 	{"nomad_release_bug", nomadReleaseBug, needsServers},
 
 	{"orphaned_address", orphanedAddress, nil},
