@@ -54,7 +54,6 @@ type Migrate struct {
 type Disconnect struct {
 	LostAfter     time.Duration
 	NoReplacement bool
-	Reconcile     string
 }
 
 // TaskDetail is what decide.Task leaves out.
@@ -92,7 +91,6 @@ type wireGroupExtras struct {
 	Disconnect struct {
 		LostAfter time.Duration
 		Replace   *bool
-		Reconcile string
 	}
 	MaxClientDisconnect     time.Duration
 	PreventRescheduleOnLost bool
@@ -164,7 +162,6 @@ func (w wireGroupExtras) group(ofJob []api.Constraint) Group {
 		Disconnect: Disconnect{
 			LostAfter:     cmp.Or(w.Disconnect.LostAfter, w.MaxClientDisconnect),
 			NoReplacement: w.PreventRescheduleOnLost || w.Disconnect.Replace != nil && !*w.Disconnect.Replace,
-			Reconcile:     cmp.Or(w.Disconnect.Reconcile, "best_score"),
 		},
 		Details: map[string]TaskDetail{},
 	}

@@ -88,7 +88,7 @@ func TestAGroupsDetailsAreRead(t *testing.T) {
 	}
 	want := Group{
 		Group: job.Groups[0].Group, Bridged: true, Hostname: "h", DriverTasks: []string{"a"},
-		Disconnect: Disconnect{LostAfter: time.Minute, NoReplacement: true, Reconcile: "best_score"},
+		Disconnect: Disconnect{LostAfter: time.Minute, NoReplacement: true},
 		Details:    map[string]TaskDetail{"a": {OwnNetwork: true, ConnectProxy: true}, "b": {KillTimeout: time.Second, DoesNothing: true}},
 		Checks:     []Check{{Service: "s", Task: "a", Restarts: true, IgnoredOnUpdate: true}, {Service: "t", Task: "b", Address: "x", Script: true}},
 	}

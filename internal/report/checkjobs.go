@@ -97,18 +97,15 @@ func hostnameUnsupported(_ Host, g nomadapi.Group) []Finding {
 		"take hostname out of the network block")}
 }
 
+// disconnectDefeatsFollow spares a reconcile strategy, which acts only with lost_after.
 func disconnectDefeatsFollow(_ Host, g nomadapi.Group) []Finding {
 	const fix = "take the disconnect block, max_client_disconnect and prevent_reschedule_on_lost out of the group"
-	switch d := g.Disconnect; {
+	switch {
 	case g.Type != "service" || !placedByVIP(g):
-		return nil
-	case d.NoReplacement:
-		return []Finding{broken("it is not replaced when its node is lost, so it cannot follow the VIP off a dead holder", fix)}
-	case d.LostAfter > 0 && d.Reconcile != "keep_replacement":
-		return []Finding{advice("with lost_after, a dead holder's replacement may wait for the reschedule delay, and when that node returns, "+
-			"reconcile "+d.Reconcile+" may stop the copy that has the VIP", fix)}
-	case d.LostAfter > 0:
-		return []Finding{advice("with lost_after, a dead holder's replacement may wait for the reschedule delay", fix)}
+	case g.Disconnect.LostAfter > 0:
+		return []Finding{broken(fmt.Sprintf("with lost_after, it can stay on a dead holder for %s instead of following the VIP", g.Disconnect.LostAfter), fix)}
+	case g.Disconnect.NoReplacement: // without lost_after, Nomad 1.9 and 1.11 replace it all the same
+		return []Finding{advice("it asks not to be replaced when its node is lost, which is how it would follow the VIP off a dead holder", fix)}
 	}
 	return nil
 }

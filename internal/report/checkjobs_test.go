@@ -87,11 +87,9 @@ var copyDiagnoses = []diagnosis{
 	{"", running(func(g *nomadapi.Group) { g.Migrate.MaxParallel = 1 })},
 	{"broken hostname_unsupported: task vip", running(shared, func(g *nomadapi.Group) { g.Hostname = "h" })},
 	{"", with(follower(), func(g *nomadapi.Group) { g.Hostname = "h" })},
-	{"broken disconnect_defeats_follow: not replaced", disconnecting(follower(), nomadapi.Disconnect{NoReplacement: true})},
-	{"advice disconnect_defeats_follow: best_score", disconnecting(follower(), nomadapi.Disconnect{LostAfter: time.Hour, Reconcile: "best_score"})},
-	{"advice disconnect_defeats_follow: reschedule delaytake", disconnecting(follower(), nomadapi.Disconnect{LostAfter: time.Hour, Reconcile: "keep_replacement"})},
-	{"", disconnecting(follower(), nomadapi.Disconnect{Reconcile: "best_score"})},
-	{"", disconnecting(runner(), nomadapi.Disconnect{NoReplacement: true})},
+	{"broken disconnect_defeats_follow: for 1h0m0s", disconnecting(follower(), nomadapi.Disconnect{LostAfter: time.Hour})},
+	{"advice disconnect_defeats_follow: not to be replaced", disconnecting(follower(), nomadapi.Disconnect{NoReplacement: true})},
+	{"", disconnecting(runner(), nomadapi.Disconnect{LostAfter: time.Hour})},
 }
 
 func restarting(g *nomadapi.Group)     { g.Checks[0].Restarts = true }
