@@ -254,7 +254,7 @@ func paste(l *lab.Lab, conf, printed string) string {
 func TestDoctorSetsUpSteering(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true})
 	l.Submit(runIdler(l, "site", "", "count = 2\nconstraint { distinct_hosts = true }\n"+shareTask, "", "-steer"))
-	awaitDoctor(l, l.N2, 2, "steering_off: no track_dir on n1, n2", "steering_setup: does not track /run/nomad-vip/track/web")
+	awaitDoctor(l, l.N2, 0, "steering_off: no track_dir on n1, n2", "steering_setup: does not track /run/nomad-vip/track/web")
 
 	for _, h := range l.Clients {
 		restartAgentWith(h, pluginBlock(`track_dir = "/run/nomad-vip/track"`))
@@ -286,7 +286,8 @@ func TestDoctorSetsUpSteering(t *testing.T) {
 	files, _ := filepath.Glob(lab.Repo + "/examples/jobs/*.nomad.hcl")
 	l.Must(lab.Equal(len(files) > 0, true))
 	for _, file := range files {
-		example := l.Example(strings.TrimSuffix(filepath.Base(file), ".nomad.hcl"))
+		name := strings.TrimSuffix(filepath.Base(file), ".nomad.hcl")
+		example := l.Example(name, map[string][]string{"run-redis": {"password=example"}}[name]...)
 		submitUnplaced(l, example)
 		want := map[string]string{"web-device": "unknown_vip", "web-meta": "unknown_vip"}[*example.ID]
 		l.Must(lab.Equal(file+": "+codesBesides(l, l.N1, "copy_missing"), file+": "+want))

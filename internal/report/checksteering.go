@@ -55,24 +55,24 @@ func steeringOn(n nomadapi.Node, name string) vip.SteeringState {
 	return cmp.Or(standing.Steering, vip.SteeringOff)
 }
 
+// isSteered reports whether steering works for a VIP on any candidate.
+func (h Host) isSteered(name string) bool {
+	return slices.ContainsFunc(h.candidatesFor(name), func(n nomadapi.Node) bool { return steeringOn(n, name).Works() })
+}
+
 func steeringOff(h Host) []Finding {
 	var findings []Finding
 	for _, name := range names(h.candidates()) {
-		all := h.candidatesFor(name)
-		off := where(all, func(n nomadapi.Node) bool { return steeringOn(n, name) == vip.SteeringOff })
-		var cause string
+		off := where(h.candidatesFor(name), func(n nomadapi.Node) bool { return steeringOn(n, name) == vip.SteeringOff })
+		seen := ", but the plugin has no track_dir on " + nodeNames(off)
+		fix := fmt.Sprintf("add track_dir = %q to the plugin's config there, and restart the agent", usualTrackDir)
 		switch {
 		case len(off) == 0:
-			continue
-		case h.wantsSteering(name):
-			cause = "a job has `run -steer` for VIP " + name
-		case slices.ContainsFunc(all, func(n nomadapi.Node) bool { return steeringOn(n, name).Works() }):
-			cause = "other hosts steer VIP " + name
-		default:
-			continue
+		case h.isSteered(name):
+			findings = append(findings, broken("other hosts steer VIP "+name+seen, fix))
+		case h.wantsSteering(name): // the program runs all the same
+			findings = append(findings, advice("a job has `run -steer` for VIP "+name+seen, fix+"; or drop -steer"))
 		}
-		findings = append(findings, broken(cause+", but the plugin has no track_dir on "+nodeNames(off),
-			fmt.Sprintf("add track_dir = %q to the plugin's config there, and restart the agent", usualTrackDir)))
 	}
 	return findings
 }
@@ -97,12 +97,10 @@ func steeringSetup(h Host) []Finding {
 		}
 	}
 	for _, name := range names(h.candidates()) {
-		all := h.candidatesFor(name)
-		untracked := where(all, func(n nomadapi.Node) bool {
+		untracked := where(h.candidatesFor(name), func(n nomadapi.Node) bool {
 			return steeringOn(n, name) == vip.SteeringUntracked && (!h.isSelf(n) || !explained[name])
 		})
-		inUse := h.wantsSteering(name) || slices.ContainsFunc(all, func(n nomadapi.Node) bool { return steeringOn(n, name).Works() })
-		if inUse && len(untracked) > 0 {
+		if (h.wantsSteering(name) || h.isSteered(name)) && len(untracked) > 0 {
 			findings = append(findings, broken(fmt.Sprintf("keepalived on %s does not track the file that steers VIP %s", nodeNames(untracked), name),
 				"run `nomad-vip doctor` there, with a token that may read the agent, for the lines to paste"))
 		}
@@ -119,8 +117,8 @@ func (h Host) steeringLines(in keepalived.Instance) []Finding {
 			peers = append(peers, standing.Priority)
 		}
 	}
-	// A host may steer only some of its VIPs.
-	leftOut := !h.wantsSteering(name) && !h.tracks(in) && slices.ContainsFunc(h.Instances, h.tracks)
+	// A host may steer none of its VIPs, or only some.
+	leftOut := h.trackDir() == "" || !h.wantsSteering(name) && !h.tracks(in) && slices.ContainsFunc(h.Instances, h.tracks)
 	f := advice("", "run doctor on every host before you reload any; then make these changes in keepalived.conf, and reload keepalived:")
 	var problems []string
 	for _, change := range steersetup.Check(in, name, cmp.Or(h.trackDir(), usualTrackDir), peers) {

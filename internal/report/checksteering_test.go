@@ -36,8 +36,8 @@ func steeringJob(namespace string) func(*Host) {
 var steeringDiagnoses = []diagnosis{
 	{"", steering(vip.SteeringOff)},
 	{"", all(steering(vip.SteeringFit), steeringJob("edge"))},
-	{"broken steering_off: no track_dir on n1, n2", steeringJob("default")}, // plugins of the first release
-	{"broken steering_offbroken steering_setup: file /run/nomad-vip/track/web", all(steering(vip.SteeringOff), steeringJob("other"))},
+	{"advice steering_off: no track_dir on n1, n2", steeringJob("default")}, // plugins of the first release
+	{"advice steering_offadvice steering_setup: file /run/nomad-vip/track/web", all(steering(vip.SteeringOff), steeringJob("other"))},
 	{"broken steering_off: other hosts steer VIP web", all(steering(vip.SteeringFit), stands(1, vip.Standing{Steering: vip.SteeringOff}))},
 	{"broken track_dir_missing: /track", all(steering(vip.SteeringFit), func(h *Host) { h.NoTrackDir = true })},
 	{"broken steering_setup: track_file web {\n    file /track/web\n    weight 150\n}", steering(vip.SteeringUntracked)},
