@@ -155,8 +155,8 @@ vrrp_script eligible {
 }
 
 // runIdler is an idler that waits for the VIP web under `nomad-vip run`, with these flags.
-func runIdler(l *lab.Lab, name, job, group, task string, flags ...string) *nomad.Job {
-	parsed := idler(l, name, job, group, task)
+func runIdler(l *lab.Lab, name, job, group string, flags ...string) *nomad.Job {
+	parsed := idler(l, name, job, group, "")
 	tasks := parsed.TaskGroups[0].Tasks
 	tasks[len(tasks)-1].Config = map[string]any{
 		"command": lab.Binary, "args": slices.Concat([]string{"run"}, flags, []string{"web", "--", "/bin/busybox", "sleep", "3600"}),
@@ -182,15 +182,15 @@ func TestDoctorOnWaitingCopies(t *testing.T) {
 	const early = "task \"early\" {\ndriver = \"exec\"\nlifecycle { hook = \"prestart\" }\nconfig { command = \"/bin/migrate\" }\n}\n"
 	onWeb := constraint("${attr.vip.web.held}", "=", "true")
 	for finding, job := range map[string]*nomad.Job{
-		"run_check_restarts":        runIdler(l, "restarts", "", byTaskStates+checked("check_restart { limit = 3 }"), ""),
-		"run_update_stalls":         runIdler(l, "checks", "", checked(""), ""),
-		"drain_stalls":              runIdler(l, "drain", "", "count = 2\n"+byTaskStates+checked(""), ""),
-		"copies_not_distinct":       runIdler(l, "heap", "", "count = 2", ""),
-		"run_kill_timeout":          runIdler(l, "slow", "", "", "", "-kill-timeout", "20s"),
-		"share_missing":             runIdler(l, "bridged", "", `network { mode = "bridge" }`, ""),
-		"share_not_sidecar":         runIdler(l, "once", "", vipTask("share = true", false), ""),
+		"run_check_restarts":        runIdler(l, "restarts", "", byTaskStates+checked("check_restart { limit = 3 }")),
+		"run_update_stalls":         runIdler(l, "checks", "", checked("")),
+		"drain_stalls":              runIdler(l, "drain", "", "count = 2\n"+byTaskStates+checked("")),
+		"copies_not_distinct":       runIdler(l, "heap", "", "count = 2"),
+		"run_kill_timeout":          runIdler(l, "slow", "", "", "-kill-timeout", "20s"),
+		"share_missing":             runIdler(l, "bridged", "", `network { mode = "bridge" }`),
+		"share_not_sidecar":         runIdler(l, "once", "", vipTask("share = true", false)),
 		"gate_bypassed":             gatedIdler(l, "early", "", noDeployments+early, prestartOnWeb),
-		"run_follows":               runIdler(l, "follows", onWeb, "", ""),
+		"run_follows":               runIdler(l, "follows", onWeb, ""),
 		"disconnect_defeats_follow": idler(l, "sticky", onWeb, `disconnect { lost_after = "1h" }`, ""),
 	} {
 		submitUnplaced(l, job)
@@ -208,7 +208,7 @@ func TestDoctorOnWaitingCopies(t *testing.T) {
 	purge(l, named)
 
 	l.Submit(idler(l, "follower", onWeb, "", ""))
-	l.Submit(runIdler(l, "waiter", "", shareTask, ""))
+	l.Submit(runIdler(l, "waiter", "", shareTask))
 	awaitDoctor(l, l.N1, 0)
 	l.N1.Sh("sed -i 's/vrrp_instance web/vrrp_instance www/' " + lab.KeepalivedConf)
 	awaitDoctor(l, l.N1, 0, "keepalived_not_reloaded: declares www=192.0.2.100@eth0, but web=")
@@ -253,7 +253,7 @@ func paste(l *lab.Lab, conf, printed string) string {
 
 func TestDoctorSetsUpSteering(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true})
-	l.Submit(runIdler(l, "site", "", "count = 2\nconstraint { distinct_hosts = true }\n"+shareTask, "", "-steer"))
+	l.Submit(runIdler(l, "site", "", "count = 2\nconstraint { distinct_hosts = true }\n"+shareTask, "-steer"))
 	awaitDoctor(l, l.N2, 0, "steering_off: no track_dir on n1, n2", "steering_setup: does not track /run/nomad-vip/track/web")
 
 	for _, h := range l.Clients {
@@ -276,7 +276,7 @@ func TestDoctorSetsUpSteering(t *testing.T) {
 
 	_, err := l.Nomad.Namespaces().Register(&nomad.Namespace{Name: "guest"}, nil)
 	l.Must(err)
-	guest := runIdler(l, "guest", `namespace = "guest"`, shareTask, "", "-steer")
+	guest := runIdler(l, "guest", `namespace = "guest"`, shareTask, "-steer")
 	submitUnplaced(l, guest)
 	l.Must(lab.Equal(codesBesides(l, l.N1, "copy_missing"), "steer_not_allowed"))
 	_, _, err = l.Nomad.Jobs().Deregister("guest", true, &nomad.WriteOptions{Namespace: "guest"})
