@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -26,6 +27,7 @@ func defineStatus(flags *flag.FlagSet) runner {
 	nomad, consul := nomadFlag(flags), consulFlags(flags)
 	asJSON := flags.Bool("json", false, "print JSON")
 	live := flags.Bool("watch", false, "keep the screen current; into a pipe, or with -json, print again on each change")
+	external := flags.Bool("external-watchers", false, "the watchers run outside Nomad, so a node without the watcher job is no problem")
 	return func(ctx context.Context, _ []string, stdout, stderr io.Writer) error {
 		client, err := requireNomad(nomad)
 		if err != nil {
@@ -36,39 +38,50 @@ func defineStatus(flags *flag.FlagSet) runner {
 			return err
 		}
 		reader := report.NewReader(client, store)
-		cluster, err := reader.Cluster(ctx)
-		if err != nil {
-			return err
+		read := func() report.Cluster {
+			cluster, _ := reader.Cluster(ctx) // the error is its NomadErr
+			cluster.ExternalWatchers = *external
+			return cluster
 		}
-		if *live {
-			return watchStatus(ctx, reader, cluster, *asJSON, stdout, stderr)
-		}
+		cluster := read()
 		status := report.Judge(cluster)
-		if *asJSON {
-			return conclude(stdout, report.JSON(status, "  "), status.OK)
+		switch {
+		case nothingToShow(cluster, status):
+			return cluster.NomadErr
+		case *live:
+			return watchStatus(ctx, read, cluster, *asJSON, stdout, stderr)
 		}
-		return conclude(stdout, status.Text(cluster.Now, wantsColour(stdout)), status.OK)
+		text := status.Text(cluster.Now, wantsColour(stdout))
+		if *asJSON {
+			text = report.JSON(status, "  ")
+		}
+		return cmp.Or(cluster.NomadErr, conclude(stdout, text, status.OK))
 	}
 }
 
+// nothingToShow reports whether Nomad has failed, and Consul names no holder either.
+func nothingToShow(cluster report.Cluster, status report.Status) bool {
+	return cluster.NomadErr != nil && len(status.VIPs) == 0
+}
+
 // watchStatus runs until it is interrupted, through any outage.
-func watchStatus(ctx context.Context, reader *report.Reader, cluster report.Cluster, asJSON bool, stdout, stderr io.Writer) error {
+func watchStatus(ctx context.Context, read func() report.Cluster, cluster report.Cluster, asJSON bool, stdout, stderr io.Writer) error {
 	redraw := isTerminal(stdout) && !asJSON
 	var last string
-	var readErr error
 	for {
 		status := report.Judge(cluster)
 		heading := time.Now().UTC().Format(time.RFC3339) + "\n\n"
 		out, text, state := stdout, heading+status.Text(cluster.Now, wantsColour(stdout))+"\n", report.JSON(status, "")
-		if readErr != nil {
-			out, text, state = stderr, heading+"nomad-vip: "+printable.Line(readErr.Error())+"\n", "failing"
+		failed := nothingToShow(cluster, status)
+		if failed {
+			out, text, state = stderr, heading+"nomad-vip: "+printable.Line(cluster.NomadErr.Error())+"\n", "failing"
 		}
 		switch {
 		case redraw:
 			out, text = stdout, clearScreen+fitScreen(stdout, text)
 		case state == last:
 			text = ""
-		case asJSON && readErr == nil:
+		case asJSON && !failed:
 			text = state
 		}
 		if _, err := io.WriteString(out, text); err != nil {
@@ -76,7 +89,7 @@ func watchStatus(ctx context.Context, reader *report.Reader, cluster report.Clus
 		}
 		last = state
 		remote.Pause(ctx, statusRefresh)
-		if cluster, readErr = reader.Cluster(ctx); ctx.Err() != nil {
+		if cluster = read(); ctx.Err() != nil {
 			return nil
 		}
 	}

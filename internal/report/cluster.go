@@ -28,14 +28,22 @@ type Cluster struct {
 	Allocations []decide.Allocation
 	Halted      map[decide.JobID]decide.Revision
 	Records     map[string]consulkv.Record
+	// Silent has the IDs of candidates that Nomad calls ready, but cannot reach.
+	Silent map[string]bool
+	// Drains says when each draining node began to.
+	Drains map[string]time.Time
+	// ExternalWatchers is the operator's word that Nomad is not meant to run the watchers.
+	ExternalWatchers bool
+	// NomadErr says why there are only Records.
+	NomadErr error
 	// JobsErr says why some jobs, or all, may be missing.
 	JobsErr error
 	// ConsulErr says why there are no Records.
 	ConsulErr error
 }
 
-// Reader gathers snapshots. It asks only the servers and this host, so a dead
-// node holds nothing up. It belongs to one goroutine.
+// Reader gathers snapshots. A dead node holds it up for two seconds at most. It
+// belongs to one goroutine.
 type Reader struct {
 	nomad  *nomadapi.Client
 	consul *consulkv.Store
@@ -50,33 +58,51 @@ func NewReader(nomad *nomadapi.Client, consul *consulkv.Store) *Reader {
 
 var errConsulOff = errors.New("it is turned off")
 
-// Cluster fails if Nomad does not answer, or will not list the nodes.
+// Cluster fails if Nomad does not answer, or will not list the nodes. The
+// snapshot then still has what Consul said.
 func (r *Reader) Cluster(ctx context.Context) (Cluster, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	var records map[string]consulkv.Record
 	var consulErr error
 	var consul sync.WaitGroup
 	consul.Go(func() { records, consulErr = r.records(ctx) })
+	c, err := r.fromNomad(ctx)
+	if err != nil {
+		c = Cluster{NomadErr: unreadable(err)}
+	}
+	consul.Wait()
+	c.Now, c.Records, c.ConsulErr = time.Now(), records, consulErr
+	return c, c.NomadErr
+}
 
+func (r *Reader) fromNomad(ctx context.Context) (Cluster, error) {
 	c, nodesErr, err := r.nodesAndJobs(ctx)
 	if err == nil {
 		err = r.nomad.BlameToken(ctx, nodesErr)
 	}
-	if err == nil {
-		c.Allocations, err = r.nomad.AllocationsOn(ctx, c.nodesOfInterest())
+	if err != nil {
+		return c, err
 	}
-	if err == nil {
-		if c.Halted, _, err = r.nomad.Halted(ctx, remote.Block{}); denied(err) {
-			err = nil // JobsErr says so
+	var candidates, ineligible []string
+	for _, n := range c.candidates() {
+		candidates = append(candidates, n.ID)
+	}
+	for _, n := range c.Nodes {
+		if n.Ready && !n.Eligible {
+			ineligible = append(ineligible, n.ID)
 		}
 	}
-	if err != nil {
-		return Cluster{}, unreadable(err)
+	// If it is the servers that have fallen silent, the reads after this one fail.
+	c.Silent = r.nomad.Silent(ctx, candidates)
+	if c.Drains, err = r.nomad.Drains(ctx, ineligible); err != nil {
+		return c, err
 	}
-	consul.Wait()
-	c.Now, c.Records, c.ConsulErr = time.Now(), records, consulErr
-	return c, nil
+	if c.Allocations, err = r.nomad.CopiesOn(ctx, c.nodesOfInterest()); err != nil {
+		return c, err
+	}
+	if c.Halted, _, err = r.nomad.Halted(ctx, remote.Block{}); denied(err) {
+		err = nil // JobsErr says so
+	}
+	return c, err
 }
 
 func (r *Reader) records(ctx context.Context) (map[string]consulkv.Record, error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // recent reports whether the servers may have yet to hear of a change, and so
@@ -26,8 +27,21 @@ type stake struct {
 	// node has only a Name if Nomad does not know the host.
 	node    nomadapi.Node
 	claimed bool
-	// stale: the node is down, and its last word was that it holds the VIP.
+	// stale: the node is down or silent, and its last word was that it holds the VIP.
 	stale bool
+	// saidHeld is what it told Nomad, before any correction.
+	saidHeld bool
+	// standing counts only if hasStanding.
+	standing    vip.Standing
+	hasStanding bool
+}
+
+// lastArrival returns when the VIP last came to the host, or zero.
+func (s stake) lastArrival() time.Time {
+	if n := len(s.standing.Arrivals); n > 0 {
+		return s.standing.Arrivals[n-1]
+	}
+	return time.Time{}
 }
 
 // stakes returns the stakes in each VIP, by its name.
@@ -35,7 +49,8 @@ func (c Cluster) stakes() map[string][]stake {
 	all := map[string][]stake{}
 	for _, n := range c.Nodes {
 		for _, state := range published(n) {
-			s := stake{State: state, node: n, stale: !n.Ready && state.Held()}
+			s := stake{State: state, node: n, stale: !n.Ready && state.Held(), saidHeld: state.Held()}
+			s.standing, s.hasStanding = attribute.Standing(n.Attributes, s.Name)
 			if s.stale {
 				s.Reason = vip.Absent
 			}
@@ -47,8 +62,32 @@ func (c Cluster) stakes() map[string][]stake {
 			all[name] = c.withClaims(name, all[name], claims)
 		}
 	}
+	for _, stakes := range all {
+		c.discountDeadHolders(stakes)
+	}
 	return all
 }
+
+// claimLife is how long the claim of a host that has died can last.
+const claimLife = 30 * time.Second
+
+// discountDeadHolders takes a holder that Nomad cannot reach for dead, once one
+// that it can reach holds the VIP. A claim that lives on shows a host that does.
+func (c Cluster) discountDeadHolders(stakes []stake) {
+	i := slices.IndexFunc(stakes, func(s stake) bool { return s.Held() && !c.unreachable(s.node) })
+	if i < 0 {
+		return
+	}
+	takenOver := stakes[i].Since
+	for i, s := range stakes {
+		if (s.Held() || s.saidHeld) && c.unreachable(s.node) && (!s.claimed || c.Now.Sub(takenOver) < claimLife) {
+			stakes[i].Reason, stakes[i].stale = vip.Absent, true
+		}
+	}
+}
+
+// unreachable reports whether the node's agent is down, whether or not Nomad has noticed.
+func (c Cluster) unreachable(n nomadapi.Node) bool { return n.ID != "" && !n.Ready || c.Silent[n.ID] }
 
 // liveClaims leaves out what was put by hand, which would never expire.
 func liveClaims(record consulkv.Record) []consulkv.Claim {
@@ -95,13 +134,19 @@ func (c Cluster) withClaims(name string, stakes []stake, claims []consulkv.Claim
 	return stakes
 }
 
-// changed returns when any of these hosts last said something new.
+// changed returns when the VIP last came or went on any of these hosts. Without a
+// standing, that is when the host last said anything new.
 func changed(stakes []stake) time.Time {
-	var last time.Time
+	var moved, spoke time.Time
 	for _, s := range stakes {
-		last = later(last, s.Since)
+		if s.hasStanding && !s.claimed {
+			moved = later(moved, later(s.lastArrival(), s.standing.Left))
+		} else {
+			moved = later(moved, s.Since)
+		}
+		spoke = later(spoke, s.Since)
 	}
-	return last
+	return cmp.Or(moved, spoke)
 }
 
 func later(a, b time.Time) time.Time {
@@ -126,7 +171,7 @@ func (c Cluster) judgeVIP(name string, stakes []stake) VIP {
 		if s.Held() {
 			v.Holders, holder = append(v.Holders, s.node.Name), s
 		}
-		if s.claimed {
+		if s.claimed && s.Held() {
 			claims++
 		}
 		if s.stale {
@@ -142,10 +187,13 @@ func (c Cluster) judgeVIP(name string, stakes []stake) VIP {
 		v.State = Moving
 	case len(v.Holders) > 1:
 		v.State = SplitBrain
-		v.Detail = strings.Join(v.Holders, " and ") + " hold it at once, unless one has only just died: check that VRRP passes between them"
+		v.Detail = strings.Join(v.Holders, " and ") + " hold it at once" + c.splitCause(stakes)
 	case len(v.Holders) == 0:
 		v.State = NoHolder
 		v.Detail = "no live node holds it: see keepalived's log and `nomad-vip list` on each candidate"
+	case slices.ContainsFunc(stakes, func(s stake) bool { return s.stale && s.node.Ready }):
+		v.State = StaleNode
+		v.Detail = fmt.Sprintf("%s stopped answering while it held it, and %s has taken over: see whether that host is up", vip.Abridge(stale), holder.node.Name)
 	case len(stale) > 0:
 		v.State = StaleNode
 		v.Detail = fmt.Sprintf("%s went down holding it, and Nomad still shows that: bring the node back, or purge it", vip.Abridge(stale))
@@ -155,10 +203,35 @@ func (c Cluster) judgeVIP(name string, stakes []stake) VIP {
 	return v
 }
 
+// splitCause ends the sentence that tells of several holders.
+func (c Cluster) splitCause(stakes []stake) string {
+	if c.NomadErr != nil {
+		return ", or one has died in the last 30 s and its claim has yet to expire"
+	}
+	for _, s := range stakes {
+		switch {
+		case !s.Held():
+		case slices.ContainsFunc(s.Addresses, func(a netip.Addr) bool { return ownsAddress(s.node, a) }):
+			return ": it is " + s.node.Name + "'s own address"
+		case !s.standing.Keepalived.CanTakeOver():
+			return ": keepalived on " + s.node.Name + " is " + keepalivedWords[s.standing.Keepalived] + ", so the address is configured on that host, or was left behind"
+		}
+	}
+	if slices.ContainsFunc(stakes, func(s stake) bool { return !s.Held() }) {
+		return ": check that VRRP passes between them"
+	}
+	return ": check that VRRP passes between them, and that the hosts' own network config does not have the address"
+}
+
 func (c Cluster) candidate(s stake) Candidate {
-	out := Candidate{Node: s.node.Name, NodeID: s.node.ID, State: NodeReady, Held: s.Held(), Claimed: s.claimed, Stale: s.stale}
-	out.Watcher, _ = c.watcher(s.node.ID)
+	out := Candidate{
+		Node: s.node.Name, NodeID: s.node.ID, State: NodeReady, Held: s.Held(), Claimed: s.claimed, Stale: s.stale,
+		Watcher: c.watcherOn(s.node.ID), Silent: c.Silent[s.node.ID], Obstacles: []string{},
+		Keepalived: cmp.Or(s.standing.Keepalived, vip.KeepalivedUnknown), Priority: s.standing.Priority, Steering: s.standing.Steering,
+	}
 	switch {
+	case c.NomadErr != nil:
+		out.State, out.Watcher = NodeUnknown, WatcherUnknown
 	case s.node.ID == "":
 		out.State, out.Watcher = NodeOutside, WatcherUnknown
 	case !s.node.Ready:

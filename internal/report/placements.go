@@ -16,12 +16,12 @@ import (
 // Reasons that take a view of the whole group, which no watcher has.
 const (
 	Unplaced decide.Reason = "unplaced" // no allocation, though a node would take one
-	NoCopy   decide.Reason = "no_copy"  // a standby group has no allocation on the holder
+	NoCopy   decide.Reason = "no_copy"  // a standby or `run` group has no allocation on a candidate
 )
 
-// overdue is how long a watcher may take to act, and a standby to start. It is
-// above the longest back-off, which only the watcher knows of.
-const overdue = 45 * time.Second
+// overdue is how long a job may take to follow a VIP, or to start. A VIP takes
+// some 3 s to move, so clients have then had no answer for nearly 30 s.
+const overdue = 25 * time.Second
 
 // details says what an operator can do about each reason that is stuck.
 var details = map[decide.Reason]string{
@@ -31,59 +31,70 @@ var details = map[decide.Reason]string{
 	decide.GateNotPrestart:  "its gate is not a prestart task, and so holds nothing back",
 	decide.VIPUnwatched:     "it names a VIP that its node does not declare",
 	Unplaced:                "it has no allocation, though a node meets its VIP constraints: see `nomad job status`",
-	NoCopy:                  "it has no allocation on the holder: see its count, its constraints and `nomad job status`",
 }
 
 const notActive = "its tasks do not run on the holder: see `nomad alloc status`"
 
-// decided is a live allocation with the verdict on it.
+// decided is a row of the jobs' table, with what it was made from.
 type decided struct {
 	Placement
+	group  decide.Group
+	nodeID string
+	// allocation is the zero value where one is lacking.
 	allocation decide.Allocation
 }
 
-func placement(g decide.Group, reason decide.Reason, state decide.Progress) Placement {
-	p := Placement{Namespace: g.Job.Namespace, Job: g.Job.Name, Group: g.Name, Way: "follow", State: state, Reason: reason}
+func placement(g decide.Group, reason decide.Reason, state decide.Progress) decided {
+	d := decided{Placement: Placement{Namespace: g.Job.Namespace, Job: g.Job.Name, Group: g.Name, Way: "follow", State: state, Reason: reason}, group: g}
 	if g.StandsBy() {
-		p.Way = "standby"
+		d.Way = "standby"
+	} else if hasRun(g) {
+		d.Way = "run"
 	}
 	if state == decide.Stuck {
-		p.Detail = details[reason]
+		d.Detail = details[reason]
 	}
-	return p
+	return d
 }
 
-func (c Cluster) placements(stakes map[string][]stake) []Placement {
-	type groupID struct {
-		job  decide.JobID
-		name string
-	}
-	byGroup := map[groupID][]decided{}
-	for _, d := range c.decideAll(stakes) {
-		id := groupID{d.allocation.Group.Job, d.Group}
-		byGroup[id] = append(byGroup[id], d)
-	}
-	out := []Placement{}
-	for _, job := range c.Jobs {
-		for _, g := range job.Groups {
-			switch copies := byGroup[groupID{g.Job, g.Name}]; {
-			case !job.Due || g.Count == 0:
-			case len(copies) == 0 && (g.Follows() || g.StandsBy()):
-				out = append(out, c.pending(g.Group, stakes))
-			case g.StandsBy():
-				out = append(out, c.coverHolders(g.Group, copies, stakes)...)
-			}
+// on gives the row a node, and the allocation there if there is one.
+func (d decided) on(n nomadapi.Node, a decide.Allocation) decided {
+	d.Node, d.nodeID, d.Allocation, d.allocation = n.Name, n.ID, a.ID, a
+	return d
+}
+
+func (d *decided) stick(detail string) { d.State, d.Detail = decide.Stuck, detail }
+
+func sameGroup(a, b decide.Group) bool { return a.Job == b.Job && a.Name == b.Name }
+
+func (c Cluster) placements(stakes map[string][]stake) []decided {
+	out := c.decideAll(stakes)
+	for _, g := range c.dueGroups() {
+		copies := slices.DeleteFunc(slices.Clone(out), func(d decided) bool { return !sameGroup(d.group, g) })
+		switch everywhere := g.StandsBy() || hasRun(g); {
+		case len(copies) == 0 && (everywhere || g.Follows()):
+			out = append(out, c.pending(g, stakes))
+		case everywhere:
+			out = append(out, c.lackingCopies(g, copies, stakes)...)
 		}
 	}
-	for _, copies := range byGroup {
-		for _, d := range copies {
-			out = append(out, d.Placement)
-		}
-	}
-	slices.SortFunc(out, func(a, b Placement) int {
+	slices.SortFunc(out, func(a, b decided) int {
 		return slices.Compare([]string{a.Namespace, a.Job, a.Group, a.Node, a.Allocation}, []string{b.Namespace, b.Job, b.Group, b.Node, b.Allocation})
 	})
 	return out
+}
+
+// dueGroups returns the groups that are meant to have an allocation now.
+func (c Cluster) dueGroups() []decide.Group {
+	var groups []decide.Group
+	for _, job := range c.Jobs {
+		for _, g := range job.Groups {
+			if job.Due && g.Count > 0 {
+				groups = append(groups, g.Group)
+			}
+		}
+	}
+	return groups
 }
 
 // decideAll asks, for each node, the question that its watcher asks. The node's
@@ -117,45 +128,104 @@ func (c Cluster) decideAll(stakes map[string][]stake) []decided {
 			}
 		}
 		world := decide.World{Now: c.Now, Kernel: kernel, Node: n.Node, Allocations: live[n.ID], Cluster: cluster}
+		verdicts := map[string]decide.Decision{}
 		for _, d := range decide.Plan(world, &decide.Memory{}) {
 			if d.Reason == decide.NoDestination && c.moving(stakes) {
 				d.Reason = decide.AwaitingDestination // it may have been placed since the nodes were read
+			} else if d.Reason == decide.AwaitingServers && len(kernel.States) == 0 {
+				d.Reason = decide.InPlace // a node without VIPs has nothing to tell them
 			}
-			out = append(out, decided{c.place(d, n, kernel), d.Allocation})
+			verdicts[d.Allocation.ID] = d
+		}
+		for _, a := range live[n.ID] {
+			verdict := verdicts[a.ID]
+			d := placement(a.Group, verdict.Reason, verdict.Reason.Progress()).on(n, a)
+			if d.Way == "run" && (verdict.Reason == "" || verdict.Reason == decide.InPlace) {
+				d = c.judgeRun(a, n, kernel)
+			}
+			if d.Reason != "" {
+				c.stickIfHopeless(&d, verdict.Action, n, stakes)
+				out = append(out, d)
+			}
 		}
 	}
 	return out
 }
 
-// place adds to a verdict whether anything will come of it.
-func (c Cluster) place(d decide.Decision, n nomadapi.Node, kernel *vip.Reading) Placement {
-	a := d.Allocation
-	if len(kernel.States) == 0 && d.Reason == decide.AwaitingServers {
-		d.Reason = decide.InPlace // a node without VIPs has nothing to tell them
+// stickIfHopeless adds to a verdict whether anything will come of it.
+func (c Cluster) stickIfHopeless(d *decided, action decide.Action, n nomadapi.Node, stakes map[string][]stake) {
+	a := d.allocation
+	if (d.Reason == decide.InPlace || d.Reason == decide.Active) && !runs(a) {
+		d.State, d.Reason = decide.Moving, decide.Starting
 	}
-	p := placement(a.Group, d.Reason, d.Reason.Progress())
-	p.Node, p.Allocation = n.Name, a.ID
-
-	last := a.LastEvent()
-	for _, s := range kernel.States {
-		last = later(last, s.Since)
+	if d.Reason == decide.VIPUnwatched && slices.ContainsFunc(waitsFor(a.Group, n), unresolved) {
+		d.Reason = decide.Reason(ProblemNameUnknown)
+		d.stick("which VIP it means on " + n.Name + " is unknown, since only Nomad can expand the variables in that name")
 	}
-	switch watcher, _ := c.watcher(n.ID); {
-	case d.Reason == decide.InPlace && !runs(a):
-		p.State, p.Reason = decide.Moving, decide.Starting
-	case d.Action == decide.Leave:
-	case watcher == WatcherMissing:
-		p.State, p.Detail = decide.Stuck, "no watcher runs on "+n.Name+" to "+string(d.Action)+" it"
-	case watcher == WatcherDryRun:
-		p.State, p.Detail = decide.Stuck, "the watcher on "+n.Name+" is a dry run, and will not "+string(d.Action)+" it"
-	case c.Now.Sub(last) > overdue:
-		p.State, p.Detail = decide.Stuck, "the watcher on "+n.Name+" has not acted: run `nomad-vip doctor` there"
+	if d.State != decide.Moving {
+		return
 	}
-	return p
+	var moved time.Time
+	for _, s := range published(n) {
+		moved = later(moved, changed(stakes[s.Name]))
+	}
+	idle := c.Now.Sub(later(moved, a.LastEvent())) > overdue
+	switch watcher := c.watcherOn(n.ID); {
+	case action != decide.Leave && watcher == WatcherMissing:
+		d.stick("no watcher runs on " + n.Name + " to " + string(action) + " it")
+	case action != decide.Leave && watcher == WatcherDryRun:
+		d.stick("the watcher on " + n.Name + " is a dry run, and will not " + string(action) + " it")
+	case c.Now.Sub(moved) > overdue && c.shouldServe(*d, n, stakes) && !c.firstStart(a):
+		d.stick(notActive)
+	case action != decide.Leave && idle:
+		d.stick("the watcher on " + n.Name + " has not acted: run `nomad-vip doctor` there")
+	case idle && !a.LastEvent().IsZero():
+		d.stick("it has made no progress on " + n.Name + " for " + overdue.String() + ": see `nomad alloc status`")
+	}
 }
 
+// shouldServe reports whether clients wait for this allocation to start.
+func (c Cluster) shouldServe(d decided, n nomadapi.Node, stakes map[string][]stake) bool {
+	if d.Way == "follow" {
+		return d.Reason == decide.Starting && slices.ContainsFunc(published(n), vip.State.Held)
+	}
+	names := waitsFor(d.group, n)
+	holders := holdersOf(names, stakes)
+	return d.Reason != decide.Stopping && slices.ContainsFunc(holders, func(h nomadapi.Node) bool { return h.ID == n.ID }) &&
+		!c.gatesJustMoved(d.group, holders)
+}
+
+// firstStart reports whether an allocation that replaces no other has only just begun.
+func (c Cluster) firstStart(a decide.Allocation) bool {
+	if a.Previous != "" || a.Group.StandsBy() {
+		return false
+	}
+	for _, state := range a.Tasks {
+		if restarting(state) {
+			return false
+		}
+	}
+	return a.LastEvent().IsZero() || c.Now.Sub(a.LastEvent()) < overdue
+}
+
+// restarting reports whether a task has ended, and Nomad means to start it again.
+func restarting(t decide.TaskState) bool {
+	return t.State != "dead" && (t.Event == "Restarting" || t.Event == "Terminated")
+}
+
+// runs reports whether a main task runs, and no other has yet to.
 func runs(a decide.Allocation) bool {
-	return slices.ContainsFunc(a.Group.Tasks, func(t decide.Task) bool { return a.Tasks[t.Name].State == "running" })
+	var running bool
+	for _, t := range a.Group.Tasks {
+		switch state := a.Tasks[t.Name]; {
+		case t.Hook != "" || t.Share || t.WaitFor+t.ExitWithout != "":
+		case state.State == "running":
+			running = true
+		case state.State != "dead" || state.Failed:
+			return false
+		}
+	}
+	return running
 }
 
 // moving reports whether any VIP has just come or gone anywhere.
@@ -164,7 +234,7 @@ func (c Cluster) moving(stakes map[string][]stake) bool {
 }
 
 // pending says why a group has no allocation.
-func (c Cluster) pending(g decide.Group, stakes map[string][]stake) Placement {
+func (c Cluster) pending(g decide.Group, stakes map[string][]stake) decided {
 	accepted := slices.ContainsFunc(c.Nodes, func(n nomadapi.Node) bool { return n.Accepts(g) })
 	moving := c.moving(stakes)
 	halted, isHalted := c.Halted[g.Job]
@@ -179,69 +249,4 @@ func (c Cluster) pending(g decide.Group, stakes map[string][]stake) Placement {
 		return placement(g, Unplaced, decide.Moving)
 	}
 	return placement(g, Unplaced, decide.Stuck)
-}
-
-// coverHolders checks that a standby group is active where its gates are open.
-// It marks the copies there that are not, and returns those that are lacking.
-func (c Cluster) coverHolders(g decide.Group, copies []decided, stakes map[string][]stake) []Placement {
-	var holders []nomadapi.Node
-	var last time.Time
-	for i, name := range gateNames(g) {
-		var these []nomadapi.Node
-		for _, s := range stakes[name] {
-			if s.Held() && (i == 0 || slices.ContainsFunc(holders, func(n nomadapi.Node) bool { return n.ID == s.node.ID })) {
-				these = append(these, s.node)
-			}
-		}
-		holders, last = these, later(last, changed(stakes[name]))
-	}
-	state := decide.Stuck
-	if c.recent(last) || c.gatesJustMoved(g, holders) {
-		state = decide.Moving
-	}
-	var lacking []Placement
-	for _, holder := range holders {
-		i := slices.IndexFunc(copies, func(d decided) bool { return d.allocation.NodeID == holder.ID })
-		switch {
-		case i < 0:
-			p := placement(g, NoCopy, state)
-			p.Node = holder.Name
-			lacking = append(lacking, p)
-		case state == decide.Stuck && copies[i].State == decide.Moving && c.Now.Sub(last) > overdue:
-			copies[i].State, copies[i].Detail = state, notActive
-		}
-	}
-	return lacking
-}
-
-// gatesJustMoved reports whether a gate or guard has just acted against what is
-// known of the holders. Task states reach the servers at once, so that is the
-// first news of a move.
-func (c Cluster) gatesJustMoved(g decide.Group, holders []nomadapi.Node) bool {
-	for _, a := range c.Allocations {
-		if a.Group.Job != g.Job || a.Group.Name != g.Name {
-			continue
-		}
-		onHolder := slices.ContainsFunc(holders, func(n nomadapi.Node) bool { return n.ID == a.NodeID })
-		for _, t := range a.Group.Tasks {
-			state := a.Tasks[t.Name]
-			shut := t.WaitFor != "" && onHolder && state.State != "dead"
-			opened := t.WaitFor != "" && !onHolder && state.State == "dead" && a.Live
-			if tripped := t.ExitWithout != "" && state.Failed; (shut || opened || tripped) && c.recent(state.At) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// gateNames returns the VIPs that a group waits for.
-func gateNames(g decide.Group) []string {
-	var names []string
-	for _, t := range g.Tasks {
-		if t.WaitFor != "" {
-			names = append(names, vip.CleanName(t.WaitFor))
-		}
-	}
-	return names
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 // Status is the cluster on one screen. Its JSON only ever gains fields.
@@ -17,6 +18,8 @@ type Status struct {
 	Jobs     []Placement `json:"jobs"`
 	Problems []string    `json:"problems"`
 	Notes    []string    `json:"notes"`
+	// ProblemCodes has a word for each of Problems, in the same order.
+	ProblemCodes []ProblemCode `json:"problem_codes"`
 }
 
 // VIPState sums up who holds a VIP.
@@ -42,8 +45,11 @@ type VIP struct {
 	SinceExact   bool        `json:"since_exact"`
 	ConsulHolder string      `json:"consul_holder"`
 	Candidates   []Candidate `json:"candidates"`
-	// Detail is set for a problem.
-	Detail string `json:"detail"`
+	// Detail is set when State is a problem.
+	Detail   string   `json:"detail"`
+	Failover Failover `json:"failover"`
+	// LastMove is nil when no host has told of one.
+	LastMove *Move `json:"last_move"`
 }
 
 // NodeState is a candidate's standing in Nomad.
@@ -55,6 +61,7 @@ const (
 	NodeIneligible NodeState = "ineligible"
 	NodeDown       NodeState = "down"
 	NodeOutside    NodeState = "not_in_nomad"
+	NodeUnknown    NodeState = "unknown" // Nomad could not be read
 )
 
 // Candidate is a host that declares a VIP.
@@ -66,14 +73,23 @@ type Candidate struct {
 	Claimed bool         `json:"claimed"`
 	Stale   bool         `json:"stale"`
 	Watcher WatcherState `json:"watcher"`
+	// Silent means that Nomad calls the node ready, but cannot reach it.
+	Silent bool `json:"silent"`
+	// Keepalived, Priority and Steering are the host's last word. Steering is empty if it has given none.
+	Keepalived vip.KeepalivedState `json:"keepalived"`
+	Priority   int                 `json:"priority"`
+	Steering   vip.SteeringState   `json:"steering"`
+	// Readiness is empty for a holder. Obstacles say why it is not Prepared.
+	Readiness Readiness `json:"readiness"`
+	Obstacles []string  `json:"obstacles"`
 }
 
-// Placement is an allocation that follows or stands by, or the lack of one.
+// Placement is an allocation that follows, stands by or has a `run`, or the lack of one.
 type Placement struct {
 	Namespace string `json:"namespace"`
 	Job       string `json:"job"`
 	Group     string `json:"group"`
-	// Way is "follow" or "standby".
+	// Way is "follow", "standby" or "run".
 	Way        string          `json:"way"`
 	Node       string          `json:"node"`
 	Allocation string          `json:"allocation"`
@@ -86,7 +102,13 @@ type Placement struct {
 // Judge returns the status of a cluster.
 func Judge(c Cluster) Status {
 	stakes := c.stakes()
-	s := Status{VIPs: []VIP{}, Jobs: c.placements(stakes), Problems: []string{}, Notes: []string{}}
+	s := Status{VIPs: []VIP{}, Problems: []string{}, Notes: []string{}, ProblemCodes: []ProblemCode{}}
+	switch {
+	case c.NomadErr != nil:
+		s.problem(ProblemNomadUnread, "this is by Consul alone, so nothing is known of backups and jobs: "+c.NomadErr.Error())
+	case len(stakes) == 0:
+		s.problem(ProblemNoVIPs, "no node declares a VIP: run `nomad-vip doctor` on a host that runs keepalived")
+	}
 	switch {
 	case c.ConsulErr != nil:
 		s.Notes = append(s.Notes, "this is by Nomad alone, which lags by up to 10 s. Consul was not read: "+c.ConsulErr.Error())
@@ -96,25 +118,29 @@ func Judge(c Cluster) Status {
 	if c.JobsErr != nil {
 		s.Notes = append(s.Notes, "jobs may be missing: "+c.JobsErr.Error())
 	}
-	if len(stakes) == 0 {
-		s.Problems = append(s.Problems, "no node declares a VIP: run `nomad-vip doctor` on a host that runs keepalived")
-	}
+
+	placed := c.placements(stakes)
 	for _, name := range slices.Sorted(maps.Keys(stakes)) {
 		v := c.judgeVIP(name, stakes[name])
-		s.VIPs = append(s.VIPs, v)
 		if v.Detail != "" {
-			s.Problems = append(s.Problems, "VIP "+v.Name+": "+v.Detail)
+			s.problem(ProblemCode(v.State), "VIP "+name+": "+v.Detail)
 		}
+		v.LastMove = lastMove(stakes[name])
+		c.reportFlapping(&s, name, stakes[name])
+		c.judgeFailover(&s, &v, stakes[name], placed)
 		if note := c.keyNote(v); note != "" {
 			s.Notes = append(s.Notes, note)
 		}
+		s.VIPs = append(s.VIPs, v)
 	}
-	for _, p := range s.Jobs {
-		if problem := groupName(decide.JobID{Namespace: p.Namespace, Name: p.Job}, p.Group) + ": " + p.Detail; p.State == decide.Stuck {
-			s.Problems = append(s.Problems, problem)
+	s.Jobs = make([]Placement, len(placed))
+	for i, d := range placed {
+		if s.Jobs[i] = d.Placement; d.State == decide.Stuck {
+			s.problem(ProblemCode(d.Reason), groupName(d.group.Job, d.Group)+": "+d.Detail)
 		}
 	}
-	s.Problems = slices.Compact(s.Problems)
+	c.reportLostNames(&s, stakes)
+	c.reportNodes(&s, stakes)
 	s.OK = len(s.Problems) == 0
 	return s
 }

@@ -57,7 +57,7 @@ type row struct {
 	cells  []string
 }
 
-// table writes a paragraph of aligned rows, and colours the column called STATE.
+// table writes a paragraph of aligned rows, and colours the column called STATE or FAILOVER.
 func (p *page) table(heading []string, rows []row) {
 	if len(rows) == 0 {
 		return
@@ -67,7 +67,7 @@ func (p *page) table(heading []string, rows []row) {
 	for _, r := range append([]row{{plain, heading}}, rows...) {
 		cells := make([]string, len(r.cells))
 		for i, cell := range r.cells {
-			if cells[i] = cmp.Or(printable.Line(cell), "-"); heading[i] == "STATE" {
+			if cells[i] = cmp.Or(printable.Line(cell), "-"); heading[i] == "STATE" || heading[i] == "FAILOVER" {
 				cells[i] = p.paint(r.colour, cell)
 			}
 		}
@@ -79,9 +79,9 @@ func (p *page) table(heading []string, rows []row) {
 // Text returns the status for people.
 func (s Status) Text(now time.Time, coloured bool) string {
 	p := &page{coloured: coloured}
-	var vips, jobs []row
+	var vips, failovers, jobs []row
 	for _, v := range s.VIPs {
-		vips = append(vips, v.row(now))
+		vips, failovers = append(vips, v.row(now)), append(failovers, v.failoverRow(now))
 	}
 	for _, j := range s.Jobs {
 		c := map[decide.Progress]colour{decide.Settled: green, decide.Moving: yellow, decide.Stuck: red}[j.State]
@@ -89,6 +89,7 @@ func (s Status) Text(now time.Time, coloured bool) string {
 		jobs = append(jobs, row{c, []string{name, j.Group, j.Way, j.Node, fmt.Sprintf("%.8s", j.Allocation), string(j.State), string(j.Reason)}})
 	}
 	p.table([]string{"VIP", "STATE", "HOLDER", "SINCE", "ADDRESSES", "OTHER CANDIDATES"}, vips)
+	p.table([]string{"VIP", "FAILOVER", "TO", "LAST MOVE"}, failovers)
 	p.table([]string{"JOB", "GROUP", "WAY", "NODE", "ALLOCATION", "STATE", "REASON"}, jobs)
 	if len(s.Problems)+len(s.Notes) > 0 {
 		p.gap()
@@ -113,7 +114,7 @@ func (v VIP) row(now time.Time) row {
 	}
 	var since string
 	if v.Since != nil {
-		age := max(now.Sub(*v.Since), 0).Truncate(time.Second).String()
+		age := elapsed(*v.Since, now)
 		if !v.SinceExact {
 			age = "at least " + age
 		}
@@ -123,10 +124,33 @@ func (v VIP) row(now time.Time) row {
 	return row{c, []string{v.Name, string(v.State), vip.Abridge(holders), since, vip.JoinAddresses(v.Addresses), vip.Abridge(others)}}
 }
 
+func elapsed(since, now time.Time) string {
+	return max(now.Sub(since), 0).Truncate(time.Second).String()
+}
+
+func (v VIP) failoverRow(now time.Time) row {
+	var move string
+	if m := v.LastMove; m != nil {
+		move = elapsed(m.At, now) + " ago"
+		if m.From != "" {
+			move += " from " + m.From
+		}
+		move += " to " + cmp.Or(m.To, "no host")
+		if m.Cause != vip.CauseUnknown {
+			move += " (" + strings.ReplaceAll(string(m.Cause), "_", " ") + ")"
+		}
+	}
+	c := cmp.Or(map[Readiness]colour{Prepared: green, Unprepared: red}[v.Failover.State], yellow)
+	return row{c, []string{v.Name, string(v.Failover.State), vip.Abridge(v.Failover.To), move}}
+}
+
 // text returns the node's name, and what is amiss with it.
 func (c Candidate) text() string {
 	var marks []string
-	if c.State != NodeReady {
+	if c.Silent {
+		marks = append(marks, "silent")
+	}
+	if c.State != NodeReady && c.State != NodeUnknown {
 		marks = append(marks, strings.ReplaceAll(string(c.State), "_", " "))
 	}
 	switch {
@@ -137,6 +161,9 @@ func (c Candidate) text() string {
 		marks = append(marks, "no watcher")
 	case c.Watcher == WatcherDryRun:
 		marks = append(marks, "dry run")
+	}
+	if c.State != NodeDown && !c.Keepalived.CanTakeOver() {
+		marks = append(marks, "keepalived "+keepalivedWords[c.Keepalived])
 	}
 	if len(marks) == 0 {
 		return c.Node

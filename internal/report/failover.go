@@ -1,0 +1,239 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+)
+
+// Readiness says whether a host would take a VIP over, and run each of its jobs.
+type Readiness string
+
+// The answers, for a host and for a VIP. Only a VIP can be Alone.
+const (
+	Prepared   Readiness = "ready"
+	Unsure     Readiness = "unknown"
+	Unprepared Readiness = "not_ready"
+	Alone      Readiness = "no_candidate" // no other host declares it
+)
+
+// Failover is what would happen if the holder died now.
+type Failover struct {
+	State Readiness `json:"state"`
+	// To is the host that keepalived would elect, or those that it might.
+	To []string `json:"to"`
+}
+
+var keepalivedWords = map[vip.KeepalivedState]string{vip.KeepalivedStopped: "stopped", vip.KeepalivedFault: "in FAULT"}
+
+// backup is a host that declares a VIP and does not hold it.
+type backup struct {
+	stake
+	// lasting obstacles stay until someone acts, passing ones end by themselves, and doubts cannot be settled from here.
+	lasting, passing, doubts []string
+	// mayBeAbsent means that it may or may not take part in an election.
+	mayBeAbsent bool
+}
+
+func (b backup) readiness() Readiness {
+	switch {
+	case len(b.lasting)+len(b.passing) > 0:
+		return Unprepared
+	case len(b.doubts) > 0:
+		return Unsure
+	}
+	return Prepared
+}
+
+func (b backup) obstacles() []string {
+	return append([]string{}, slices.Concat(b.lasting, b.passing, b.doubts)...)
+}
+
+// steeringRank orders hosts as their track files do. Every other state is 0.
+var steeringRank = map[vip.SteeringState]int{
+	vip.SteeringChosen: 2, vip.SteeringFit: 1, vip.SteeringFailing: -1, vip.SteeringBroken: -1, vip.SteeringAvoided: -2,
+}
+
+// beats reports whether b is sure to win an election against another. Between
+// equal priorities the addresses decide, and those are not known here.
+func (b backup) beats(other backup) bool {
+	if b.mayBeAbsent || !b.standing.Keepalived.CanTakeOver() || !other.hasStanding {
+		return false
+	}
+	if order := cmp.Compare(steeringRank[b.standing.Steering], steeringRank[other.standing.Steering]); order != 0 {
+		return order > 0
+	}
+	return other.standing.Priority > 0 && b.standing.Priority > other.standing.Priority
+}
+
+// judgeFailover fills in the readiness of a VIP and its candidates, which are in the order of its stakes.
+func (c Cluster) judgeFailover(s *Status, v *VIP, stakes []stake, placed []decided) {
+	v.Failover = Failover{State: Unsure, To: []string{}}
+	if c.NomadErr != nil {
+		return
+	}
+	var backups, successors []backup
+	for i, stake := range stakes {
+		if !stake.Held() {
+			b := c.judgeBackup(stake, stakes, placed)
+			v.Candidates[i].Readiness, v.Candidates[i].Obstacles = b.readiness(), b.obstacles()
+			backups = append(backups, b)
+		}
+	}
+	for _, b := range backups {
+		// A host that went down with the VIP has just lost an election, or takes no part in them.
+		if !b.stale && b.standing.Keepalived.CanTakeOver() && !slices.ContainsFunc(backups, func(other backup) bool { return other.beats(b) }) {
+			successors, v.Failover.To = append(successors, b), append(v.Failover.To, b.node.Name)
+		}
+	}
+	blocked := func(b backup) bool { return len(b.lasting) > 0 }
+	is := func(r Readiness) func(backup) bool { return func(b backup) bool { return b.readiness() == r } }
+	subject := "VIP " + v.Name + ": "
+	// Attributes lag, so after a change a host's obstacle may already have gone. And
+	// a VIP that has not got one holder has a problem line already.
+	settled := len(v.Holders) == 1 && !c.recent(changed(stakes))
+	switch {
+	case len(stakes) == 1:
+		v.Failover.State = Alone
+		s.Notes = append(s.Notes, subject+"no other node declares it, so it cannot fail over")
+	case len(successors) == 0 || every(backups, blocked):
+		if v.Failover.State = Unprepared; settled {
+			s.problem(ProblemNoCandidate, subject+"no candidate is ready to take over: "+explain(backups))
+		}
+	case every(successors, is(Unprepared)):
+		if v.Failover.State = Unprepared; settled && every(successors, blocked) {
+			s.problem(ProblemUnreadySuccessor, subject+"it would go to a host that is not ready: "+explain(successors))
+		}
+	case every(successors, is(Prepared)):
+		v.Failover.State = Prepared
+	case len(v.Holders) == 1:
+		s.Notes = append(s.Notes, subject+"a failover may not work: "+explain(slices.DeleteFunc(successors, is(Prepared))))
+	}
+}
+
+func every[T any](list []T, test func(T) bool) bool {
+	return !slices.ContainsFunc(list, func(item T) bool { return !test(item) })
+}
+
+// explain gives the first obstacle of each host.
+func explain(backups []backup) string {
+	var parts []string
+	for _, b := range backups {
+		parts = append(parts, b.node.Name+" ("+b.obstacles()[0]+")")
+	}
+	return vip.Abridge(parts)
+}
+
+func (c Cluster) judgeBackup(s stake, stakes []stake, placed []decided) backup {
+	b := backup{stake: s, mayBeAbsent: true}
+	if c.unreachable(s.node) {
+		b.lasting = append(b.lasting, "its Nomad agent is down")
+		return b
+	}
+	switch state := s.standing.Keepalived; {
+	case !s.hasStanding:
+		b.doubts = append(b.doubts, "its plugin does not tell keepalived's state")
+	case !state.CanTakeOver():
+		b.lasting = append(b.lasting, "keepalived is "+keepalivedWords[state])
+	case state != vip.KeepalivedRunning:
+		b.doubts = append(b.doubts, "keepalived may be in FAULT")
+	default:
+		b.mayBeAbsent = false
+	}
+	if _, draining := c.Drains[s.node.ID]; draining {
+		b.lasting = append(b.lasting, "it is draining")
+	} else if !s.node.Eligible {
+		b.lasting = append(b.lasting, "it is ineligible")
+	}
+	for _, g := range c.dueGroups() {
+		c.addJobObstacles(&b, g, stakes, placed)
+	}
+	switch s.standing.Steering {
+	case vip.SteeringBroken:
+		b.lasting = append(b.lasting, "a `run -steer` keeps crashing")
+	case vip.SteeringFailing:
+		b.passing = append(b.passing, "a `run -steer` is failing")
+	default:
+	}
+	if c.JobsErr != nil {
+		b.doubts = append(b.doubts, "some jobs could not be read")
+	}
+	return b
+}
+
+// addJobObstacles adds why a group would not run on the backup, if it is one of the VIP's.
+func (c Cluster) addJobObstacles(b *backup, g decide.Group, stakes []stake, placed []decided) {
+	job := groupName(g.Job, g.Name)
+	holder := b.node
+	if i := slices.IndexFunc(stakes, stake.Held); i >= 0 {
+		holder = stakes[i].node
+	}
+	if followsVIP(g, b.Name, holder) {
+		// A holder that dies gives up all its VIPs.
+		promoted := holding(b.node, func(s vip.State) bool { return s.Held() || s.Name == b.Name || holds(holder, s.Name) })
+		promoted.Eligible = true // that is an obstacle of its own
+		if !promoted.Accepts(g) {
+			b.lasting = append(b.lasting, job+" is not allowed there")
+		}
+		return
+	}
+	offHolder := every(g.Tasks, func(t decide.Task) bool { return t.WaitFor == "" && (t.Run == nil || t.Run.Backup) })
+	names := slices.Concat(c.nameSets(g, placed)...)
+	switch {
+	case offHolder:
+	case slices.ContainsFunc(names, b.answersTo):
+		i := slices.IndexFunc(placed, func(d decided) bool { return sameGroup(d.group, g) && d.nodeID == b.node.ID })
+		switch {
+		case i < 0 || placed[i].State == decide.Stuck && placed[i].Reason == NoCopy:
+			b.lasting = append(b.lasting, job+" has no copy")
+		case placed[i].State == decide.Stuck:
+			b.lasting = append(b.lasting, job+" is "+string(placed[i].Reason))
+		case placed[i].State == decide.Moving:
+			b.passing = append(b.passing, job+" is "+string(placed[i].Reason))
+		}
+	case slices.ContainsFunc(names, unresolved):
+		b.doubts = append(b.doubts, "the VIP of "+job+" is unknown")
+	}
+}
+
+// followsVIP reports whether a group may be on a node because that holds this VIP.
+func followsVIP(g decide.Group, name string, n nomadapi.Node) bool {
+	meets := func(held func(vip.State) bool) bool { return holding(n, held).Meets(g) }
+	with := meets(func(s vip.State) bool { return s.Held() || s.Name == name })
+	without := meets(func(s vip.State) bool { return s.Held() && s.Name != name })
+	// vip.held is still true without it where the node holds another VIP too.
+	suffices := meets(func(s vip.State) bool { return s.Name == name }) && !meets(func(vip.State) bool { return false })
+	return with && !without || suffices
+}
+
+func holds(n nomadapi.Node, name string) bool {
+	return slices.ContainsFunc(published(n), func(s vip.State) bool { return s.Name == name && s.Held() })
+}
+
+// holding returns a node as the scheduler would see it if it held just these of its VIPs.
+func holding(n nomadapi.Node, held func(vip.State) bool) decide.Node {
+	out := n.Node
+	out.Attributes, out.Meta, out.Devices = maps.Clone(n.Attributes), maps.Clone(n.Meta), maps.Clone(n.Devices)
+	set := func(key string, value bool) {
+		for _, table := range []map[string]string{out.Attributes, out.Meta} {
+			if _, has := table[key]; has {
+				table[key] = strconv.FormatBool(value)
+			}
+		}
+	}
+	states := published(n)
+	set(attribute.AnyHeld, slices.ContainsFunc(states, held))
+	for _, s := range states {
+		set(attribute.Key(s.Name, attribute.FieldHeld), held(s))
+		if _, has := out.Devices[s.Name]; has {
+			out.Devices[s.Name] = held(s)
+		}
+	}
+	return out
+}
