@@ -17,6 +17,11 @@ func hasRun(g decide.Group) bool {
 	return slices.ContainsFunc(g.Tasks, func(t decide.Task) bool { return t.Run != nil })
 }
 
+// activeOnHolder is false for a group whose every `run` has -backup.
+func activeOnHolder(g decide.Group) bool {
+	return slices.ContainsFunc(g.Tasks, func(t decide.Task) bool { return t.WaitFor != "" || t.Run != nil && !t.Run.Backup })
+}
+
 // judgeRun decides on an allocation with a `run`, which no watcher acts on. The
 // worst of its `run` tasks counts.
 func (c Cluster) judgeRun(a decide.Allocation, n nomadapi.Node, kernel *vip.Reading) decided {

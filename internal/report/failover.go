@@ -56,9 +56,7 @@ func (b backup) obstacles() []string {
 }
 
 // steeringRank orders hosts as their track files do. Every other state is 0.
-var steeringRank = map[vip.SteeringState]int{
-	vip.SteeringChosen: 2, vip.SteeringFit: 1, vip.SteeringFailing: -1, vip.SteeringBroken: -1, vip.SteeringAvoided: -2,
-}
+var steeringRank = map[vip.SteeringState]int{vip.SteeringChosen: 2, vip.SteeringFit: 1, vip.SteeringAvoided: -1}
 
 // beats reports whether b is sure to win an election against another. Between
 // equal priorities the addresses decide, and those are not known here.
@@ -183,10 +181,9 @@ func (c Cluster) addJobObstacles(b *backup, g decide.Group, stakes []stake, plac
 		}
 		return
 	}
-	offHolder := every(g.Tasks, func(t decide.Task) bool { return t.WaitFor == "" && (t.Run == nil || t.Run.Backup) })
 	names := slices.Concat(c.nameSets(g, placed)...)
 	switch {
-	case offHolder:
+	case !activeOnHolder(g):
 	case slices.ContainsFunc(names, b.answersTo):
 		i := slices.IndexFunc(placed, func(d decided) bool { return sameGroup(d.group, g) && d.nodeID == b.node.ID })
 		switch {

@@ -1,6 +1,8 @@
 package report
 
 import (
+	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -116,4 +118,57 @@ func standby() nomadapi.Group {
 	g.Tasks = slices.Insert(g.Tasks, 0, decide.Task{Name: "gate", Hook: "prestart", WaitFor: "web"})
 	g.DriverTasks = []string{"gate"}
 	return g
+}
+
+// candidates is healthy with this many nodes, whose keepalived runs and prefers them in order.
+func candidates(count int) Cluster {
+	c := healthy()
+	for i := range count {
+		if name := fmt.Sprint("n", i+1); i >= len(c.Nodes) {
+			c.Nodes, c.Jobs[0].Nodes["id-"+name] = append(c.Nodes, node(name, webSpec)), true
+		}
+		c.stand(i, func(s *vip.Standing) {
+			*s = vip.Standing{Keepalived: vip.KeepalivedRunning, Priority: 150 - 10*i, Steering: vip.SteeringOff}
+		})
+	}
+	return c
+}
+
+// stand changes the standing that a node has published for the VIP web.
+func (c *Cluster) stand(i int, change func(*vip.Standing)) {
+	standing, _ := attribute.Standing(c.Nodes[i].Attributes, "web")
+	change(&standing)
+	maps.Copy(c.Nodes[i].Attributes, attribute.OfStandings(map[string]vip.Standing{"web": standing}))
+}
+
+// moved makes two nodes tell of a move from the one to the other.
+func (c *Cluster) moved(from, to int, at time.Time, cause vip.Cause) {
+	c.stand(from, func(s *vip.Standing) { s.Left, s.Cause = at, cause })
+	c.arrived(to, at)
+	maps.Copy(c.Nodes[from].Attributes, attribute.Of(reading(webSpec)))
+}
+
+// arrived makes a node tell that the VIP has come to it.
+func (c *Cluster) arrived(i int, at time.Time) {
+	c.stand(i, func(s *vip.Standing) { s.Arrivals = append(s.Arrivals, at) })
+	maps.Copy(c.Nodes[i].Attributes, attribute.Of(reading(webSpec+"*")))
+}
+
+// runner is a group whose one task is this `run`.
+func runner(run decide.Run) nomadapi.Group {
+	g := constrained("", "", "")
+	g.Tasks[0].Run = &run
+	return g
+}
+
+// everywhere registers a group, with a copy on each of these nodes whose tasks have long been in these states.
+func (c *Cluster) everywhere(g nomadapi.Group, nodes string, states ...string) {
+	c.register(g)
+	for name := range strings.FieldsSeq(nodes) {
+		c.allocate(g, name, longAgo, states...)
+	}
+}
+
+func (c *Cluster) drain(i int, since time.Time) {
+	c.Nodes[i].Eligible, c.Drains = false, map[string]time.Time{c.Nodes[i].ID: since}
 }

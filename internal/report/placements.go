@@ -23,6 +23,9 @@ const (
 // some 3 s to move, so clients have then had no answer for nearly 30 s.
 const overdue = 25 * time.Second
 
+// replacementPatience is how long an allocation that replaces another may be silent before it runs.
+const replacementPatience = 5 * time.Second
+
 // details says what an operator can do about each reason that is stuck.
 var details = map[decide.Reason]string{
 	decide.NoDestination:    "no ready, eligible node meets its VIP constraints",
@@ -175,7 +178,7 @@ func (c Cluster) stickIfHopeless(d *decided, action decide.Action, n nomadapi.No
 		d.stick("no watcher runs on " + n.Name + " to " + string(action) + " it")
 	case action != decide.Leave && watcher == WatcherDryRun:
 		d.stick("the watcher on " + n.Name + " is a dry run, and will not " + string(action) + " it")
-	case c.Now.Sub(moved) > overdue && c.shouldServe(*d, n, stakes) && !c.firstStart(a):
+	case c.Now.Sub(moved) > overdue && c.shouldServe(*d, n, stakes) && !c.justBegun(a):
 		d.stick(notActive)
 	case action != decide.Leave && idle:
 		d.stick("the watcher on " + n.Name + " has not acted: run `nomad-vip doctor` there")
@@ -191,21 +194,22 @@ func (c Cluster) shouldServe(d decided, n nomadapi.Node, stakes map[string][]sta
 	}
 	names := waitsFor(d.group, n)
 	holders := holdersOf(names, stakes)
-	return d.Reason != decide.Stopping && slices.ContainsFunc(holders, func(h nomadapi.Node) bool { return h.ID == n.ID }) &&
+	return activeOnHolder(d.group) && d.Reason != decide.Stopping &&
+		slices.ContainsFunc(holders, func(h nomadapi.Node) bool { return h.ID == n.ID }) &&
 		!c.gatesJustMoved(d.group, holders)
 }
 
-// firstStart reports whether an allocation that replaces no other has only just begun.
-func (c Cluster) firstStart(a decide.Allocation) bool {
-	if a.Previous != "" || a.Group.StandsBy() {
+// justBegun reports whether an allocation has only just begun, as when its job is
+// new or updated. A gated one begins long before its tasks do.
+func (c Cluster) justBegun(a decide.Allocation) bool {
+	if a.Group.StandsBy() || slices.ContainsFunc(slices.Collect(maps.Values(a.Tasks)), restarting) {
 		return false
 	}
-	for _, state := range a.Tasks {
-		if restarting(state) {
-			return false
-		}
+	patience := overdue
+	if a.Previous != "" {
+		patience = replacementPatience
 	}
-	return a.LastEvent().IsZero() || c.Now.Sub(a.LastEvent()) < overdue
+	return a.LastEvent().IsZero() && a.Previous == "" || c.Now.Sub(a.LastEvent()) < patience
 }
 
 // restarting reports whether a task has ended, and Nomad means to start it again.

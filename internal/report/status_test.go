@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
@@ -25,7 +26,7 @@ func TestWhoHolds(t *testing.T) {
 		"a clock far ahead":          {func(c *Cluster) { c.tell(1, true, now.Add(time.Hour)) }, "split_brain [n1 n2]", false},
 		"true on a down node":        {func(c *Cluster) { c.Nodes[0].Ready = false }, "no_holder []", false},
 		"beside a live holder":       {func(c *Cluster) { c.Nodes[0].Ready = false; c.tell(1, true, longAgo) }, "stale_node [n2]", false},
-		"a backup is down":           {func(c *Cluster) { c.Nodes[1].Ready = false }, "held [n1]", true},
+		"a backup is down":           {func(c *Cluster) { c.Nodes[1].Ready = false }, "held [n1]", false},
 
 		"a claim ahead of Nomad":    {func(c *Cluster) { c.claim("n2", justNow) }, "held [n2]", true},
 		"two claims":                {func(c *Cluster) { c.claim("n1", longAgo); c.claim("n2", justNow) }, "split_brain [n1 n2]", false},
@@ -33,6 +34,23 @@ func TestWhoHolds(t *testing.T) {
 		"a dead watcher's claim":    {func(c *Cluster) { c.claim("n1", longAgo); c.tell(0, false, justNow); c.claim("n2", justNow) }, "held [n2]", true},
 		"a holder cut from Nomad":   {func(c *Cluster) { c.Nodes[0].Ready = false; c.claim("n1", longAgo) }, "held [n1]", true},
 		"a holder outside of Nomad": {func(c *Cluster) { c.tell(0, false, longAgo); c.claim("lb", longAgo) }, "held [lb]", true},
+		"a holder that has just lost power": {func(c *Cluster) {
+			c.claim("n1", longAgo)
+			c.claim("n2", justNow)
+			c.Silent = map[string]bool{"id-n1": true}
+		}, "stale_node [n2]", false},
+		"the same, with no Consul":        {func(c *Cluster) { c.tell(1, true, longAgo); c.Silent = map[string]bool{"id-n1": true} }, "stale_node [n2]", false},
+		"the same, and nobody takes over": {func(c *Cluster) { c.Silent = map[string]bool{"id-n1": true} }, "held [n1]", false},
+		"a claim that outlives a dead host's": {func(c *Cluster) {
+			c.claim("n1", longAgo)
+			c.claim("n2", now.Add(-time.Minute))
+			c.Nodes[0].Ready = false
+		}, "split_brain [n1 n2]", false},
+		"none for long, while keepalived keeps restarting": {func(c *Cluster) {
+			c.tell(0, false, justNow)
+			c.stand(0, func(s *vip.Standing) { s.Left = longAgo })
+			c.stand(1, func(*vip.Standing) {})
+		}, "no_holder []", false},
 		"claims that no watcher made": {func(c *Cluster) {
 			c.claim("n2", justNow)
 			claims := c.Records["web"].Claims
@@ -73,8 +91,27 @@ func TestWhereJobsAre(t *testing.T) {
 		change       func(*Cluster)
 		want, detail string
 	}{
-		"on the holder":     {func(c *Cluster) { follows(c, "n1") }, "n1 in place in_place", ""},
-		"yet to start":      {func(c *Cluster) { c.allocate(follower(), "n1", justNow, "pending") }, "n1 moving starting", ""},
+		"on the holder": {func(c *Cluster) { follows(c, "n1") }, "n1 in place in_place", ""},
+		"yet to start":  {func(c *Cluster) { c.allocate(follower(), "n1", justNow, "pending") }, "n1 moving starting", ""},
+		"never started": {func(c *Cluster) { c.allocate(follower(), "n1", longAgo, "pending") }, "n1 stuck starting", "do not run on the holder"},
+		"slow to start after a move": {func(c *Cluster) {
+			c.allocate(follower(), "n1", now.Add(-15*time.Second), "pending")
+			c.Allocations[0].Previous = "on-n2"
+			c.claim("n1", now.Add(-27*time.Second))
+		}, "n1 stuck starting", "do not run on the holder"},
+		"just updated": {func(c *Cluster) { c.allocate(follower(), "n1", justNow, "pending"); c.Allocations[0].Previous = "old" }, "n1 moving starting", ""},
+		"only its sidecar runs": {func(c *Cluster) {
+			g := follower()
+			g.Tasks = append(g.Tasks, decide.Task{Name: "logs", Hook: "prestart", Sidecar: true})
+			c.allocate(g, "n1", longAgo, "pending", "running")
+		}, "n1 stuck starting", "do not run on the holder"},
+		"the servers never hear": {func(c *Cluster) {
+			follows(c, "n1")
+			c.tell(1, false, longAgo)
+			c.claim("n2", now.Add(-27*time.Second))
+			c.Silent = map[string]bool{"id-n1": true}
+		},
+			"n1 stuck awaiting_servers", "no progress"},
 		"only Consul knows": {func(c *Cluster) { follows(c, "n1"); c.claim("n2", justNow) }, "n1 moving awaiting_servers", ""},
 		"about to stop":     {func(c *Cluster) { moved(c, justNow) }, "n1 moving misplaced", ""},
 		"never stopped":     {func(c *Cluster) { moved(c, longAgo) }, "n1 stuck misplaced", "has not acted"},
@@ -100,11 +137,13 @@ func TestWhereJobsAre(t *testing.T) {
 
 		"standing by":           {func(c *Cluster) { standsBy(c, longAgo, "dead", "running") }, "n1 in place active" + waits, ""},
 		"no copy on the holder": {func(c *Cluster) { standsBy(c, longAgo) }, "n1 stuck no_copy" + waits, "no allocation on the holder"},
-		"crashing there":        {func(c *Cluster) { standsBy(c, justNow, "dead", "pending") }, "n1 stuck starting" + waits, "do not run on the holder"},
+		"no copy on a backup": {func(c *Cluster) { c.register(standby()); c.allocate(standby(), "n1", longAgo, "dead", "running") },
+			"n1 in place active; n2 stuck no_copy", "no allocation on the candidate n2"},
+		"crashing there": {func(c *Cluster) { standsBy(c, justNow, "dead", "pending") }, "n1 stuck starting" + waits, "do not run on the holder"},
 		"a gate that stays shut": {func(c *Cluster) { standsBy(c, longAgo, "running", "pending") },
 			"n1 stuck starting" + waits, "do not run on the holder"},
 		"just put behind its gate": {func(c *Cluster) { standsBy(c, justNow, "running", "pending") }, "n1 moving starting" + waits, ""},
-		"a slow start": {func(c *Cluster) { standsBy(c, justNow, "dead", "pending"); c.claim("n1", now.Add(-30*time.Second)) },
+		"a slow start": {func(c *Cluster) { standsBy(c, justNow, "dead", "pending"); c.claim("n1", now.Add(-20*time.Second)) },
 			"n1 moving starting" + waits, ""},
 		"just released": {func(c *Cluster) { standsBy(c, justNow, "dead", "pending"); c.claim("n1", justNow) },
 			"n1 moving starting" + waits, ""},
@@ -136,7 +175,7 @@ func TestAClusterWithoutVIPsIsAProblem(t *testing.T) {
 }
 
 func TestAWrongHolderKeyIsNoted(t *testing.T) {
-	c := healthy()
+	c := candidates(2)
 	c.claim("n1", longAgo)
 	if s := Judge(c); len(s.Notes) > 0 {
 		t.Errorf("with the right key the notes are %q", s.Notes)

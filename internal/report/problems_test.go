@@ -1,0 +1,124 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+)
+
+// rename makes every node call the VIP www, and tells whether they remember its old name.
+func (c *Cluster) rename(formerNames ...string) {
+	for i, n := range c.Nodes {
+		r := &vip.Reading{States: published(n)}
+		r.States[0].Name, r.States[0].FormerNames = "www", formerNames
+		c.Nodes[i].Attributes = attribute.Of(r)
+	}
+}
+
+func TestProblemsOfNamesAndNodes(t *testing.T) {
+	unreadable := func(list string) func(*Cluster) {
+		return func(c *Cluster) {
+			c.Nodes[2].Attributes[attribute.List], c.Nodes[2].Driver.HealthDescription = list, "holds no VIP; line 3: a brace is missing"
+		}
+	}
+	gated := func(c *Cluster) {
+		c.everywhere(standby(), "n2 n3", "running", "pending")
+		c.allocate(standby(), "n1", longAgo, "dead", "running")
+	}
+	for name, c := range map[string]struct {
+		change      func(*Cluster)
+		want, words string
+	}{
+		"a gate's VIP is renamed": {func(c *Cluster) { gated(c); c.rename("web") }, "vip_renamed", "web, which is now called www"},
+		"a run's": {func(c *Cluster) { c.everywhere(runner(decide.Run{VIP: "web"}), "n1 n2 n3", "running"); c.rename("web") },
+			"vip_renamed", "now called www"},
+		"a follower's":       {func(c *Cluster) { c.register(follower()); c.rename("web") }, "no_destination vip_renamed", "now called www"},
+		"a name that's gone": {func(c *Cluster) { gated(c); c.rename() }, "vip_unwatched unknown_vip", "which no node declares: the declared names are www"},
+		"one that a job keeps away from": {func(c *Cluster) { c.everywhere(constrained("${attr.vip.mail.held}", "!=", "true"), "n1", "running") },
+			"unknown_vip", "mail"},
+
+		"a mistake in keepalived.conf": {unreadable(attribute.ListLastGood), "config_unreadable", "last good ones: line 3: a brace is missing"},
+		"one from the start":           {unreadable(attribute.ListPartial), "config_unreadable", "may be missing: line 3"},
+		"an unhealthy driver":          {func(c *Cluster) { c.Nodes[2].Driver.Healthy = false }, "plugin_unhealthy", "node n3"},
+
+		"no watcher on a backup":    {func(c *Cluster) { c.Jobs[0].Nodes["id-n3"] = false }, "watcher_missing", "no watcher runs on n3"},
+		"none on a drained one":     {func(c *Cluster) { c.Jobs[0].Nodes["id-n3"], c.Nodes[2].Eligible = false, false }, "", ""},
+		"none at all":               {func(c *Cluster) { c.Jobs = nil; gated(c) }, "watcher_missing", "n1, n2, n3"},
+		"none, and none needed":     {func(c *Cluster) { c.Jobs = nil }, "", ""},
+		"outside Nomad by a claim":  {func(c *Cluster) { c.Jobs = nil; gated(c); c.claim("n1", longAgo) }, "", ""},
+		"outside Nomad by the flag": {func(c *Cluster) { c.Jobs, c.ExternalWatchers = nil, true; gated(c) }, "", ""},
+
+		"a drain that has just begun": {func(c *Cluster) { gated(c); c.drain(2, justNow) }, "", ""},
+		"a drain that waits for us":   {func(c *Cluster) { gated(c); c.drain(2, now.Add(-3*time.Minute)) }, "drain_stalled", "node n3: its drain has waited over 2 minutes for job app"},
+		"one that waits for others":   {func(c *Cluster) { c.drain(2, longAgo) }, "", ""},
+
+		"two nodes with one name": {func(c *Cluster) { c.Nodes[2].Name = "n1" }, "duplicate_node_name", "id-n1, id-n3 are all called n1"},
+		"a reinstalled node":      {func(c *Cluster) { c.Nodes[2].Name, c.Nodes[2].Ready = "n1", false }, "", ""},
+
+		"configured on every node": {func(c *Cluster) { c.tell(1, true, longAgo); c.tell(2, true, longAgo) }, "split_brain", "the hosts' own network config"},
+		"held without keepalived": {func(c *Cluster) {
+			maps.Copy(c.Nodes[2].Attributes, attribute.Of(reading(webSpec+"*")))
+			c.stand(2, func(s *vip.Standing) { s.Keepalived = vip.KeepalivedStopped })
+		}, "split_brain", "keepalived on n3 is stopped, so the address is configured"},
+		"a backup's own address": {func(c *Cluster) { c.tell(2, true, longAgo); c.Nodes[2].Advertised = "192.0.2.100:4646" },
+			"split_brain vip_as_node_address", "it is n3's own address"},
+		"that of a node without the VIP": {func(c *Cluster) {
+			c.Nodes[2] = bareNode("n3")
+			c.Nodes[2].Attributes["unique.network.ip-address"] = "192.0.2.100"
+		}, "vip_as_node_address", "the address of n3 itself"},
+
+		"a holder that has lost power": {func(c *Cluster) {
+			c.claim("n1", longAgo)
+			c.claim("n2", justNow)
+			c.Silent = map[string]bool{"id-n1": true}
+		},
+			"stale_node", "n1 stopped answering while it held it, and n2 has taken over"},
+		"before any other has told": {func(c *Cluster) { c.Silent = map[string]bool{"id-n1": true} }, "holder_silent", "its holder n1 does not answer"},
+	} {
+		cluster := candidates(3)
+		c.change(&cluster)
+		s := Judge(cluster)
+		if got := fmt.Sprint(s.ProblemCodes); got != "["+c.want+"]" || !strings.Contains(s.said(), c.words) {
+			t.Errorf("%s: got %s with %q, want %s with %q", name, got, s.said(), c.want, c.words)
+		}
+	}
+}
+
+func TestWithoutNomadTheClaimsGiveTheHolder(t *testing.T) {
+	c := Cluster{Now: now, NomadErr: errors.New("no leader")}
+	c.claim("n1", longAgo)
+	const want = `VIP  STATE  HOLDER  SINCE                          ADDRESSES    OTHER CANDIDATES
+web  held   n1      2026-01-02T02:00:00Z (1h0m0s)  192.0.2.100  -
+
+VIP  FAILOVER  TO  LAST MOVE
+web  unknown   -   -
+
+problem: this is by Consul alone, so nothing is known of backups and jobs: no leader
+`
+	if s := Judge(c); s.OK || s.Text(now, false) != want {
+		t.Errorf("got\n%s", s.Text(now, false))
+	}
+}
+
+func TestTheManualListsEveryProblemCode(t *testing.T) {
+	source, sourceErr := os.ReadFile("problems.go")
+	page, pageErr := os.ReadFile("../../docs/status.md")
+	codes := regexp.MustCompile(`ProblemCode = "(\w+)"`).FindAllSubmatch(source, -1)
+	if err := errors.Join(sourceErr, pageErr); err != nil || len(codes) == 0 {
+		t.Fatalf("found %d codes: %v", len(codes), err)
+	}
+	for _, code := range codes {
+		if row := fmt.Sprintf("\n| `%s` |", code[1]); !strings.Contains(string(page), row) {
+			t.Errorf("docs/status.md has no row for %s", code[1])
+		}
+	}
+}
