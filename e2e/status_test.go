@@ -159,15 +159,48 @@ func TestStatusThroughASplitBrainAndADeadHost(t *testing.T) {
 	awaitStatus(l, s1, withoutConsul, 2, "web split_brain n1, n2 - 192.0.2.100 -")
 
 	l.N1.PowerOff()
+	awaitStatus(l, s1, "", 2, "web stale_node n2 * n1 (silent, stale)", "problem: VIP web: n1 stopped answering while it held it*")
 	stale := "web stale_node n2 * n1 (down, stale)"
-	t.Log("\n" + awaitStatus(l, s1, "", 2, stale))
+	t.Log("\n" + awaitStatus(l, s1, "", 2, stale, "web not_ready - *s ago from n1 to n2 (node down)"))
 	var status report.Status
 	l.Must(json.Unmarshal([]byte(s1.Try("nomad-vip status -json").Stdout), &status))
 	l.Must(lab.Equal(fmt.Sprint(status.VIPs[0].Holders, status.VIPs[0].ConsulHolder, status.VIPs[0].SinceExact), "[n2]n2true"))
 
 	awaitStatus(l, s1, "-consul-address="+l.N1.IP+":8500", 2, stale, "note: *Consul was not read: *")
 	s1.Signal(lab.NomadAgent, syscall.SIGSTOP)
-	mustRefuse(l, s1, "nomad-vip status", "deadline exceeded")
+	mustRefuse(l, s1, "nomad-vip status "+withoutConsul, "deadline exceeded")
+	awaitStatus(l, s1, "", 1, "web held n2 *", "problem: this is by Consul alone*")
+}
+
+func TestStatusSaysWhetherAFailoverWouldWork(t *testing.T) {
+	l := start(t, lab.Config{Clients: 3, Keepalived: lab.Instance("web", 51, lab.VIP)})
+	n3, s1 := l.Clients[2], operatorsServer(l)
+	ingress := idler(l, "ingress", `meta { vip-name = "web" }`, "count = 3\nconstraint { distinct_hosts = true }\n"+noDeployments, "")
+	task := ingress.TaskGroups[0].Tasks[0]
+	task.Config = map[string]any{"command": lab.Binary, "args": []string{"run", "-vip=web=" + lab.VIP, "${NOMAD_META_vip_name}", "--", "/bin/busybox", "sleep", "3600"}}
+	l.Submit(ingress)
+	l.Submit(idler(l, "web", onHolder, "", ""))
+	awaitStatus(l, s1, "", 0, "web ready n2 *", "web g follow n1 * in place in_place",
+		"ingress g run n1 * in place active", "ingress g run n2 * in place ready", "ingress g run n3 * in place ready")
+
+	l.N2.End(lab.Keepalived, syscall.SIGTERM)
+	n3.End(lab.Keepalived, syscall.SIGTERM)
+	t.Log("\n" + awaitStatus(l, s1, "", 2, "web held n1 * n2 (keepalived stopped), n3 (keepalived stopped)", "web not_ready - *",
+		"problem: VIP web: no candidate is ready to take over: n2 (keepalived is stopped), n3 (keepalived is stopped)"))
+	n3.StartKeepalived()
+	awaitStatus(l, s1, "", 0, "web ready n3 *")
+
+	// The forecast comes true.
+	l.N1.End(lab.Keepalived, syscall.SIGTERM)
+	l.AwaitHolder(n3)
+	l.N2.StartKeepalived()
+	t.Log("\n" + awaitStatus(l, s1, "", 0, "web ready n2 *s ago from n1 to n3 (keepalived gone)", "ingress g run n3 * in place active"))
+
+	_, err := l.Nomad.Nodes().UpdateDrain(l.N2.AwaitStatus("ready").ID, &nomad.DrainSpec{Deadline: time.Hour}, false, nil)
+	l.Must(err)
+	awaitStatus(l, s1, "", 2, "problem: VIP web: no candidate is ready to take over: n1 (keepalived is stopped), n2 (it is *)")
+	l.N1.Sh("echo 'vrrp_instance broken {' >> " + lab.KeepalivedConf)
+	awaitStatus(l, s1, "", 2, "problem: node n1: keepalived's config cannot be read*")
 }
 
 func TestStatusWithoutTheDriver(t *testing.T) {

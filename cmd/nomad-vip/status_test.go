@@ -3,12 +3,17 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/consulkv"
 )
 
 // oneNodeCluster is a Nomad whose only node has vip.web.held as given; with ""
@@ -28,7 +33,7 @@ func oneNodeCluster(t *testing.T, held func() string) string {
 			}
 			fmt.Fprintf(w, `{"ID":"a","Name":"n1","Status":"ready","SchedulingEligibility":"eligible",`+
 				`"Meta":{"vip.web.addresses":"192.0.2.100","vip.web.held":%q}}`, value)
-		case "/v1/job/probe", "/v1/agent/self":
+		case "/v1/job/probe", "/v1/agent/self", "/v1/client/stats":
 			fmt.Fprint(w, "{}")
 		default:
 			fmt.Fprint(w, "[]")
@@ -87,6 +92,22 @@ func TestStatusWatchPrintsChangesAndOutlastsAnOutage(t *testing.T) {
 	code := run(ctx, strings.Fields("status -watch -json -consul-address="+flags), &stdout, &stderr)
 	lines := strings.Split(strings.TrimSpace(stdout.String()), "\n")
 	if code != exitFine || len(lines) != 2 || !strings.Contains(lines[1], "no_holder") || strings.Count(stderr.String(), "No cluster leader") != 1 {
+		t.Errorf("exited with %d: %s%s", code, &stdout, &stderr)
+	}
+}
+
+func TestStatusNamesTheHolderWhileNomadIsDown(t *testing.T) {
+	claim := consulkv.Claim{Node: "n1", Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.100")}, Since: time.Now()}
+	consul := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("X-Consul-Index", "1")
+		w.Header().Set("X-Consul-LastContact", "0")
+		fmt.Fprintf(w, `[{"Key":"nomad-vip/web/claims/n1","Session":"s","Value":%q}]`, base64.StdEncoding.EncodeToString([]byte(claim.Encode())))
+	}))
+	defer consul.Close()
+	command := "status -consul-address=" + consul.URL + oneNodeCluster(t, func() string { return "" })
+	var stdout, stderr bytes.Buffer
+	code := run(t.Context(), strings.Fields(command), &stdout, &stderr)
+	if code != exitFailed || !strings.Contains(stdout.String(), "web  held   n1") || !strings.Contains(stderr.String(), "No cluster leader") {
 		t.Errorf("exited with %d: %s%s", code, &stdout, &stderr)
 	}
 }

@@ -83,7 +83,7 @@ func (c *Client) CopiesOn(ctx context.Context, nodeIDs []string) ([]decide.Alloc
 			a, concerned := w.allocation()
 			for _, t := range a.Group.Tasks {
 				if t.Run != nil {
-					t.Run.VIP, concerned = variables.expand(t.Run.VIP, a.Group.Name, t.Name), true
+					t.Run.VIP = variables.expand(t.Run.VIP, a.Group.Name, t.Name)
 				}
 			}
 			if concerned {

@@ -13,56 +13,39 @@ import (
 // This file is about groups that keep a copy on every candidate: those with a
 // gate, and those with a `run`.
 
-func hasRun(g decide.Group) bool {
-	return slices.ContainsFunc(g.Tasks, func(t decide.Task) bool { return t.Run != nil })
-}
-
 // activeOnHolder is false for a group whose every `run` has -backup.
 func activeOnHolder(g decide.Group) bool {
 	return slices.ContainsFunc(g.Tasks, func(t decide.Task) bool { return t.WaitFor != "" || t.Run != nil && !t.Run.Backup })
 }
 
-// judgeRun decides on an allocation with a `run`, which no watcher acts on. The
-// worst of its `run` tasks counts.
-func (c Cluster) judgeRun(a decide.Allocation, n nomadapi.Node, kernel *vip.Reading) decided {
-	d := placement(a.Group, decide.Standby, decide.Settled).on(n, a)
-	if a.Migrating {
-		d.Reason, d.State = decide.Stopping, decide.Moving
-		return d
-	}
-	for _, t := range a.Group.Tasks {
-		if t.Run == nil {
+// judgeRun adds to the watcher's verdict on a `run` what only its node's standing
+// and its task's events tell.
+func judgeRun(d *decided, n nomadapi.Node, kernel *vip.Reading) {
+	for _, t := range d.group.Tasks {
+		if t.Run == nil || d.State == decide.Stuck {
 			continue
 		}
-		name, task := nameOn(n, t.Run.VIP), a.Tasks[t.Name]
-		state, declared := kernel.Find(name)
+		state, _ := kernel.Find(nameOn(n, t.Run.VIP))
 		var steering vip.SteeringState
-		if standing, _ := attribute.Standing(n.Attributes, state.Name); t.Run.Steer && attribute.MaySteer(n.Attributes, a.Group.Job.Namespace) {
+		if standing, _ := attribute.Standing(n.Attributes, state.Name); t.Run.Steer && attribute.MaySteer(n.Attributes, d.Namespace) {
 			steering = standing.Steering
 		}
-		stuck := func(reason decide.Reason, detail string) decided {
-			d.Reason = reason
-			d.stick(detail)
-			return d
-		}
-		switch {
-		case task.Failed || restarting(task):
-			return stuck(decide.Reason(ProblemFailing), "task "+t.Name+" has ended on "+n.Name+", and does not run again yet: see `nomad alloc status`")
-		case unresolved(name):
-			return stuck(decide.Reason(ProblemNameUnknown), "which VIP "+name+" means is unknown, since only Nomad can expand that name")
-		case !declared && t.Run.DeclaresVIPs:
-			return stuck(decide.Reason(ProblemNameUnknown), "who holds "+name+" is unknown, since only its own flags declare that VIP on "+n.Name)
-		case !declared:
-			return stuck(decide.VIPUnwatched, details[decide.VIPUnwatched])
+		switch task := d.allocation.Tasks[t.Name]; {
 		case steering == vip.SteeringBroken:
-			return stuck(decide.Reason(ProblemFailing), "a `run -steer` for "+state.Name+" keeps crashing on "+n.Name+": see `nomad alloc logs`, then restart or update it")
-		case task.State != "running" || steering == vip.SteeringFailing:
+			d.Reason = decide.CrashLoop
+			d.stick("a `run -steer` for " + state.Name + " keeps crashing on " + n.Name + ": see `nomad alloc logs`, then restart or update it")
+		case task.Failed || awaitsRestart(task):
+			d.Reason = decide.NotRunning
+			d.stick("task " + t.Name + " has ended on " + n.Name + ", and does not run again yet: see `nomad alloc status`")
+		case d.allocation.Migrating:
+			d.Reason, d.State = decide.Stopping, decide.Moving
+		case steering == vip.SteeringFailing && d.State == decide.Settled:
 			d.Reason, d.State = decide.Starting, decide.Moving
-		case d.State == decide.Settled && state.Held() != t.Run.Backup:
-			d.Reason = decide.Active
+		case d.Reason == decide.Running && !unresolved(t.Run.VIP):
+			d.Reason = decide.VIPAmbiguous
+			d.stick("who holds " + t.Run.VIP + " is unknown, since only its own flags declare that VIP")
 		}
 	}
-	return d
 }
 
 // withAll returns the stakes, in the first of these VIPs, of the hosts whose stake in each of them passes a test.

@@ -29,7 +29,7 @@ func TestWhoWouldTakeOver(t *testing.T) {
 			c.stand(2, func(s *vip.Standing) { s.Steering = n3 })
 		}
 	}
-	web := runner(decide.Run{VIP: "web"})
+	web := runGroup(decide.Run{VIP: "web"})
 	for name, c := range map[string]struct {
 		change      func(*Cluster)
 		want, words string
@@ -65,7 +65,7 @@ func TestWhoWouldTakeOver(t *testing.T) {
 		"no standby on a backup": {func(c *Cluster) { c.everywhere(standby(), "n1", "dead", "running") }, "not_ready [n2] [no_ready_candidate no_copy no_copy]", ""},
 		"a copy that is being updated": {func(c *Cluster) { c.everywhere(web, "n1 n3", "running"); c.allocate(web, "n2", justNow, "pending") },
 			"not_ready [n2] []", ""},
-		"a -backup run is not needed there": {func(c *Cluster) { c.everywhere(runner(decide.Run{VIP: "web", Backup: true}), "n1 n3", "running") },
+		"a -backup run is not needed there": {func(c *Cluster) { c.everywhere(runGroup(decide.Run{VIP: "web", Backup: true}), "n1 n3", "running") },
 			"ready [n2] [no_copy]", ""},
 
 		"a follower": {func(c *Cluster) { c.everywhere(follower(), "n1", "running") }, "ready [n2] []", ""},

@@ -154,8 +154,8 @@ func (c *Cluster) arrived(i int, at time.Time) {
 	maps.Copy(c.Nodes[i].Attributes, attribute.Of(reading(webSpec+"*")))
 }
 
-// runner is a group whose one task is this `run`.
-func runner(run decide.Run) nomadapi.Group {
+// runGroup is a group whose one task is this `run`.
+func runGroup(run decide.Run) nomadapi.Group {
 	g := constrained("", "", "")
 	g.Tasks[0].Run = &run
 	return g

@@ -33,6 +33,8 @@ var details = map[decide.Reason]string{
 	decide.FollowInvalid:    "vip_follow must be auto, strict or off",
 	decide.GateNotPrestart:  "its gate is not a prestart task, and so holds nothing back",
 	decide.VIPUnwatched:     "it names a VIP that its node does not declare",
+	decide.VIPAmbiguous:     "which VIP it means is unknown, since the name has a variable that only its node can expand",
+	decide.CrashLoop:        "a task of it keeps crashing: see `nomad alloc logs`",
 	Unplaced:                "it has no allocation, though a node meets its VIP constraints: see `nomad job status`",
 }
 
@@ -51,7 +53,7 @@ func placement(g decide.Group, reason decide.Reason, state decide.Progress) deci
 	d := decided{Placement: Placement{Namespace: g.Job.Namespace, Job: g.Job.Name, Group: g.Name, Way: "follow", State: state, Reason: reason}, group: g}
 	if g.StandsBy() {
 		d.Way = "standby"
-	} else if hasRun(g) {
+	} else if g.Runs() {
 		d.Way = "run"
 	}
 	if state == decide.Stuck {
@@ -74,7 +76,7 @@ func (c Cluster) placements(stakes map[string][]stake) []decided {
 	out := c.decideAll(stakes)
 	for _, g := range c.dueGroups() {
 		copies := slices.DeleteFunc(slices.Clone(out), func(d decided) bool { return !sameGroup(d.group, g) })
-		switch everywhere := g.StandsBy() || hasRun(g); {
+		switch everywhere := g.StandsBy() || g.Runs(); {
 		case len(copies) == 0 && (everywhere || g.Follows()):
 			out = append(out, c.pending(g, stakes))
 		case everywhere:
@@ -112,7 +114,7 @@ func (c Cluster) decideAll(stakes map[string][]stake) []decided {
 	live := map[string][]decide.Allocation{}
 	for _, a := range c.Allocations {
 		if a.Live {
-			live[a.NodeID] = append(live[a.NodeID], a)
+			live[a.NodeID] = append(live[a.NodeID], withNamesOn(c.node(a.NodeID), a))
 		}
 	}
 	cluster := &decide.Cluster{Halted: c.Halted}
@@ -130,26 +132,18 @@ func (c Cluster) decideAll(stakes map[string][]stake) []decided {
 				kernel.HostAddresses = append(kernel.HostAddresses, addr)
 			}
 		}
-		world := decide.World{Now: c.Now, Kernel: kernel, Node: n.Node, Allocations: live[n.ID], Cluster: cluster}
-		verdicts := map[string]decide.Decision{}
-		for _, d := range decide.Plan(world, &decide.Memory{}) {
-			if d.Reason == decide.NoDestination && c.moving(stakes) {
-				d.Reason = decide.AwaitingDestination // it may have been placed since the nodes were read
-			} else if d.Reason == decide.AwaitingServers && len(kernel.States) == 0 {
-				d.Reason = decide.InPlace // a node without VIPs has nothing to tell them
+		// Lost makes the follower give its verdicts and nothing more.
+		servers := decide.Snapshot{Node: n.Node, Allocations: live[n.ID], Lost: true}
+		for _, verdict := range new(decide.Follower).Step(c.Now, kernel, servers, cluster).Verdicts {
+			if verdict.Reason == decide.NoDestination && c.moving(stakes) {
+				verdict.Reason = decide.AwaitingDestination // it may have been placed since the nodes were read
+			} else if verdict.Reason == decide.AwaitingServers && len(kernel.States) == 0 {
+				verdict.Reason = decide.InPlace // a node without VIPs has nothing to tell them
 			}
-			verdicts[d.Allocation.ID] = d
-		}
-		for _, a := range live[n.ID] {
-			verdict := verdicts[a.ID]
-			d := placement(a.Group, verdict.Reason, verdict.Reason.Progress()).on(n, a)
-			if d.Way == "run" && (verdict.Reason == "" || verdict.Reason == decide.InPlace) {
-				d = c.judgeRun(a, n, kernel)
-			}
-			if d.Reason != "" {
-				c.stickIfHopeless(&d, verdict.Action, n, stakes)
-				out = append(out, d)
-			}
+			d := placement(verdict.Allocation.Group, verdict.Reason, verdict.Reason.Progress()).on(n, verdict.Allocation)
+			judgeRun(&d, n, kernel)
+			c.stickIfHopeless(&d, verdict.Action, n, stakes)
+			out = append(out, d)
 		}
 	}
 	return out
@@ -161,9 +155,9 @@ func (c Cluster) stickIfHopeless(d *decided, action decide.Action, n nomadapi.No
 	if (d.Reason == decide.InPlace || d.Reason == decide.Active) && !runs(a) {
 		d.State, d.Reason = decide.Moving, decide.Starting
 	}
-	if d.Reason == decide.VIPUnwatched && slices.ContainsFunc(waitsFor(a.Group, n), unresolved) {
-		d.Reason = decide.Reason(ProblemNameUnknown)
-		d.stick("which VIP it means on " + n.Name + " is unknown, since only Nomad can expand the variables in that name")
+	if names := waitsFor(a.Group, n); slices.ContainsFunc(names, unresolved) && d.State == decide.Settled {
+		d.Reason = decide.VIPAmbiguous // the watcher may go by all of a node's VIPs, but that says nothing of the candidates
+		d.stick(details[d.Reason])
 	}
 	if d.State != decide.Moving {
 		return
@@ -202,7 +196,7 @@ func (c Cluster) shouldServe(d decided, n nomadapi.Node, stakes map[string][]sta
 // justBegun reports whether an allocation has only just begun, as when its job is
 // new or updated. A gated one begins long before its tasks do.
 func (c Cluster) justBegun(a decide.Allocation) bool {
-	if a.Group.StandsBy() || slices.ContainsFunc(slices.Collect(maps.Values(a.Tasks)), restarting) {
+	if a.Group.StandsBy() || slices.ContainsFunc(slices.Collect(maps.Values(a.Tasks)), awaitsRestart) {
 		return false
 	}
 	patience := overdue
@@ -212,9 +206,9 @@ func (c Cluster) justBegun(a decide.Allocation) bool {
 	return a.LastEvent().IsZero() && a.Previous == "" || c.Now.Sub(a.LastEvent()) < patience
 }
 
-// restarting reports whether a task has ended, and Nomad means to start it again.
-func restarting(t decide.TaskState) bool {
-	return t.State != "dead" && (t.Event == "Restarting" || t.Event == "Terminated")
+// awaitsRestart reports whether a task has ended by itself, and Nomad means to start it again.
+func awaitsRestart(t decide.TaskState) bool {
+	return t.State == "pending" && t.Event == "Restarting" && t.Delay > 0
 }
 
 // runs reports whether a main task runs, and no other has yet to.

@@ -22,9 +22,6 @@ const (
 	ProblemNoWatcher        ProblemCode = "watcher_missing"
 	ProblemDrain            ProblemCode = "drain_stalled"
 	ProblemSameName         ProblemCode = "duplicate_node_name"
-	// These two are also the reason of an allocation.
-	ProblemFailing     ProblemCode = "failing"
-	ProblemNameUnknown ProblemCode = "vip_name_unknown"
 )
 
 // problem adds a line, unless that is already there.

@@ -42,6 +42,21 @@ func nameOn(n nomadapi.Node, written string) string {
 	return vip.CleanName(written)
 }
 
+// withNamesOn returns an allocation with nameOn applied to its gates and `run` tasks.
+func withNamesOn(n nomadapi.Node, a decide.Allocation) decide.Allocation {
+	a.Group.Tasks = slices.Clone(a.Group.Tasks)
+	for i := range a.Group.Tasks {
+		if t := &a.Group.Tasks[i]; t.WaitFor != "" {
+			t.WaitFor = nameOn(n, t.WaitFor)
+		} else if t.Run != nil {
+			run := *t.Run
+			run.VIP = nameOn(n, run.VIP)
+			t.Run = &run
+		}
+	}
+	return a
+}
+
 // waitsFor returns the VIPs of a group's gates and `run` tasks on a node.
 func waitsFor(g decide.Group, n nomadapi.Node) []string {
 	var names []string
