@@ -101,7 +101,7 @@ func TestStatusNamesTheHolderWhileNomadIsDown(t *testing.T) {
 	consul := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("X-Consul-Index", "1")
 		w.Header().Set("X-Consul-LastContact", "0")
-		fmt.Fprintf(w, `[{"Key":"nomad-vip/web/claims/n1","Session":"s","Value":%q}]`, base64.StdEncoding.EncodeToString([]byte(claim.Encode())))
+		fmt.Fprintf(w, `[{"Key":"nomad-vip/web/nodes/n1","Session":"s","Value":%q}]`, base64.StdEncoding.EncodeToString([]byte(claim.Encode())))
 	}))
 	defer consul.Close()
 	command := "status -consul-address=" + consul.URL + oneNodeCluster(t, func() string { return "" })

@@ -69,7 +69,7 @@ func (c Cluster) reportDrain(s *Status, n nomadapi.Node) {
 	}
 	for _, a := range c.Allocations {
 		if a.NodeID == n.ID && a.Live && a.Group.Type == "service" {
-			s.problem(ProblemDrain, fmt.Sprintf("node %s: its drain has waited over %.0f minutes for %s: make that group's migrate max_parallel its count, or drain with -force",
+			s.problem(ProblemDrain, fmt.Sprintf("node %s: its drain has waited over %.0f minutes for %s: `nomad-vip doctor` gives the migrate block that it needs",
 				n.Name, drainPatience.Minutes(), groupName(a.Group.Job, a.Group.Name)))
 		}
 	}

@@ -20,7 +20,7 @@ const (
 	ProblemConfig           ProblemCode = "config_unreadable"
 	ProblemPlugin           ProblemCode = "plugin_unhealthy"
 	ProblemNoWatcher        ProblemCode = "watcher_missing"
-	ProblemDrain            ProblemCode = "drain_stalled"
+	ProblemDrain            ProblemCode = "drain_stalls"
 	ProblemSameName         ProblemCode = "duplicate_node_name"
 )
 

@@ -58,7 +58,7 @@ func TestProblemsOfNamesAndNodes(t *testing.T) {
 		"outside Nomad by the flag": {func(c *Cluster) { c.Jobs, c.ExternalWatchers = nil, true; gated(c) }, "", ""},
 
 		"a drain that has just begun": {func(c *Cluster) { gated(c); c.drain(2, justNow) }, "", ""},
-		"a drain that waits for us":   {func(c *Cluster) { gated(c); c.drain(2, now.Add(-3*time.Minute)) }, "drain_stalled", "node n3: its drain has waited over 2 minutes for job app"},
+		"a drain that waits for us":   {func(c *Cluster) { gated(c); c.drain(2, now.Add(-3*time.Minute)) }, "drain_stalls", "node n3: its drain has waited over 2 minutes for job app"},
 		"one that waits for others":   {func(c *Cluster) { c.drain(2, longAgo) }, "", ""},
 
 		"two nodes with one name": {func(c *Cluster) { c.Nodes[2].Name = "n1" }, "duplicate_node_name", "id-n1, id-n3 are all called n1"},
