@@ -122,9 +122,10 @@ func TestStatusSaysWhyJobsAreStuck(t *testing.T) {
 	l.AwaitRunning(*hostile.ID, l.N1)
 
 	l.Move("db", db, nil)
-	awaitStatus(l, l.N2, "", 2, "db moving - - 192.0.2.101 n1, n2")
+	awaitStatus(l, l.N2, "", 2, "db moving - - 192.0.2.101 n1*, n2*")
 	text := awaitStatus(l, l.N2, "", 2,
-		"db no_holder - - 192.0.2.101 n1, n2", "problem: VIP db: no live node holds it*",
+		"db no_holder - - 192.0.2.101 n1 (keepalived in FAULT), n2 (keepalived in FAULT)", "db not_ready - * ago from n1 to no host (fault)",
+		"problem: VIP db: no live node holds it*",
 		`db\x1b[2J\u009b\u202e g follow n1 * stuck no_destination`,
 		"nowhere g follow - - stuck no_destination",
 		"hungry g follow - - stuck unplaced",
