@@ -128,7 +128,7 @@ func TestStatusSaysWhyJobsAreStuck(t *testing.T) {
 		"problem: VIP db: no live node holds it*",
 		`db\x1b[2J\u009b\u202e g follow n1 * stuck no_destination`,
 		"nowhere g follow - - stuck no_destination",
-		"hungry g follow - - stuck unplaced",
+		"hungry g follow - - stuck unplaced", "problem: job hungry, group g: it has no allocation: n1 has * MHz of CPU free*",
 		"astray g standby n1 - stuck no_copy",
 		"astray g standby n2 * in place standby",
 		"crashing g standby n1 * stuck *", "problem: job crashing, group g: its tasks do not run on the holder*",
@@ -191,13 +191,18 @@ func TestStatusSaysWhetherAFailoverWouldWork(t *testing.T) {
 	n3.StartKeepalived()
 	awaitStatus(l, s1, "", 0, "web ready n3 *")
 
+	l.Submit(idler(l, "pinned", onHolder+constraint("${node.unique.name}", "=", "n1"), "", ""))
+	awaitStatus(l, s1, "", 2, "problem: VIP web: no candidate is ready *, n3 (job pinned, group g would not fit: n3 fails the constraint *")
+	_, _, err := l.Nomad.Jobs().Deregister("pinned", false, nil)
+	l.Must(err)
+
 	// The forecast comes true.
 	l.N1.End(lab.Keepalived, syscall.SIGTERM)
 	l.AwaitHolder(n3)
 	l.N2.StartKeepalived()
 	t.Log("\n" + awaitStatus(l, s1, "", 0, "web ready n2 *s ago from n1 to n3 (keepalived gone)", "ingress g run n3 * in place active"))
 
-	_, err := l.Nomad.Nodes().UpdateDrain(l.N2.AwaitStatus("ready").ID, &nomad.DrainSpec{Deadline: time.Hour}, false, nil)
+	_, err = l.Nomad.Nodes().UpdateDrain(l.N2.AwaitStatus("ready").ID, &nomad.DrainSpec{Deadline: time.Hour}, false, nil)
 	l.Must(err)
 	awaitStatus(l, s1, "", 2, "problem: VIP web: no candidate is ready to take over: n1 (keepalived is stopped), n2 (it is *)")
 	l.N1.Sh("echo 'vrrp_instance broken {' >> " + lab.KeepalivedConf)

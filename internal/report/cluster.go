@@ -96,6 +96,16 @@ func (r *Reader) fromNomad(ctx context.Context) (Cluster, error) {
 	if c.Drains, err = r.nomad.Drains(ctx, ineligible); err != nil {
 		return c, err
 	}
+	// Before the allocations, so that one which has just been replaced is not taken to have no room.
+	if slices.ContainsFunc(c.dueGroups(), decide.Group.Follows) {
+		rooms, err := r.nomad.Rooms(ctx, candidates)
+		if err != nil {
+			return c, err
+		}
+		for i, n := range c.Nodes {
+			c.Nodes[i].Room = rooms[n.ID]
+		}
+	}
 	if c.Allocations, err = r.nomad.CopiesOn(ctx, c.nodesOfInterest()); err != nil {
 		return c, err
 	}

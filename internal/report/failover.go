@@ -2,14 +2,10 @@ package report
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/vip"
-	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // Readiness says whether a host would take a VIP over, and run each of its jobs.
@@ -150,7 +146,10 @@ func (c Cluster) judgeBackup(s stake, stakes []stake, placed []decided) backup {
 		b.lasting = append(b.lasting, "it is ineligible")
 	}
 	for _, g := range c.dueGroups() {
-		c.addJobObstacles(&b, g, stakes, placed)
+		c.addCopyObstacle(&b, g, placed)
+	}
+	if i := slices.IndexFunc(stakes, stake.Held); i >= 0 {
+		b.lasting = append(b.lasting, misfits(s, stakes[i].node, placed)...)
 	}
 	switch s.standing.Steering {
 	case vip.SteeringBroken:
@@ -165,25 +164,12 @@ func (c Cluster) judgeBackup(s stake, stakes []stake, placed []decided) backup {
 	return b
 }
 
-// addJobObstacles adds why a group would not run on the backup, if it is one of the VIP's.
-func (c Cluster) addJobObstacles(b *backup, g decide.Group, stakes []stake, placed []decided) {
+// addCopyObstacle adds why a group that waits for the VIP would not start on the backup.
+func (c Cluster) addCopyObstacle(b *backup, g decide.Group, placed []decided) {
 	job := groupName(g.Job, g.Name)
-	holder := b.node
-	if i := slices.IndexFunc(stakes, stake.Held); i >= 0 {
-		holder = stakes[i].node
-	}
-	if followsVIP(g, b.Name, holder) {
-		// A holder that dies gives up all its VIPs.
-		promoted := holding(b.node, func(s vip.State) bool { return s.Held() || s.Name == b.Name || holds(holder, s.Name) })
-		promoted.Eligible = true // that is an obstacle of its own
-		if !promoted.Accepts(g) {
-			b.lasting = append(b.lasting, job+" is not allowed there")
-		}
-		return
-	}
 	names := slices.Concat(c.nameSets(g, placed)...)
 	switch {
-	case !activeOnHolder(g):
+	case !activeOnHolder(g) || !b.node.Meets(g): // one with a VIP constraint follows
 	case slices.ContainsFunc(names, b.answersTo):
 		i := slices.IndexFunc(placed, func(d decided) bool { return sameGroup(d.group, g) && d.nodeID == b.node.ID })
 		switch {
@@ -197,40 +183,4 @@ func (c Cluster) addJobObstacles(b *backup, g decide.Group, stakes []stake, plac
 	case slices.ContainsFunc(names, unresolved):
 		b.doubts = append(b.doubts, "the VIP of "+job+" is unknown")
 	}
-}
-
-// followsVIP reports whether a group may be on a node because that holds this VIP.
-func followsVIP(g decide.Group, name string, n nomadapi.Node) bool {
-	meets := func(held func(vip.State) bool) bool { return holding(n, held).Meets(g) }
-	with := meets(func(s vip.State) bool { return s.Held() || s.Name == name })
-	without := meets(func(s vip.State) bool { return s.Held() && s.Name != name })
-	// vip.held is still true without it where the node holds another VIP too.
-	suffices := meets(func(s vip.State) bool { return s.Name == name }) && !meets(func(vip.State) bool { return false })
-	return with && !without || suffices
-}
-
-func holds(n nomadapi.Node, name string) bool {
-	return slices.ContainsFunc(published(n), func(s vip.State) bool { return s.Name == name && s.Held() })
-}
-
-// holding returns a node as the scheduler would see it if it held just these of its VIPs.
-func holding(n nomadapi.Node, held func(vip.State) bool) decide.Node {
-	out := n.Node
-	out.Attributes, out.Meta, out.Devices = maps.Clone(n.Attributes), maps.Clone(n.Meta), maps.Clone(n.Devices)
-	set := func(key string, value bool) {
-		for _, table := range []map[string]string{out.Attributes, out.Meta} {
-			if _, has := table[key]; has {
-				table[key] = strconv.FormatBool(value)
-			}
-		}
-	}
-	states := published(n)
-	set(attribute.AnyHeld, slices.ContainsFunc(states, held))
-	for _, s := range states {
-		set(attribute.Key(s.Name, attribute.FieldHeld), held(s))
-		if _, has := out.Devices[s.Name]; has {
-			out.Devices[s.Name] = held(s)
-		}
-	}
-	return out
 }

@@ -73,7 +73,21 @@ func TestWhoWouldTakeOver(t *testing.T) {
 			g := constrained("${attr.vip.held}", "=", "true")
 			g.Datacenters, c.Nodes[0].Datacenter, c.Nodes[2].Datacenter = []string{"a"}, "a", "a"
 			c.everywhere(g, "n1", "running")
-		}, "not_ready [n2] [successor_not_ready]", "job app is not allowed there"},
+		}, "not_ready [n2] [successor_not_ready]", "job app would not fit: its datacenters"},
+		"two that fit only one at a time": {func(c *Cluster) {
+			c.Nodes[1].Room = &decide.Room{Capacity: decide.Resources{MemoryMB: 1000}}
+			for _, name := range []string{"app", "db"} {
+				g := follower()
+				g.Job.Name, g.Name, g.Needs.MemoryMB = name, name, 600
+				c.everywhere(g, "n1", "running")
+			}
+		}, "not_ready [n2] [successor_not_ready]", "job db would not fit: n2 has 400 MiB of memory free"},
+		"one whose last allocation has yet to leave it": {func(c *Cluster) {
+			g := follower()
+			g.Needs.MemoryMB = 600
+			c.Nodes[1].Room = &decide.Room{Capacity: decide.Resources{MemoryMB: 1000}, Tenants: []decide.Allocation{{Group: g.Group}}}
+			c.everywhere(g, "n1", "running")
+		}, "ready [n2] []", ""},
 		"one that needs a second VIP of the holder's": {func(c *Cluster) {
 			g := follower()
 			g.Constraints = append(g.Constraints, decide.Constraint{Left: "${attr.vip.www.held}", Operator: "=", Right: "true"})

@@ -13,11 +13,9 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
-// Reasons that take a view of the whole group, which no watcher has.
-const (
-	Unplaced decide.Reason = "unplaced" // no allocation, though a node would take one
-	NoCopy   decide.Reason = "no_copy"  // a standby or `run` group has no allocation on a candidate
-)
+// NoCopy means that a gated or `run` group has no allocation on a candidate. It
+// takes a view of the whole group, which no watcher has.
+const NoCopy decide.Reason = "no_copy"
 
 // overdue is how long a job may take to follow a VIP, or to start. A VIP takes
 // some 3 s to move, so clients have then had no answer for nearly 30 s.
@@ -35,7 +33,11 @@ var details = map[decide.Reason]string{
 	decide.VIPUnwatched:     "it names a VIP that its node does not declare",
 	decide.VIPAmbiguous:     "which VIP it means is unknown, since the name has a variable that only its node can expand",
 	decide.CrashLoop:        "a task of it keeps crashing: see `nomad alloc logs`",
-	Unplaced:                "it has no allocation, though a node meets its VIP constraints: see `nomad job status`",
+	decide.NoRoom:           "the node that it should go to has no room for it",
+	decide.ConstraintUnmet:  "the node that it should go to does not suit it",
+	decide.NoHostNetwork:    "the node that it should go to lacks its host_network",
+	decide.ServersStale:     "the servers have not heard that the VIP has moved: see the agent's log on its node",
+	decide.Unplaced:         "it has no allocation, though a node meets its VIP constraints: see `nomad job status`",
 }
 
 const notActive = "its tasks do not run on the holder: see `nomad alloc status`"
@@ -141,6 +143,9 @@ func (c Cluster) decideAll(stakes map[string][]stake) []decided {
 				verdict.Reason = decide.InPlace // a node without VIPs has nothing to tell them
 			}
 			d := placement(verdict.Allocation.Group, verdict.Reason, verdict.Reason.Progress()).on(n, verdict.Allocation)
+			if d.State == decide.Stuck && verdict.Detail != "" {
+				d.Detail += ": " + verdict.Detail
+			}
 			judgeRun(&d, n, kernel)
 			c.stickIfHopeless(&d, verdict.Action, n, stakes)
 			out = append(out, d)
@@ -244,7 +249,13 @@ func (c Cluster) pending(g decide.Group, stakes map[string][]stake) decided {
 	case isHalted && halted == g.Revision && g.Type != "system":
 		return placement(g, decide.DeploymentHalted, decide.Stuck)
 	case moving:
-		return placement(g, Unplaced, decide.Moving)
+		return placement(g, decide.Unplaced, decide.Moving)
 	}
-	return placement(g, Unplaced, decide.Stuck)
+	d := placement(g, decide.Unplaced, decide.Stuck)
+	for _, n := range c.Nodes {
+		if why := n.Refuses(g).Detail; why != "" {
+			d.Detail = "it has no allocation: " + why
+		}
+	}
+	return d
 }

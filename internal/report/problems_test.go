@@ -39,7 +39,10 @@ func TestProblemsOfNamesAndNodes(t *testing.T) {
 		want, words string
 	}{
 		"a gate's VIP is renamed": {func(c *Cluster) { gated(c); c.rename("web") }, "vip_renamed", "web, which is now called www"},
-		"a run's": {func(c *Cluster) { c.everywhere(runGroup(decide.Run{VIP: "web"}), "n1 n2 n3", "running"); c.rename("web") },
+		"a run's": {func(c *Cluster) {
+			c.everywhere(runGroup(decide.Run{VIP: "web"}), "n1 n2 n3", "running")
+			c.rename("web")
+		},
 			"vip_renamed", "now called www"},
 		"a follower's":       {func(c *Cluster) { c.register(follower()); c.rename("web") }, "no_destination vip_renamed", "now called www"},
 		"a name that's gone": {func(c *Cluster) { gated(c); c.rename() }, "vip_unwatched unknown_vip", "which no node declares: the declared names are www"},
