@@ -81,7 +81,7 @@ func (c Cluster) discountDeadHolders(stakes []stake) {
 	takenOver := stakes[i].Since
 	for i, s := range stakes {
 		if (s.Held() || s.saidHeld) && c.unreachable(s.node) && (!s.claimed || c.Now.Sub(takenOver) < claimLife) {
-			stakes[i].Reason, stakes[i].stale = vip.Absent, true
+			stakes[i].Reason, stakes[i].Since, stakes[i].stale = vip.Absent, takenOver, true
 		}
 	}
 }
