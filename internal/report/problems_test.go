@@ -44,8 +44,9 @@ func TestProblemsOfNamesAndNodes(t *testing.T) {
 			c.rename("web")
 		},
 			"vip_renamed", "now called www"},
-		"a follower's":       {func(c *Cluster) { c.register(follower()); c.rename("web") }, "no_destination vip_renamed", "now called www"},
-		"a name that's gone": {func(c *Cluster) { gated(c); c.rename() }, "vip_unwatched unknown_vip", "which no node declares: the declared names are www"},
+		"a follower's":              {func(c *Cluster) { c.register(follower()); c.rename("web") }, "no_destination vip_renamed", "now called www"},
+		"a name that's gone":        {func(c *Cluster) { gated(c); c.rename() }, "vip_unwatched unknown_vip", "which no node declares: the declared names are www"},
+		"a rename on one host only": {func(c *Cluster) { c.Nodes[2] = node("n3", "www=192.0.2.100") }, "no_holder", "VIP www: its address is held under the name web"},
 		"one that a job keeps away from": {func(c *Cluster) { c.everywhere(constrained("${attr.vip.mail.held}", "!=", "true"), "n1", "running") },
 			"unknown_vip", "mail"},
 

@@ -122,6 +122,9 @@ func Judge(c Cluster) Status {
 	placed := c.placements(stakes)
 	for _, name := range slices.Sorted(maps.Keys(stakes)) {
 		v := c.judgeVIP(name, stakes[name])
+		if other := heldUnderAnotherName(v, stakes); other != "" {
+			v.Detail = "its address is held under the name " + other + ": give the vrrp_instance one name on every host, and reload keepalived"
+		}
 		if v.Detail != "" {
 			s.problem(ProblemCode(v.State), "VIP "+name+": "+v.Detail)
 		}

@@ -88,6 +88,22 @@ func stakesIn(name string, stakes map[string][]stake) []stake {
 	return found
 }
 
+// heldUnderAnotherName returns what the holder of a VIP with no holder calls
+// it, as while a rename has reached only some hosts. Otherwise it returns "".
+func heldUnderAnotherName(v VIP, stakes map[string][]stake) string {
+	if v.State != NoHolder {
+		return ""
+	}
+	for _, name := range slices.Sorted(maps.Keys(stakes)) {
+		for _, s := range stakes[name] {
+			if s.Held() && slices.Contains(v.Addresses, s.Addresses[0]) {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
 // usedNames returns every VIP that a group names on a node, in any way, but for a `run`'s own.
 func usedNames(g decide.Group, n nomadapi.Node) []string {
 	var names []string
