@@ -157,13 +157,16 @@ func TestImportsKeepThePartsApart(t *testing.T) {
 func TestImportsLeaveDecisionsPure(t *testing.T) {
 	pure := []string{"cmp", "maps", "net/netip", "regexp", "slices", "strconv", "strings", "github.com/hashicorp/go-version",
 		"internal/vip", "internal/vip/attribute"}
-	// Of a package that can read the clock, only these names may be used.
+	// Of the packages that can do I/O or read the clock, only these names may be used.
 	partly := map[string][]string{
-		"time": {"Time", "Duration", "Millisecond", "Second", "Minute", "Hour"},
+		"time":      {"Time", "Duration", "Millisecond", "Second", "Minute", "Hour"},
+		"fmt":       {"Sprintf"},
+		"supervise": {"Phase", "Starting", "Ready", "Active", "Proven", "Failing", "Stopping"},
 	}
-	for _, f := range shippedUnder(t, moduleFiles(t), "internal/decide") {
+	files := moduleFiles(t)
+	for _, f := range append(shippedUnder(t, files, "internal/decide"), shippedUnder(t, files, "internal/steer")...) {
 		for _, pkg := range f.imports {
-			if !slices.Contains(pure, pkg) && pkg != "time" {
+			if !slices.Contains(pure, pkg) && partly[path.Base(pkg)] == nil {
 				t.Errorf("%s imports %s, which is not known to be free of I/O", f.name, pkg)
 			}
 		}

@@ -70,3 +70,37 @@ groups:
         annotations:
           summary: The watcher on {{ $labels.instance }} cannot use {{ $labels.target }}.
           description: Its /v1/health has the error.
+
+      # A host where readiness cannot be known, as with a vrrp_script, keeps this quiet.
+      - alert: NomadVIPNoReadyCandidate
+        expr: |
+          count by (job, vip) (nomad_vip_held == 1)
+          unless
+          count by (job, vip) (nomad_vip_held == 0 unless on (job, instance, vip) nomad_vip_ready == 0)
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: No host could take over the VIP {{ $labels.vip }}.
+          description: "`nomad-vip status` says what each candidate lacks."
+
+      - alert: NomadVIPNoStandby
+        expr: |
+          sum by (job, namespace, nomad_job) (nomad_vip_allocations{reason="active"})
+          unless
+          sum by (job, namespace, nomad_job) (nomad_vip_allocations{reason=~"ready|standby"})
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The job {{ $labels.nomad_job }} in {{ $labels.namespace }} has no copy waiting on another host.
+          description: "`nomad-vip status` says which candidate lacks one."
+
+      - alert: NomadVIPKeepsMoving
+        expr: sum by (job, vip) (increase(nomad_vip_transitions_total{held="true"}[5m])) > 6
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: The VIP {{ $labels.vip }} keeps moving.
+          description: "`nomad-vip status` gives the cause of its last move."

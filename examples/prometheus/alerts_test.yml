@@ -31,7 +31,7 @@ tests:
         exp_samples: []
       - expr: count(count by (alertname) (count_over_time(ALERTS{alertstate="pending"}[5m])))
         eval_time: 5m
-        exp_samples: [{labels: "{}", value: 5}]
+        exp_samples: [{labels: "{}", value: 6}]
 
   - name: no holder, whatever other VIPs and clusters have
     interval: 5s
@@ -153,3 +153,54 @@ tests:
             exp_annotations:
               summary: The watcher on every host is silent.
               description: *silent
+
+  - name: no ready candidate, unless one is ready or cannot be known
+    interval: 5s
+    input_series:
+      - {series: 'nomad_vip_held{job="nomad-vip", instance="n1", vip="web"}', values: 1x40}
+      - {series: 'nomad_vip_ready{job="nomad-vip", instance="n1", vip="web"}', values: 1x40}
+      - {series: 'nomad_vip_held{job="nomad-vip", instance="n2", vip="web"}', values: 0x40}
+      - {series: 'nomad_vip_ready{job="nomad-vip", instance="n2", vip="web"}', values: 0x40}
+      - {series: 'nomad_vip_held{job="nomad-vip", instance="n1", vip="db"}', values: 1x40}
+      - {series: 'nomad_vip_held{job="nomad-vip", instance="n2", vip="db"}', values: 0x40}
+      - {series: 'nomad_vip_ready{job="nomad-vip", instance="n2", vip="db"}', values: 1x40}
+      - {series: 'nomad_vip_held{job="nomad-vip", instance="n1", vip="scripted"}', values: 1x40}
+      - {series: 'nomad_vip_held{job="nomad-vip", instance="n2", vip="scripted"}', values: 0x40}
+    alert_rule_test:
+      - alertname: NomadVIPNoReadyCandidate
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: nomad-vip, vip: web, severity: warning}
+            exp_annotations:
+              summary: No host could take over the VIP web.
+              description: "`nomad-vip status` says what each candidate lacks."
+
+  - name: an active job with no copy waiting
+    interval: 5s
+    input_series:
+      - {series: 'nomad_vip_allocations{job="nomad-vip", instance="n1", namespace="default", nomad_job="alone", reason="active", progress="in_place"}', values: 1x40}
+      - {series: 'nomad_vip_allocations{job="nomad-vip", instance="n1", namespace="default", nomad_job="pair", reason="active", progress="in_place"}', values: 1x40}
+      - {series: 'nomad_vip_allocations{job="nomad-vip", instance="n2", namespace="default", nomad_job="pair", reason="ready", progress="in_place"}', values: 1x40}
+    alert_rule_test:
+      - alertname: NomadVIPNoStandby
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: nomad-vip, namespace: default, nomad_job: alone, severity: warning}
+            exp_annotations:
+              summary: The job alone in default has no copy waiting on another host.
+              description: "`nomad-vip status` says which candidate lacks one."
+
+  - name: a VIP that moves every 10 s, and one that moves three times in an update
+    interval: 20s
+    input_series:
+      - {series: 'nomad_vip_transitions_total{job="nomad-vip", instance="n1", vip="web", held="true"}', values: 0+1x20}
+      - {series: 'nomad_vip_transitions_total{job="nomad-vip", instance="n2", vip="web", held="true"}', values: 0+1x20}
+      - {series: 'nomad_vip_transitions_total{job="nomad-vip", instance="n1", vip="db", held="true"}', values: 0 1 2 3x17}
+    alert_rule_test:
+      - alertname: NomadVIPKeepsMoving
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: nomad-vip, vip: web, severity: critical}
+            exp_annotations:
+              summary: The VIP web keeps moving.
+              description: "`nomad-vip status` gives the cause of its last move."

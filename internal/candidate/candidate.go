@@ -77,8 +77,11 @@ func (c *Candidate) Run(ctx context.Context) {
 	for _, path := range c.memory.Files {
 		c.files.written[path] = unwritten
 	}
-	c.keepalived.probe = kernel.OpenVRRPProbe()
-	defer c.keepalived.probe.Close()
+	if c.keepalived.read == nil { // else a test has replaced the kernel
+		probe := kernel.OpenVRRPProbe()
+		defer probe.Close()
+		c.keepalived.read = probe.Read
+	}
 
 	var heard []message
 	var beat <-chan time.Time

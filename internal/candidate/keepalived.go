@@ -10,12 +10,11 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/keepalived"
 	"github.com/nomadvip/nomad-vip/internal/vip"
-	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
 )
 
 // keepalivedWatch knows what can be seen of keepalived from outside it.
 type keepalivedWatch struct {
-	probe   *kernel.VRRPProbe
+	read    func(last string) (sockets string, err error)
 	sockets string
 	// misses counts the polls in a row that found no keepalived. One may fall in a reload.
 	misses int
@@ -27,7 +26,7 @@ type keepalivedWatch struct {
 
 // poll looks at keepalived's sockets, and at the files that it tracks besides ours.
 func (k *keepalivedWatch) poll(states []vip.State, ours map[string]int) {
-	if sockets, err := k.probe.Read(k.sockets); err == nil {
+	if sockets, err := k.read(k.sockets); err == nil {
 		if k.sockets, k.misses = sockets, k.misses+1; sockets != "" {
 			k.misses, k.seen = 0, true
 		}
