@@ -183,6 +183,9 @@ func TestDeadConsulDoesNotKeepAJobFromFollowing(t *testing.T) {
 func TestFollowerThatCannotMoveStaysAndSaysWhy(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true, Client: lab.File(t, "examples/nomad/client.hcl") +
 		"client {\nhost_network \"vip\" { cidr = \"" + lab.VIP + "/32\" }\n}\n"})
+	// An agent finds the addresses of its host networks as it starts, which may have been before the VIP came.
+	l.N1.End(lab.NomadAgent, syscall.SIGTERM)
+	l.N1.StartNomad()
 	l.N1.AwaitAttribute("vip.held", "true")
 	onN2 := constraint("${node.unique.name}", "=", "n2")
 	const port = "network {\nport \"p\" { static = 7000 }\n}"
