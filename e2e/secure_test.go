@@ -141,6 +141,35 @@ func TestSecuredWatcherNamesEachRefusalOnce(t *testing.T) {
 	mustKeepSecrets(l, first, l.WatcherToken)
 }
 
+// The lab's Consul is too old to accept a workload identity, so a stand-in answers
+// Nomad's login. The token that it hands out is real.
+func TestSecuredWatcherUsesAConsulIdentity(t *testing.T) {
+	l := start(t, lab.Config{Clients: 1, Secure: true, NoWatcher: true})
+	token := l.ConsulToken("identity", l.File("jobs/consul.policy.hcl"))
+	l.N1.Write("/tmp/login.cfg", `frontend login
+  mode http
+  bind 127.0.0.1:8500
+  http-request return status 200 content-type application/json string '{"SecretID":"`+token.SecretID+`"}' if { path_beg /v1/acl/ }
+`)
+	l.N1.Spawn("login", "haproxy", "-db", "-f", "/tmp/login.cfg")
+	l.Await("the stand-in", func() error { return lab.Equal(l.N1.Listens(8500), true) })
+	variables := []string{"consul_address=127.0.0.1:8501", "consul_tls=true", "consul_identity=true"}
+
+	// A token that is given wins, as it must where the servers give every task an identity.
+	l.RunWatcher(append(variables, "consul_token=true")...)
+	l.AwaitKey("web", l.N1)
+	l.Must(lab.Equal(l.N1.Sh("cd /opt/nomad/data/alloc/*/watch/secrets && cat consul_token variable_consul_token"), token.SecretID+l.WatcherToken.SecretID))
+	deleteConsulToken(l, l.WatcherToken)
+	l.Await("the watcher to miss its token", func() error { return lab.Contains(l.N1.WatcherLog(), consulTokenRejected) })
+
+	l.RunWatcher(append(variables, "node_pool=default")...)
+	awaitConsulCallsSucceed(l, l.N1)
+	l.MoveVIP(nil)
+	l.AwaitKey("web", nil)
+	l.MoveVIP(l.N1)
+	l.AwaitKey("web", l.N1)
+}
+
 func TestSecuredWatcherOutlivesAgentsAndServers(t *testing.T) {
 	l := startSecured(t)
 	l.AwaitKey("web", l.N1)
@@ -236,7 +265,7 @@ func mustKeepSecrets(l *lab.Lab, tokens ...*consul.ACLToken) {
 			_, metrics, metricsErr := h.Get(lab.WatcherURL + "/v1/metrics")
 			l.Must(errors.Join(healthErr, metricsErr, lab.Contains(h.WatcherLog(), "watching")))
 			texts["the watcher's log"], texts["the watcher's routes"] = h.WatcherLog(), health+metrics
-			l.Must(lab.Equal(h.Sh("stat -c '%a %U' /opt/nomad/data/alloc/*/watch/secrets/consul_* | uniq"), "400 nobody\n"))
+			l.Must(lab.Equal(h.Sh("stat -c '%a %U' /opt/nomad/data/alloc/*/watch/secrets/variable_* | uniq"), "400 nobody\n"))
 			texts["the command lines"] = h.Sh("/bin/busybox ps -o args")
 		}
 		for place, text := range texts {

@@ -8,6 +8,12 @@ variable "namespace" {
   default = "default"
 }
 
+variable "node_pool" {
+  description = "The candidates' node pool. Nomad 2.0.1 cannot run a job in \"all\": name the pool there."
+  type        = string
+  default     = "all"
+}
+
 variable "driver" {
   description = "exec or raw_exec"
   type        = string
@@ -28,6 +34,12 @@ variable "consul_address" {
 
 variable "consul_token" {
   description = "Use the item consul_token of the Nomad variable nomad/jobs/nomad-vip."
+  type        = bool
+  default     = false
+}
+
+variable "consul_identity" {
+  description = "Get the Consul token by the task's workload identity instead. Needs Nomad 1.7."
   type        = bool
   default     = false
 }
@@ -73,12 +85,19 @@ locals {
     var.consul_token ? ["consul_token"] : [],
     var.consul_tls ? ["consul_ca", "consul_cert", "consul_key"] : [],
   )
+
+  # raw_exec has no chroot, so a task's directory lies under data_dir, which only
+  # root may enter if Nomad has made it. There the watcher starts as root in its
+  # directory, becomes nobody, and finds its files from where it stands.
+  raw         = var.driver == "raw_exec"
+  secrets_dir = local.raw ? "/proc/self/cwd/secrets" : "$${NOMAD_SECRETS_DIR}"
+  alloc_dir   = local.raw ? "../alloc" : "$${NOMAD_ALLOC_DIR}"
 }
 
 job "nomad-vip" {
   type      = "system"
   namespace = var.namespace
-  node_pool = "all"
+  node_pool = var.node_pool
 
   dynamic "constraint" {
     for_each = var.require_plugin ? ["$${attr.driver.vip}"] : []
@@ -88,7 +107,16 @@ job "nomad-vip" {
     }
   }
 
+  # Keep this name: `nomad-vip move` writes the variable nomad/jobs/nomad-vip/watcher,
+  # which the group may read because of it.
   group "watcher" {
+    # One node at a time. From Nomad 1.11 the next waits for the check below.
+    update {
+      max_parallel     = 1
+      min_healthy_time = "1s"
+      stagger          = "5s"
+    }
+
     # Promptly and for ever. A system job's default gives up after two tries.
     restart {
       attempts = 5
@@ -97,16 +125,32 @@ job "nomad-vip" {
       mode     = "delay"
     }
 
-    network {
-      port "http" {
-        static = var.http_port
+    # /v1/health fails only if the watcher itself hangs, not when Nomad or
+    # Consul is down. The port is not reserved, since Nomad would then place no
+    # successor beside a watcher that is still stopping.
+    service {
+      name     = "nomad-vip"
+      provider = "nomad"
+      address  = "127.0.0.1"
+      port     = var.http_port
+
+      check {
+        type     = "http"
+        path     = "/v1/health"
+        interval = "5s"
+        timeout  = "3s"
+
+        check_restart {
+          limit = 3
+          grace = "5s"
+        }
       }
     }
 
     # Keep this name short: the Task API's socket path has little room.
     task "watch" {
       driver = var.driver
-      user   = "nobody"
+      user   = local.raw ? "" : "nobody"
 
       config {
         command = var.binary
@@ -116,54 +160,45 @@ job "nomad-vip" {
           "-node-name=$${node.unique.name}",
           "-consul-address=${var.consul_address}",
           "-http-address=127.0.0.1:${var.http_port}",
-        ], var.flags)
+        ], local.raw ? ["-user=nobody"] : [], var.flags)
       }
 
       identity {
         env = true
       }
 
+      # Nomad logs in to Consul with this, and sets CONSUL_HTTP_TOKEN.
+      dynamic "identity" {
+        for_each = var.consul_identity ? ["consul_default"] : []
+        content {
+          name = identity.value
+          aud  = ["consul.io"]
+          ttl  = "1h"
+        }
+      }
+
       env {
-        NOMAD_ADDR             = "unix://${NOMAD_SECRETS_DIR}/api.sock"
-        CONSUL_HTTP_TOKEN_FILE = var.consul_token ? "$${NOMAD_SECRETS_DIR}/consul_token" : ""
+        NOMAD_ALLOC_DIR        = local.alloc_dir
+        NOMAD_ADDR             = "unix://${local.secrets_dir}/api.sock"
+        CONSUL_HTTP_TOKEN_FILE = var.consul_token ? "${local.secrets_dir}/variable_consul_token" : ""
         CONSUL_HTTP_SSL        = var.consul_tls
-        CONSUL_CACERT          = var.consul_tls ? "$${NOMAD_SECRETS_DIR}/consul_ca" : ""
-        CONSUL_CLIENT_CERT     = var.consul_tls ? "$${NOMAD_SECRETS_DIR}/consul_cert" : ""
-        CONSUL_CLIENT_KEY      = var.consul_tls ? "$${NOMAD_SECRETS_DIR}/consul_key" : ""
+        CONSUL_CACERT          = var.consul_tls ? "${local.secrets_dir}/variable_consul_ca" : ""
+        CONSUL_CLIENT_CERT     = var.consul_tls ? "${local.secrets_dir}/variable_consul_cert" : ""
+        CONSUL_CLIENT_KEY      = var.consul_tls ? "${local.secrets_dir}/variable_consul_key" : ""
         CONSUL_TLS_SERVER_NAME = var.consul_tls ? var.consul_tls_server_name : ""
       }
 
       # The watcher reads these files again when a call fails, so a rotation
-      # needs no restart.
+      # needs no restart. The prefix keeps them clear of secrets/consul_token, which
+      # Nomad writes for a task that has a Consul identity.
       dynamic "template" {
         for_each = local.secrets
         content {
           data        = "{{ with nomadVar \"nomad/jobs/nomad-vip\" }}{{ .${template.value} }}{{ end }}"
-          destination = "secrets/${template.value}"
+          destination = "secrets/variable_${template.value}"
           change_mode = "noop"
           perms       = "400"
           uid         = var.nobody_uid
-        }
-      }
-
-      # /v1/health fails only if the watcher itself hangs, not when Nomad or
-      # Consul is down.
-      service {
-        name     = "nomad-vip"
-        provider = "nomad"
-        address  = "127.0.0.1"
-        port     = "http"
-
-        check {
-          type     = "http"
-          path     = "/v1/health"
-          interval = "5s"
-          timeout  = "3s"
-
-          check_restart {
-            limit = 3
-            grace = "5s"
-          }
         }
       }
 

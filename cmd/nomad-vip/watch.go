@@ -1,13 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
+	"os/user"
 	"path/filepath"
+	"strconv"
+	"syscall"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -24,12 +28,18 @@ func defineWatch(flags *flag.FlagSet) runner {
 	flags.StringVar(&config.HTTPAddress, "http-address", "127.0.0.1:9476", "the `address` for health and metrics; empty turns them off")
 	flags.BoolVar(&config.NodeMeta, "node-meta", false, "also write the vip.* keys as dynamic node meta")
 	flags.BoolVar(&config.DryRun, "dry-run", false, "log what would be done, and change nothing in Nomad or Consul")
+	userName := flags.String("user", "", "when started as root, become this `user` first")
 	level := flags.String("log-level", "info", "`level`: debug, info, warn or error")
 	logJSON := flags.Bool("log-json", false, "log in JSON")
 
 	return func(ctx context.Context, _ []string, _, stderr io.Writer) (err error) {
 		if hclog.LevelFromString(*level) == hclog.NoLevel {
 			return fmt.Errorf("%q is not a log level: use debug, info, warn or error", *level)
+		}
+		if *userName != "" {
+			if err := become(*userName); err != nil {
+				return fmt.Errorf("-user=%q: %w", *userName, err)
+			}
 		}
 		config.Log = hclog.New(&hclog.LoggerOptions{Level: hclog.LevelFromString(*level), JSONFormat: *logJSON, Output: stderr})
 		config.NodeID = *nodeID
@@ -61,4 +71,18 @@ func defineWatch(flags *flag.FlagSet) runner {
 		}
 		return watcher.Run(ctx, config)
 	}
+}
+
+// become gives up root for good, and keeps the working directory.
+func become(name string) error {
+	account, err := user.Lookup(name)
+	if err != nil {
+		return err
+	}
+	uid, uidErr := strconv.Atoi(account.Uid)
+	gid, gidErr := strconv.Atoi(account.Gid)
+	if err := errors.Join(uidErr, gidErr); err != nil {
+		return err
+	}
+	return cmp.Or(syscall.Setgroups(nil), syscall.Setgid(gid), syscall.Setuid(uid))
 }

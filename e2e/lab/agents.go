@@ -59,6 +59,7 @@ func (h *Host) install() {
 	h.store(KeepalivedConf, l.config.Keepalived)
 	l.Must(copyProgram(l.config.Binary, h.dir+Binary))
 	l.Must(os.MkdirAll(h.dir+PluginDir, 0o755))
+	l.Must(os.Chmod(filepath.Dir(h.dir+PluginDir), 0o700)) // data_dir, as Nomad makes it
 	for _, name := range []string{"nomad-vip", "nomad-vip-device"} {
 		if strings.Contains(l.config.Client, `plugin "`+name+`"`) {
 			l.Must(os.Symlink(Binary, filepath.Join(h.dir, PluginDir, name)))

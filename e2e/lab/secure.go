@@ -174,7 +174,7 @@ func (l *Lab) storeSecrets() {
 	l.Await("the watchers to have their secrets", func() error {
 		for _, h := range l.Clients {
 			for name, want := range items {
-				paths, _ := filepath.Glob(h.Path("/opt/nomad/data/alloc/*/watch/secrets/" + name))
+				paths, _ := filepath.Glob(h.Path("/opt/nomad/data/alloc/*/watch/secrets/variable_" + name))
 				for _, path := range paths {
 					if got, _ := os.ReadFile(path); string(got) != want {
 						return fmt.Errorf("%s has an old %s", h.Name, name)
