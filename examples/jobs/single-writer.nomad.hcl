@@ -18,8 +18,15 @@ job "writer" {
       distinct_hosts = true
     }
 
+    # A standby never becomes healthy, so a deployment would stall on it.
     update {
       max_parallel = 0
+    }
+
+    # A drain leaves count - max_parallel healthy copies in place, and there may be
+    # none. With any lower number it can wait until its deadline.
+    migrate {
+      max_parallel = var.candidates + 1
     }
 
     reschedule {

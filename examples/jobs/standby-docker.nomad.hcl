@@ -27,6 +27,12 @@ job "standby-docker" {
       max_parallel = 0
     }
 
+    # A drain leaves count - max_parallel healthy copies in place, and there may be
+    # none. With any lower number it can wait until its deadline.
+    migrate {
+      max_parallel = var.candidates + 1
+    }
+
     reschedule {
       delay          = "5s"
       delay_function = "constant"

@@ -26,6 +26,12 @@ job "ingress" {
       max_parallel = 0
     }
 
+    # A drain leaves count - max_parallel healthy copies in place, and there may be
+    # none. With any lower number it can wait until its deadline.
+    migrate {
+      max_parallel = var.candidates + 1
+    }
+
     # The default, 30 s rising to an hour, would leave a node without its standby.
     reschedule {
       delay          = "5s"
