@@ -22,21 +22,11 @@ const (
 	packageClone = lab.Repo + "/bin/origins/clone"
 	packageShare = "/usr/local/share/nomad-vip"
 	packagePaths = lab.Binary + " " + lab.PluginDir + " /usr/local/share /usr/local/lib"
-	uninstall    = packageShare + "/packaging/uninstall.sh"
 	// packageTrackFile is in the directory that an installation makes.
 	packageTrackFile = "/run/nomad-vip/track/packaged"
 	// clientWithoutPlugin is a client before nomad-vip was installed.
 	clientWithoutPlugin = "client { enabled = true }"
 )
-
-// operationsSteps returns the first shell block under a heading of the manual.
-func operationsSteps(l *lab.Lab, heading string) string {
-	_, section, found := strings.Cut(l.File("docs/operations.md"), "# "+heading+"\n")
-	l.Must(lab.Equal(found, true))
-	_, block, _ := strings.Cut(section, "```sh\n")
-	block, _, _ = strings.Cut(block, "```")
-	return "set -e\n" + block
-}
 
 // downloadPackages puts the clone in the host's /tmp, hides the checkout, and
 // gives the host its own copy of all else that an installation writes to.
@@ -65,6 +55,7 @@ func installedVersion(h *lab.Host) string {
 
 func TestPackagesEachRunTheMainJobAndLeaveNothing(t *testing.T) {
 	l := start(t, lab.Config{Clients: 3, Client: clientWithoutPlugin, NoWatcher: true})
+	uninstall := operationsSteps(l, "Removing the zip or a build")
 	origins := []struct{ dir, install, remove string }{
 		{"/tmp/clone/dist", "From the deb", operationsSteps(l, "Removing a package")},
 		{"/tmp/clone/dist", "From the zip", uninstall},
@@ -95,13 +86,21 @@ func TestPackagesEachRunTheMainJobAndLeaveNothing(t *testing.T) {
 	}
 	l.MustCount("web", 3)
 
-	l.N1.Sh("nomad job stop -detach -purge web && nomad job stop -detach -purge nomad-vip && nomad acl policy delete nomad-vip")
-	for i, h := range l.Clients {
+	l.N1.Sh("nomad job stop -detach -purge web\n" + operationsSteps(l, "Removal"))
+	for _, h := range l.Clients {
+		l.Await("the watcher to end on "+h.Name, func() error { return lab.Equal(len(h.PIDs(lab.Watcher)), 0) })
 		h.Write(lab.ClientConf, clientWithoutPlugin)
+	}
+	restartForPlugins(l, l.Clients...)
+	for i, h := range l.Clients {
 		h.Sh(origins[i].remove)
 		l.Must(lab.Equal(h.Sh("cat "+packageTrackFile), "0\n"))
 		l.Must(lab.Equal(h.Try(listFiles).Stdout, ""))
 	}
+	// An agent starts without the files, but not with a link to them that was made by hand.
+	l.N1.End(lab.NomadAgent, syscall.SIGTERM)
+	refused := l.N1.Try("mkdir -p " + lab.PluginDir + " && ln -s " + lab.Binary + " " + lab.PluginDir + " && nomad agent -config " + lab.NomadDir)
+	l.Must(errors.Join(lab.Equal(refused.Code, 1), lab.Contains(refused.Stdout+refused.Stderr, "plugins/nomad-vip", "no such file")))
 	restartForPlugins(l, l.Clients[2])
 	l.Clients[2].AwaitAttribute("vip.held", "")
 	l.AwaitKey("web", nil)
@@ -109,8 +108,9 @@ func TestPackagesEachRunTheMainJobAndLeaveNothing(t *testing.T) {
 }
 
 func TestPackageUpgradeDisturbsNothing(t *testing.T) {
-	l := start(t, lab.Config{Client: lab.File(t, "examples/nomad/client-device.hcl")})
-	l.Run("standby", "follow")
+	l := start(t, lab.Config{Clients: 3, Client: lab.File(t, "examples/nomad/client-device.hcl")})
+	l.Submit(l.Example("standby", "candidates=3"))
+	l.Run("follow")
 	l.AwaitServing(ingressPort, l.N1)
 	l.AwaitServing(webPort, l.N1)
 	l.N2.AwaitTask("ingress", "gate", "running")
@@ -120,14 +120,11 @@ func TestPackageUpgradeDisturbsNothing(t *testing.T) {
 	before, old, history := processes(), installedVersion(l.N1), l.KeyHistory("web")
 	key, _, err := l.Consul.KV().Get("nomad-vip/web/holder", nil)
 	l.Must(err)
-	l.Await("the end of the watcher's first deployment, where Nomad makes one", func() error {
-		d, _, err := l.Nomad.Jobs().LatestDeployment("nomad-vip", nil)
-		return errors.Join(err, lab.Equal(d == nil || d.Status == nomad.DeploymentStatusSuccessful, true))
-	})
+	awaitDeployed(l, "nomad-vip")
 
 	// The manual's pattern must pick the two plugins; the lab ends them by id.
 	plugins := lab.Program(regexp.MustCompile(`'(.*)'`).FindStringSubmatch(operationsSteps(l, "On each host"))[1])
-	for h, origin := range map[*lab.Host]string{l.N1: "From the deb", l.N2: "From the zip"} {
+	for h, origin := range map[*lab.Host]string{l.N1: "From the deb", l.N2: "From the zip", l.Clients[2]: "From the deb"} {
 		downloadPackages(h)
 		h.Sh("cd /tmp/clone/dist\n" + operationsSteps(l, origin))
 		// Only a second installation is an upgrade to dpkg.
@@ -140,7 +137,7 @@ func TestPackageUpgradeDisturbsNothing(t *testing.T) {
 	l.Must(lab.Equal(version != old, true))
 	// The manual says why a restart in place will not do.
 	l.Must(lab.Equal(l.N1.Sh("/opt/nomad/data/alloc/*/watch"+lab.Binary+" version"), "nomad-vip "+old+"\n"))
-	l.N1.Sh(operationsSteps(l, "Once for the cluster"))
+	l.N1.Sh(operationsSteps(l, "Replacing the watchers"))
 	for _, h := range l.Clients {
 		h.AwaitNode("with the new plugin", func(n *nomad.Node) error {
 			return errors.Join(lab.Equal(n.Attributes["driver.vip.version"], version), lab.Equal(n.Drivers["vip"].Healthy, true), lab.Equal(len(h.PIDs(plugins)), 2))
@@ -159,7 +156,7 @@ func TestPackageUpgradeDisturbsNothing(t *testing.T) {
 	l.MoveVIP(l.N2)
 	l.AwaitServing(ingressPort, l.N2)
 	l.N1.AwaitTask("ingress", "gate", "running")
-	l.MustCount("ingress", 2)
+	l.MustCount("ingress", 3)
 }
 
 // An older Nomad loads such a plugin, with an empty config. Here it also finds

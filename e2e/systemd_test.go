@@ -14,7 +14,7 @@ import (
 // No systemd runs in the lab: it checks the unit, and setpriv stands in for its
 // user and capabilities.
 func TestUnitPublishesWithConsulAloneAndTheWatchSeesIt(t *testing.T) {
-	l := start(t, lab.Config{NoNomad: true})
+	l := start(t, lab.Config{Clients: 3, NoNomad: true})
 	const unit, group = "examples/systemd/nomad-vip.service", "61001"
 	l.Must(lab.Equal(l.N1.Sh("systemd-analyze verify "+lab.Repo+"/"+unit+" 2>&1"), ""))
 	l.N1.Sh("systemd-analyze security --offline=true --threshold=20 " + lab.Repo + "/" + unit)
@@ -37,7 +37,9 @@ func TestUnitPublishesWithConsulAloneAndTheWatchSeesIt(t *testing.T) {
 	for _, h := range l.Clients {
 		h.Sh("chmod 600 " + lab.KeepalivedConf)
 	}
-	startUnit(l.N2, "-vip web="+lab.VIP+" -require-keepalived")
+	named := regexp.MustCompile(`NOMAD_VIP_FLAGS=(-vip .*)`).FindStringSubmatch(l.File("docs/operations.md"))[1]
+	startUnit(l.N2, named)
+	startUnit(l.Clients[2], named)
 	startUnit(l.N1, "")
 	l.Await("the cause in the log", func() error { return lab.Contains(l.N1.Log("unit"), lab.KeepalivedConf, "permission denied") })
 	l.N1.Sh("chgrp " + group + " " + lab.KeepalivedConf + " && chmod 640 " + lab.KeepalivedConf)
@@ -45,8 +47,11 @@ func TestUnitPublishesWithConsulAloneAndTheWatchSeesIt(t *testing.T) {
 
 	l.MoveVIP(l.N2)
 	awaitHandler("holder: n2")
+	l.MoveVIP(l.Clients[2])
+	awaitHandler("holder: n3")
 	l.N1.SetFault("web", true)
-	l.N2.End(lab.Keepalived, syscall.SIGKILL)
+	l.N2.SetFault("web", true)
+	l.Clients[2].End(lab.Keepalived, syscall.SIGKILL)
 	awaitHandler("no holder")
-	l.Must(lab.Equal(l.N2.Has(lab.VIP), true))
+	l.Must(lab.Equal(l.Clients[2].Has(lab.VIP), true))
 }

@@ -1,0 +1,179 @@
+# The watcher: publishes each VIP's holder to Consul, and makes the jobs on its
+# node follow. With ACLs on, apply watcher.policy.hcl first.
+#
+#   nomad job run jobs/watcher.nomad.hcl
+
+variable "namespace" {
+  type    = string
+  default = "default"
+}
+
+variable "driver" {
+  description = "exec or raw_exec"
+  type        = string
+  default     = "exec"
+}
+
+variable "binary" {
+  description = "Where nomad-vip is on each node. Under exec it must be inside the client's chroot_env."
+  type        = string
+  default     = "/usr/local/bin/nomad-vip"
+}
+
+variable "consul_address" {
+  description = "The node's Consul agent. Empty turns Consul off."
+  type        = string
+  default     = "127.0.0.1:8500"
+}
+
+variable "consul_token" {
+  description = "Use the item consul_token of the Nomad variable nomad/jobs/nomad-vip."
+  type        = bool
+  default     = false
+}
+
+variable "consul_tls" {
+  description = "Use mTLS, with that variable's items consul_ca, consul_cert and consul_key."
+  type        = bool
+  default     = false
+}
+
+variable "consul_tls_server_name" {
+  description = "The name in the Consul agent's certificate."
+  type        = string
+  default     = "localhost"
+}
+
+variable "nobody_uid" {
+  description = "The user ID of nobody, who alone may read those items' files."
+  type        = number
+  default     = 65534
+}
+
+variable "http_port" {
+  description = "Health and metrics, on loopback."
+  type        = number
+  default     = 9476
+}
+
+variable "require_plugin" {
+  description = "Run only on nodes that have loaded the vip driver."
+  type        = bool
+  default     = true
+}
+
+variable "flags" {
+  description = "More flags for `nomad-vip watch`, such as [\"-dry-run\"]."
+  type        = list(string)
+  default     = []
+}
+
+locals {
+  secrets = concat(
+    var.consul_token ? ["consul_token"] : [],
+    var.consul_tls ? ["consul_ca", "consul_cert", "consul_key"] : [],
+  )
+}
+
+job "nomad-vip" {
+  type      = "system"
+  namespace = var.namespace
+  node_pool = "all"
+
+  dynamic "constraint" {
+    for_each = var.require_plugin ? ["$${attr.driver.vip}"] : []
+    content {
+      attribute = constraint.value
+      operator  = "is_set"
+    }
+  }
+
+  group "watcher" {
+    # Promptly and for ever. A system job's default gives up after two tries.
+    restart {
+      attempts = 5
+      delay    = "1s"
+      interval = "5s"
+      mode     = "delay"
+    }
+
+    network {
+      port "http" {
+        static = var.http_port
+      }
+    }
+
+    # Keep this name short: the Task API's socket path has little room.
+    task "watch" {
+      driver = var.driver
+      user   = "nobody"
+
+      config {
+        command = var.binary
+        args = concat([
+          "watch",
+          "-node-id=$${node.unique.id}",
+          "-node-name=$${node.unique.name}",
+          "-consul-address=${var.consul_address}",
+          "-http-address=127.0.0.1:${var.http_port}",
+        ], var.flags)
+      }
+
+      identity {
+        env = true
+      }
+
+      env {
+        NOMAD_ADDR             = "unix://${NOMAD_SECRETS_DIR}/api.sock"
+        CONSUL_HTTP_TOKEN_FILE = var.consul_token ? "$${NOMAD_SECRETS_DIR}/consul_token" : ""
+        CONSUL_HTTP_SSL        = var.consul_tls
+        CONSUL_CACERT          = var.consul_tls ? "$${NOMAD_SECRETS_DIR}/consul_ca" : ""
+        CONSUL_CLIENT_CERT     = var.consul_tls ? "$${NOMAD_SECRETS_DIR}/consul_cert" : ""
+        CONSUL_CLIENT_KEY      = var.consul_tls ? "$${NOMAD_SECRETS_DIR}/consul_key" : ""
+        CONSUL_TLS_SERVER_NAME = var.consul_tls ? var.consul_tls_server_name : ""
+      }
+
+      # The watcher reads these files again when a call fails, so a rotation
+      # needs no restart.
+      dynamic "template" {
+        for_each = local.secrets
+        content {
+          data        = "{{ with nomadVar \"nomad/jobs/nomad-vip\" }}{{ .${template.value} }}{{ end }}"
+          destination = "secrets/${template.value}"
+          change_mode = "noop"
+          perms       = "400"
+          uid         = var.nobody_uid
+        }
+      }
+
+      # /v1/health fails only if the watcher itself hangs, not when Nomad or
+      # Consul is down.
+      service {
+        name     = "nomad-vip"
+        provider = "nomad"
+        address  = "127.0.0.1"
+        port     = "http"
+
+        check {
+          type     = "http"
+          path     = "/v1/health"
+          interval = "5s"
+          timeout  = "3s"
+
+          check_restart {
+            limit = 3
+            grace = "5s"
+          }
+        }
+      }
+
+      # A watcher has nothing to finish, so a hung one need not be waited for.
+      kill_timeout = "1s"
+
+      resources {
+        cpu    = 200
+        memory = 192
+      }
+    }
+  }
+}
