@@ -43,6 +43,9 @@ job "run-docker" {
       health_check     = "task_states"
       min_healthy_time = "5s"
       auto_revert      = true
+
+      # Revert at the first failed copy, not after ten minutes of replacing it.
+      progress_deadline = "0s"
     }
 
     # A drained copy has no spare node to go to, so do not wait for a replacement.

@@ -46,6 +46,9 @@ job "ingress" {
       health_check     = "task_states"
       min_healthy_time = "5s"
       auto_revert      = true
+
+      # Revert at the first failed copy, not after ten minutes of replacing it.
+      progress_deadline = "0s"
     }
 
     # A drained copy has no spare node to go to, so do not wait for a replacement.
@@ -162,8 +165,9 @@ job "ingress" {
       # Time for the VIP to leave, and then for HAProxy to end.
       kill_timeout = "10s"
 
+      # On a busy host, a larger share of the CPU makes a takeover quicker.
       resources {
-        cpu    = 50
+        cpu    = 500
         memory = 192
       }
     }
