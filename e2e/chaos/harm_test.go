@@ -158,7 +158,7 @@ func (c *cluster) judge(h *lab.Host, e taskEvent, before gateState) string {
 	from := c.history.earliest(e.at)
 	was := func(held bool) bool { return c.history.was(h.Name, held, from, e.at) }
 	switch {
-	case e.kind == "Restart Signaled" && e.task != "watch": // that is its health check
+	case e.kind == "Restart Signaled" && !strings.HasPrefix(e.message, "healthcheck:"): // only the watcher has one that restarts
 		if e.task == "gate" {
 			c.evidence.causes[byRestart]++
 		}

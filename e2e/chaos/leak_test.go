@@ -33,8 +33,8 @@ const (
 // ceilings are close above what a process needs at rest, since the faults leave
 // few to live long: a leak of one for each move must show within about ten.
 var ceilings = map[string]int{
-	watcherGoroutines: 56, watcherDescriptors: 28, watcherMemory: 40,
-	pluginGoroutines: 50, pluginDescriptors: 34, pluginMemory: 40,
+	watcherGoroutines: 52, watcherDescriptors: 26, watcherMemory: 40,
+	pluginGoroutines: 42, pluginDescriptors: 34, pluginMemory: 40,
 }
 
 // usage is what the processes and Consul have been seen to hold at rest.
