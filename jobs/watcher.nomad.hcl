@@ -110,11 +110,10 @@ job "nomad-vip" {
   # Keep this name: `nomad-vip move` writes the variable nomad/jobs/nomad-vip/watcher,
   # which the group may read because of it.
   group "watcher" {
-    # One node at a time. From Nomad 1.11 the next waits for the check below.
+    # From Nomad 1.11 an update goes one node at a time, and waits for the check below.
     update {
       max_parallel     = 1
       min_healthy_time = "1s"
-      stagger          = "5s"
     }
 
     # Promptly and for ever. A system job's default gives up after two tries.

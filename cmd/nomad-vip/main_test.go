@@ -62,6 +62,7 @@ func TestBadInputGetsOneLineAndExit1(t *testing.T) {
 		"check -eligible web":                     "takes no VIP name",
 		"version now":                             `unexpected argument "now"`,
 		watch + "-vip web":                        `"web" is not an IP address`,
+		watch + "-user no-such-user":              `-user="no-such-user": user: unknown user`,
 		watch + "-log-level loud":                 `"loud" is not a log level: use debug`,
 		watch + "-nomad-address 192.0.2.1":        `"192.0.2.1" is not an address for Nomad`,
 		watch + "-consul-prefix a//b":             `"a//b" is not a Consul key prefix`,
