@@ -110,6 +110,7 @@ func TestOperationsReplaceTheWatchers(t *testing.T) {
 	l.Must(lab.Equal(history(), "n2"))
 	l.MustCount("web", 2)
 	follow(l.Clients[2])
+	l.Await("doctor to find nothing", func() error { return lab.Contains(l.N1.Try("nomad-vip doctor -json").Stdout, `"findings": []`) })
 }
 
 // watcherDirectory is where a watcher under raw_exec works.
