@@ -16,7 +16,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/nomadvip/nomad-vip/e2e/lab"
-	"github.com/nomadvip/nomad-vip/internal/report"
+	"github.com/nomadvip/nomad-vip/internal/report/status"
 )
 
 // awaitStatus waits until `status` exits with the code, and has a line for each
@@ -163,9 +163,9 @@ func TestStatusThroughASplitBrainAndADeadHost(t *testing.T) {
 	awaitStatus(l, s1, "", 2, "web stale_node n2 * n1 (silent, stale)", "problem: VIP web: n1 stopped answering while it held it*")
 	stale := "web stale_node n2 * n1 (down, stale)"
 	t.Log("\n" + awaitStatus(l, s1, "", 2, stale, "web not_ready - *s ago from n1 to n2 (node down)"))
-	var status report.Status
-	l.Must(json.Unmarshal([]byte(s1.Try("nomad-vip status -json").Stdout), &status))
-	l.Must(lab.Equal(fmt.Sprint(status.VIPs[0].Holders, status.VIPs[0].ConsulHolder, status.VIPs[0].SinceExact), "[n2]n2true"))
+	var got status.Status
+	l.Must(json.Unmarshal([]byte(s1.Try("nomad-vip status -json").Stdout), &got))
+	l.Must(lab.Equal(fmt.Sprint(got.VIPs[0].Holders, got.VIPs[0].ConsulHolder, got.VIPs[0].SinceExact), "[n2]n2true"))
 
 	awaitStatus(l, s1, "-consul-address="+l.N1.IP+":8500", 2, stale, "note: *Consul was not read: *")
 	s1.Signal(lab.NomadAgent, syscall.SIGSTOP)

@@ -7,28 +7,29 @@ import (
 	"io"
 	"net"
 
-	"github.com/nomadvip/nomad-vip/internal/report"
+	"github.com/nomadvip/nomad-vip/internal/report/doctor"
+	"github.com/nomadvip/nomad-vip/internal/report/page"
 )
 
 func defineDoctor(flags *flag.FlagSet) runner {
 	settings, nomad, nodeID := vipFlags(flags), nomadFlag(flags), nodeIDFlag(flags)
-	watcher := flags.String("watcher-address", "", "this host's watcher, as `HOST:PORT`; by default where its job has it listen, or "+report.DefaultWatcherAddress)
+	watcher := flags.String("watcher-address", "", "this host's watcher, as `HOST:PORT`; by default where its job has it listen, or "+doctor.DefaultWatcherAddress)
 	asJSON := flags.Bool("json", false, "print JSON")
 	return func(ctx context.Context, _ []string, stdout, _ io.Writer) error {
 		if _, _, err := net.SplitHostPort(*watcher); *watcher != "" && err != nil {
-			return fmt.Errorf("%q is not an address for the watcher: write it as %s", *watcher, report.DefaultWatcherAddress)
+			return fmt.Errorf("%q is not an address for the watcher: write it as %s", *watcher, doctor.DefaultWatcherAddress)
 		}
 		client, err := requireNomad(nomad)
 		if err != nil {
 			return err
 		}
-		host, err := report.NewReader(client, nil).Host(ctx, report.HostOptions{NodeID: *nodeID, WatcherAddress: *watcher, Settings: *settings})
+		host, err := doctor.ReadHost(ctx, client, doctor.HostOptions{NodeID: *nodeID, WatcherAddress: *watcher, Settings: *settings})
 		if err != nil {
 			return err
 		}
-		diagnosis := report.Diagnose(host)
+		diagnosis := doctor.Diagnose(host)
 		if *asJSON {
-			return conclude(stdout, report.JSON(diagnosis, "  "), diagnosis.OK)
+			return conclude(stdout, page.JSON(diagnosis, "  "), diagnosis.OK)
 		}
 		return conclude(stdout, diagnosis.Text(wantsColour(stdout)), diagnosis.OK)
 	}

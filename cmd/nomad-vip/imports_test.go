@@ -29,7 +29,7 @@ type sourceFile struct {
 
 // shipped is false for tests and the lab.
 func (f sourceFile) shipped() bool {
-	return !strings.HasSuffix(f.name, "_test.go") && !under(f.dir, "e2e", "internal/vip/viptest")
+	return !strings.HasSuffix(f.name, "_test.go") && !under(f.dir, "e2e", "internal/vip/viptest", "internal/report/reporttest")
 }
 
 // under reports whether a package is one of the roots or below one.
@@ -111,7 +111,8 @@ func TestImportsHaveOneOwner(t *testing.T) {
 		"watcher":                        {"cmd", "watcher"},
 		"internal/report":                {"cmd", "internal/report"},
 		// These are for tests alone.
-		"e2e": nil, "internal/vip/viptest": nil, "testing": nil, "pgregory.net/rapid": nil, "github.com/google/go-cmp": nil,
+		"e2e": nil, "internal/vip/viptest": nil, "internal/report/reporttest": nil,
+		"testing": nil, "pgregory.net/rapid": nil, "github.com/google/go-cmp": nil,
 	}
 	for _, f := range moduleFiles(t) {
 		for _, pkg := range f.imports {
@@ -136,6 +137,9 @@ func TestImportsKeepThePartsApart(t *testing.T) {
 		{"internal/supervise", "it must work with every agent gone", []string{nomadLibrary, consulLibrary, "net/http", "internal/decide"}},
 		{"internal/keepalived", "it only reads a file", []string{"internal/vip", "net/http", "os/exec"}},
 		{"internal/nomadapi", "following must not depend on Consul", []string{consulLibrary}},
+		{"internal/report/snapshot", "both reports build on it", []string{"internal/report/status", "internal/report/doctor"}},
+		{"internal/report/status", "what it shares with doctor belongs in snapshot", []string{"internal/report/doctor"}},
+		{"internal/report/doctor", "what it shares with status belongs in snapshot", []string{"internal/report/status"}},
 		{"internal/consulkv", "publishing must not depend on Nomad", []string{nomadLibrary}},
 	} {
 		seen := map[string]bool{}

@@ -15,7 +15,9 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/printable"
 	"github.com/nomadvip/nomad-vip/internal/remote"
-	"github.com/nomadvip/nomad-vip/internal/report"
+	"github.com/nomadvip/nomad-vip/internal/report/page"
+	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/report/status"
 )
 
 const (
@@ -37,42 +39,42 @@ func defineStatus(flags *flag.FlagSet) runner {
 		if err != nil {
 			return err
 		}
-		reader := report.NewReader(client, store)
-		read := func() report.Cluster {
+		reader := snapshot.NewReader(client, store)
+		read := func() snapshot.Cluster {
 			cluster, _ := reader.Cluster(ctx) // the error is its NomadErr
 			cluster.ExternalWatchers = *external
 			return cluster
 		}
 		cluster := read()
-		status := report.Judge(cluster)
+		judged := status.Judge(cluster)
 		switch {
-		case nothingToShow(cluster, status):
+		case nothingToShow(cluster, judged):
 			return cluster.NomadErr
 		case *live:
 			return watchStatus(ctx, read, cluster, *asJSON, stdout, stderr)
 		}
-		text := status.Text(cluster.Now, wantsColour(stdout))
+		text := judged.Text(cluster.Now, wantsColour(stdout))
 		if *asJSON {
-			text = report.JSON(status, "  ")
+			text = page.JSON(judged, "  ")
 		}
-		return cmp.Or(cluster.NomadErr, conclude(stdout, text, status.OK))
+		return cmp.Or(cluster.NomadErr, conclude(stdout, text, judged.OK))
 	}
 }
 
 // nothingToShow reports whether Nomad has failed, and Consul names no holder either.
-func nothingToShow(cluster report.Cluster, status report.Status) bool {
-	return cluster.NomadErr != nil && len(status.VIPs) == 0
+func nothingToShow(cluster snapshot.Cluster, judged status.Status) bool {
+	return cluster.NomadErr != nil && len(judged.VIPs) == 0
 }
 
 // watchStatus runs until it is interrupted, through any outage.
-func watchStatus(ctx context.Context, read func() report.Cluster, cluster report.Cluster, asJSON bool, stdout, stderr io.Writer) error {
+func watchStatus(ctx context.Context, read func() snapshot.Cluster, cluster snapshot.Cluster, asJSON bool, stdout, stderr io.Writer) error {
 	redraw := isTerminal(stdout) && !asJSON
 	var last string
 	for {
-		status := report.Judge(cluster)
+		judged := status.Judge(cluster)
 		heading := time.Now().UTC().Format(time.RFC3339) + "\n\n"
-		out, text, state := stdout, heading+status.Text(cluster.Now, wantsColour(stdout))+"\n", report.JSON(status, "")
-		failed := nothingToShow(cluster, status)
+		out, text, state := stdout, heading+judged.Text(cluster.Now, wantsColour(stdout))+"\n", page.JSON(judged, "")
+		failed := nothingToShow(cluster, judged)
 		if failed {
 			out, text, state = stderr, heading+"nomad-vip: "+printable.Line(cluster.NomadErr.Error())+"\n", "failing"
 		}

@@ -85,8 +85,7 @@ func (w wireRoom) room() *decide.Room {
 
 // Inspect reads a node with its Room, which is all that decide.Node.Refuses looks at.
 func (c *Client) Inspect(ctx context.Context, id string) (decide.Node, error) {
-	path := "/v1/node/" + url.PathEscape(id)
-	data, _, err := get[json.RawMessage](ctx, c, ruleNodeRead, path, remote.Block{})
+	data, _, err := get[json.RawMessage](ctx, c, ruleNodeRead, "/v1/node/"+url.PathEscape(id), remote.Block{})
 	if err != nil {
 		return decide.Node{}, err
 	}
@@ -97,12 +96,8 @@ func (c *Client) Inspect(ctx context.Context, id string) (decide.Node, error) {
 	}
 	node := w.node().Node
 	node.Room = rest.room()
-	list, _, err := get[[]wireAllocation](ctx, c, ruleNodeRead, path+"/allocations", remote.Block{})
-	for _, w := range list {
-		if a, _ := w.allocation(); a.Live {
-			node.Room.Tenants = append(node.Room.Tenants, a)
-		}
-	}
+	list, _, err := allocationsOfNode[wireAllocation](ctx, c, id, remote.Block{})
+	node.Room.Tenants = live(list)
 	return node, err
 }
 
@@ -124,9 +119,6 @@ func (c *Client) Unplaced(ctx context.Context, g decide.Group) (bool, error) {
 	if err != nil || now.Stop || !slices.ContainsFunc(now.TaskGroups, func(w group) bool { return w.Name == g.Name && w.Count > 0 }) {
 		return false, err
 	}
-	list, _, err := get[[]wireAllocation](ctx, c, ruleReadJob, stub.path("/allocations"), remote.Block{})
-	return err == nil && !slices.ContainsFunc(list, func(w wireAllocation) bool {
-		a, _ := w.allocation()
-		return a.Live && w.TaskGroup == g.Name
-	}), err
+	list, err := c.liveAllocationsOfJob(ctx, ruleReadJob, stub)
+	return err == nil && !slices.ContainsFunc(list, func(a decide.Allocation) bool { return a.Group.Name == g.Name }), err
 }

@@ -100,27 +100,16 @@ func (l *JobList) job(ctx context.Context, stub jobStub) (Job, error) {
 	job.Due = !stub.Periodic && !stub.ParameterizedJob && (!stub.batch() || stub.Status == "pending")
 	job.Nodes = map[string]bool{}
 	copies := map[string][]string{} // node IDs, by group
-	allocations, _, err := get[[]wireAllocation](ctx, l.Client, ruleListJobs, stub.path("/allocations"), remote.Block{})
-	for _, w := range allocations {
-		if a, _ := w.allocation(); a.Live {
-			job.Nodes[a.NodeID] = job.Nodes[a.NodeID] || job.Watcher != nil && a.Tasks[job.Watcher.Name].State == "running"
-			copies[w.TaskGroup] = append(copies[w.TaskGroup], a.NodeID)
-		}
+	allocations, err := l.Client.liveAllocationsOfJob(ctx, ruleListJobs, stub)
+	for _, a := range allocations {
+		job.Nodes[a.NodeID] = job.Nodes[a.NodeID] || job.Watcher != nil && a.Tasks[job.Watcher.Name].State == "running"
+		copies[a.Group.Name] = append(copies[a.Group.Name], a.NodeID)
 	}
-	job.Groups = slices.Clone(job.Groups) // an earlier answer shares them
+	job.Groups = slices.Clone(job.Groups) // the cached job shares this slice with earlier answers
 	for i, g := range job.Groups {
 		job.Groups[i].LiveOn = copies[g.Name]
 	}
 	return job, err
-}
-
-// AllocationsOn is Allocations for several nodes.
-func (c *Client) AllocationsOn(ctx context.Context, nodeIDs []string) ([]decide.Allocation, error) {
-	lists, err := each(ctx, nodeIDs, func(ctx context.Context, id string) ([]decide.Allocation, error) {
-		list, _, err := c.Allocations(ctx, id, remote.Block{})
-		return list, err
-	})
-	return slices.Concat(lists...), err
 }
 
 // each reads something for every key, a few at a time, and ends at the first error.

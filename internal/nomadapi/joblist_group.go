@@ -15,14 +15,14 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
-// Group is a task group with what only the reports look at.
+// Group is a task group, with the details that only `status` and `doctor` need.
 type Group struct {
 	decide.Group
 	Count int
 	// MaxParallel and HealthCheck are those of its update block.
 	MaxParallel int
 	HealthCheck string
-	// Migrate is nil unless it is of a service job.
+	// Migrate is nil unless the job is a service job.
 	Migrate    *Migrate
 	Disconnect Disconnect
 	// AllConstraints are those of job, group and tasks, whatever they name.
@@ -50,7 +50,7 @@ type Migrate struct {
 	HealthCheck string
 }
 
-// Disconnect is a disconnect block, or the keys that came before it.
+// Disconnect is a disconnect block, or the older keys max_client_disconnect and prevent_reschedule_on_lost.
 type Disconnect struct {
 	LostAfter     time.Duration
 	NoReplacement bool

@@ -132,8 +132,8 @@ func (c *Client) Halted(ctx context.Context, block remote.Block) (map[decide.Job
 	return halted, index, err
 }
 
-// CheckReadJob fails if the token cannot read jobs in every namespace. Lists
-// omit what it cannot read without a word, so this asks for a job in a namespace
+// CheckReadJob fails if the token cannot read jobs in every namespace. Nomad's lists
+// silently leave out what it cannot read, so this asks for a job in a namespace
 // that only a "*" rule covers.
 func (c *Client) CheckReadJob(ctx context.Context) error {
 	_, _, err := get[struct{}](ctx, c, ruleReadJob, "/v1/job/probe?namespace=nomad-vip-permission-probe", remote.Block{})

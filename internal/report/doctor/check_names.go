@@ -1,0 +1,100 @@
+package doctor
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+)
+
+// mention is one place where a job names a VIP, or one of its attributes or devices.
+type mention struct {
+	// what is the mention as a finding words it, and name its VIP, if it has one.
+	what, name string
+	// on reports whether a node has what it asks for.
+	on func(nomadapi.Node) bool
+	// survivesRename means that the plugin resolves it, and so knows the VIP's former names.
+	survivesRename bool
+}
+
+func mentions(g nomadapi.Group) []mention {
+	var found []mention
+	targets := slices.Clone(g.Targets)
+	for _, c := range g.Constraints {
+		targets = append(targets, c.Left, c.Right)
+	}
+	for _, target := range targets {
+		// A VIP need not have an interface, so its held key is asked for instead.
+		isSet := decide.Constraint{Left: strings.Replace(target, ".interface}", ".held}", 1), Operator: "is_set"}
+		if keys := isSet.Keys(); slices.Contains(g.Targets, target) || len(keys) > 0 {
+			name, _ := attribute.SplitKey(strings.Join(keys, ""))
+			found = append(found, mention{what: target, name: name, on: func(n nomadapi.Node) bool { return n.Meets(only(isSet)) }})
+		}
+	}
+	for _, d := range g.Devices {
+		found = append(found, mention{
+			what: "the device " + path.Join(attribute.DeviceVendor, attribute.DeviceType, d.Name), name: d.Name,
+			on: func(n nomadapi.Node) bool {
+				_, has := n.Devices[d.Name]
+				return has || d.Name == "" && len(n.Devices) > 0
+			},
+		})
+	}
+	for _, t := range g.Tasks {
+		for _, text := range snapshot.NeededVIPs(t) {
+			if name, known := literalName(text); known {
+				found = append(found, mention{
+					what: fmt.Sprintf("the VIP %q of task %s", text, t.Name), name: name, survivesRename: t.Run == nil || hasShareTask(g),
+					on: func(n nomadapi.Node) bool { return slices.Contains(names([]nomadapi.Node{n}), name) },
+				})
+			}
+		}
+	}
+	return found
+}
+
+// unknownVIP finds names that no node has. Nodes that are down count too, since an
+// outage is not a mistake in a job. If some plugin has never been able to read its
+// keepalived.conf, the name may be in there, so the fix begins with that file.
+func unknownVIP(h Host, g nomadapi.Group) []Finding {
+	if h.Nodes == nil {
+		return nil
+	}
+	fix := "correct the name, or declare the VIP again: the declared ones are " + vip.Abridge(names(h.Nodes)) +
+		". Attributes need the plugin, devices nomad-vip-device, and meta `watch -node-meta`"
+	if unread := where(h.Nodes, func(n nomadapi.Node) bool { return n.Attributes[attribute.List] == attribute.ListPartial }); len(unread) > 0 {
+		fix = "first mend keepalived.conf on " + nodeNames(unread) + ", which may declare it"
+	}
+	var findings []Finding
+	for _, m := range mentions(g) {
+		if !slices.ContainsFunc(h.Nodes, m.on) && len(h.NewNames(m.name)) == 0 {
+			findings = append(findings, broken("no node has "+m.what, fix))
+		}
+	}
+	return findings
+}
+
+func vipRenamed(h Host, g nomadapi.Group) []Finding {
+	var findings []Finding
+	for _, m := range mentions(g) {
+		newNames := h.NewNames(m.name)
+		if len(newNames) == 0 || slices.ContainsFunc(h.Candidates(), m.on) { // if some still have the old name, vip_disagreement reports that
+			continue
+		}
+		present := newNames[0]
+		seen := fmt.Sprintf("it uses %s, but %s has been renamed to %s", m.what, m.name, present)
+		fix := fmt.Sprintf("write %s in the job and run it again, or give the vrrp_instance its old name back", present)
+		if m.survivesRename {
+			findings = append(findings, advice(seen+"; the old name works only on hosts that saw the rename", fix))
+		} else {
+			findings = append(findings, broken(seen+", so no new copy of it can start", fix))
+		}
+	}
+	return findings
+}

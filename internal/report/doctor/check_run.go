@@ -1,0 +1,105 @@
+package doctor
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+)
+
+// sharedProgram matches the ways to write the path of a share task's copy of nomad-vip.
+var sharedProgram = regexp.MustCompile(`(^|/)(alloc|\$\{NOMAD_ALLOC_DIR\})/vip/nomad-vip$`)
+
+func shareMissing(_ Host, g nomadapi.Group) []Finding {
+	if hasShareTask(g) {
+		return nil
+	}
+	var findings []Finding
+	for _, t := range runTasks(g) {
+		var need string
+		switch {
+		case sharedProgram.MatchString(t.Run.Program):
+			need = "runs " + t.Run.Program + ", which a share task puts there"
+		case g.Details[t.Name].OwnNetwork:
+			need = "is not on the host's network, so only a share task can show it the VIP"
+		case t.Run.Steer:
+			need = "has -steer, which reaches the plugin through a share task"
+		default:
+			continue
+		}
+		findings = append(findings, broken("task "+t.Name+" "+need+", and the group has none",
+			`add a task with driver = "vip" and config { share = true }, as a prestart sidecar`))
+	}
+	return findings
+}
+
+// activeOnlyChecks returns the checks that fail while a `run` waits. A check is
+// left out when that cannot be told: it is a script, it asks the VIP and so the
+// holder, or it may be answered by a task that always runs.
+func (h Host) activeOnlyChecks(g nomadapi.Group) []nomadapi.Check {
+	waits := func(t decide.Task) bool { return t.Run != nil && !t.Run.Promotes }
+	serving := where(g.Tasks, func(t decide.Task) bool {
+		return (t.Hook == "" || t.Sidecar) && !slices.Contains(g.DriverTasks, t.Name)
+	})
+	return where(g.Checks, func(c nomadapi.Check) bool {
+		asksVIP := strings.Contains(c.Address, ".vip.") ||
+			slices.ContainsFunc(h.Nodes, func(n nomadapi.Node) bool { return vipWith(snapshot.VIPsOf(n), snapshot.AddressIn(c.Address)) != "" })
+		answering := where(serving, func(t decide.Task) bool { return c.Task == "" || c.Task == t.Name })
+		return !c.Script && !asksVIP && len(answering) > 0 && len(where(answering, waits)) == len(answering)
+	})
+}
+
+func countsForHealth(c nomadapi.Check) bool { return !c.IgnoredOnUpdate }
+
+func runUpdateStalls(h Host, g nomadapi.Group) []Finding {
+	stalling := where(h.activeOnlyChecks(g), countsForHealth)
+	deploys := g.Type == "service" || g.Type == "system" && h.deploysSystemJobs()
+	if !deploys || g.MaxParallel == 0 || g.HealthCheck != "checks" || len(stalling) == 0 {
+		return nil
+	}
+	return []Finding{advice("only the active copy passes the check of service "+stalling[0].Service+", so an update will stall and fail",
+		`write health_check = "task_states" in its update block, and test the program with -verify and -check`)}
+}
+
+func runCheckRestarts(h Host, g nomadapi.Group) []Finding {
+	var findings []Finding
+	for _, c := range h.activeOnlyChecks(g) {
+		if c.Restarts {
+			findings = append(findings, broken("only the active copy passes the check of service "+c.Service+", so its check_restart restarts every waiting copy",
+				"take check_restart out, and give `run` a -check, which tests only the active copy"))
+		}
+	}
+	return findings
+}
+
+func runKillTimeout(_ Host, g nomadapi.Group) []Finding {
+	var findings []Finding
+	for _, t := range runTasks(g) {
+		if limit := g.Details[t.Name].KillTimeout; limit < t.Run.KillTimeout {
+			findings = append(findings, advice(
+				fmt.Sprintf("Nomad kills task %s after %s, before the %s that -kill-timeout gives its program", t.Name, limit, t.Run.KillTimeout),
+				fmt.Sprintf("set the task's kill_timeout to at least %s, or lower -kill-timeout", t.Run.KillTimeout)))
+		}
+	}
+	return findings
+}
+
+// runFollows does not report a group that follows one VIP and waits for another.
+func runFollows(_ Host, g nomadapi.Group) []Finding {
+	for _, t := range runTasks(g) {
+		name, _ := literalName(t.Run.VIP)
+		byConstraint := slices.ContainsFunc(g.Constraints, func(c decide.Constraint) bool {
+			return movesWithVIP(c) && (heldKey(c) == attribute.AnyHeld || heldKey(c) == attribute.Key(name, attribute.FieldHeld))
+		})
+		if byConstraint || slices.ContainsFunc(g.Devices, func(d decide.DeviceRequest) bool { return d.Name == "" || d.Name == name }) {
+			return []Finding{advice("task "+t.Name+" uses `run`, but the group is placed by who holds the VIP, so no copy waits and a takeover needs the servers",
+				"take out that constraint or device; to keep the group on the candidates, write operator = \"is_set\"")}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nomadvip/nomad-vip/internal/keepalived"
+	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/steersetup"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+)
+
+// usualTrackDir is the directory that the packages make.
+const usualTrackDir = "/run/nomad-vip/track"
+
+// trackDir returns the plugin's track_dir, or "" if it has none or the agent's config was not read.
+func (h Host) trackDir() string {
+	for _, block := range h.pluginBlocks() {
+		if block.TrackDir != "" {
+			return block.TrackDir
+		}
+	}
+	return ""
+}
+
+// tracks reports whether an instance listens to the file that the plugin writes for it.
+func (h Host) tracks(in keepalived.Instance) bool {
+	_, ok := steersetup.Weight(in, filepath.Join(h.trackDir(), vip.CleanName(in.Name)))
+	return ok && h.trackDir() != ""
+}
+
+// steeredVIPs returns the VIPs that a group's `run -steer` tasks name.
+func steeredVIPs(g nomadapi.Group) []string {
+	var steered []string
+	for _, t := range runTasks(g) {
+		if name, known := literalName(t.Run.VIP); known && t.Run.Steer {
+			steered = append(steered, name)
+		}
+	}
+	return steered
+}
+
+// wantsSteering reports whether some job has a `run -steer` for a VIP.
+func (h Host) wantsSteering(name string) bool {
+	return slices.ContainsFunc(h.Groups(), func(g nomadapi.Group) bool { return slices.Contains(steeredVIPs(g), name) })
+}
+
+// steeringOn returns what steering does on a node. With no standing, the plugin is too old to steer.
+func steeringOn(n nomadapi.Node, name string) vip.SteeringState {
+	standing, _ := attribute.Standing(n.Attributes, name)
+	return cmp.Or(standing.Steering, vip.SteeringOff)
+}
+
+// isSteered reports whether steering works for a VIP on any candidate.
+func (h Host) isSteered(name string) bool {
+	return slices.ContainsFunc(h.candidatesFor(name), func(n nomadapi.Node) bool { return steeringOn(n, name).Works() })
+}
+
+func steeringOff(h Host) []Finding {
+	var findings []Finding
+	for _, name := range names(h.Candidates()) {
+		off := where(h.candidatesFor(name), func(n nomadapi.Node) bool { return steeringOn(n, name) == vip.SteeringOff })
+		seen := ", but the plugin has no track_dir on " + nodeNames(off)
+		fix := fmt.Sprintf("add track_dir = %q to the plugin's config there, and restart the agent", usualTrackDir)
+		switch {
+		case len(off) == 0:
+		case h.isSteered(name):
+			findings = append(findings, broken("other hosts steer VIP "+name+seen, fix))
+		case h.wantsSteering(name): // the program runs all the same
+			findings = append(findings, advice("a job has `run -steer` for VIP "+name+seen, fix+"; or drop -steer"))
+		}
+	}
+	return findings
+}
+
+func trackDirMissing(h Host) []Finding {
+	if !h.NoTrackDir {
+		return nil
+	}
+	return []Finding{broken(fmt.Sprintf("the track_dir %s is not a directory, and keepalived drops a track_file whose directory is missing", h.trackDir()),
+		"make it and reload keepalived; have it made at each boot before keepalived starts, as the packages do for "+usualTrackDir)}
+}
+
+// steeringSetup gives this host's lines, and names the other hosts that need theirs.
+func steeringSetup(h Host) []Finding {
+	var findings []Finding
+	explained := map[string]bool{}
+	for _, in := range h.Instances {
+		name := vip.CleanName(in.Name)
+		// Give lines only if track_dir is known, or known to be unset. Otherwise their path would be a guess.
+		if h.trackDir() != "" || h.wantsSteering(name) && h.standing(name).Steering == vip.SteeringOff {
+			findings, explained[name] = append(findings, h.steeringLines(in)...), true
+		}
+	}
+	for _, name := range names(h.Candidates()) {
+		untracked := where(h.candidatesFor(name), func(n nomadapi.Node) bool {
+			return steeringOn(n, name) == vip.SteeringUntracked && (!h.isSelf(n) || !explained[name])
+		})
+		if (h.wantsSteering(name) || h.isSteered(name)) && len(untracked) > 0 {
+			findings = append(findings, broken(fmt.Sprintf("keepalived on %s does not track the file that steers VIP %s", nodeNames(untracked), name),
+				"run `nomad-vip doctor` there, with a token that may read the agent, for the lines to paste"))
+		}
+	}
+	return findings
+}
+
+// steeringLines makes one finding of all the changes that an instance needs, since they belong together.
+func (h Host) steeringLines(in keepalived.Instance) []Finding {
+	name := vip.CleanName(in.Name)
+	var peers []int
+	for _, n := range h.candidatesFor(name) {
+		if standing, _ := attribute.Standing(n.Attributes, name); standing.Priority != 0 && !h.isSelf(n) {
+			peers = append(peers, standing.Priority)
+		}
+	}
+	// A host may steer none of its VIPs, or only some.
+	leftOut := h.trackDir() == "" || !h.wantsSteering(name) && !h.tracks(in) && slices.ContainsFunc(h.Instances, h.tracks)
+	f := advice("", "run doctor on every host before you reload any; then make these changes in keepalived.conf, and reload keepalived:")
+	var problems []string
+	for _, change := range steersetup.Check(in, name, cmp.Or(h.trackDir(), usualTrackDir), peers) {
+		problems, f.Lines = append(problems, change.Problem), append(f.Lines, change.Lines...)
+		if change.Broken && !leftOut {
+			f.Severity = Broken
+		}
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	f.Evidence = "VIP " + name + ": " + strings.Join(problems, "; and ")
+	return []Finding{f}
+}
+
+func steeringUnadvised(h Host) []Finding {
+	nodes := where(h.Candidates(), func(n nomadapi.Node) bool {
+		steers := slices.ContainsFunc(snapshot.VIPsOf(n), func(s vip.State) bool { return steeringOn(n, s.Name).Works() })
+		return steers && n.Eligible && n.Attributes[attribute.Advised] != "true"
+	})
+	if len(nodes) == 0 {
+		return nil
+	}
+	return []Finding{broken("steering is on, but no watcher advises the plugin on "+nodeNames(nodes)+", so a drain or a `move` does not move the VIP",
+		"run jobs/watcher.nomad.hcl of this release, which has a share task, in a namespace that the plugin's steer_namespaces lists")}
+}
+
+func steerNotAllowed(h Host, g nomadapi.Group) []Finding {
+	var findings []Finding
+	for _, name := range steeredVIPs(g) {
+		refusing := where(h.candidatesFor(name), func(n nomadapi.Node) bool {
+			return steeringOn(n, name) != vip.SteeringOff && !attribute.MaySteer(n.Attributes, g.Job.Namespace)
+		})
+		if len(refusing) > 0 {
+			findings = append(findings, broken(
+				fmt.Sprintf("it has -steer, but the namespace %q may not steer on %s", g.Job.Namespace, nodeNames(refusing)),
+				"add the namespace to steer_namespaces in the plugin's config and restart the agent, or drop -steer"))
+		}
+	}
+	return findings
+}

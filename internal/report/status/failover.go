@@ -1,0 +1,188 @@
+package status
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/report/page"
+	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+// Readiness says whether a host would take a VIP over, and run each of its jobs.
+type Readiness string
+
+// The answers, for a host and for a VIP. Only a VIP can be Alone.
+const (
+	Prepared   Readiness = "ready"
+	Unsure     Readiness = "unknown"
+	Unprepared Readiness = "not_ready"
+	Alone      Readiness = "no_candidate" // no other host declares it
+)
+
+// Failover is what would happen if the holder died now.
+type Failover struct {
+	State Readiness `json:"state"`
+	// To is the host that keepalived would elect, or those that it might.
+	To []string `json:"to"`
+}
+
+var keepalivedWords = map[vip.KeepalivedState]string{vip.KeepalivedStopped: "stopped", vip.KeepalivedFault: "in FAULT"}
+
+// backup is a host that declares a VIP and does not hold it.
+type backup struct {
+	candidacy
+	// lasting obstacles stay until someone acts, passing ones end by themselves, and doubts cannot be settled from here.
+	lasting, passing, doubts []string
+	// mayBeAbsent means that it may or may not take part in an election.
+	mayBeAbsent bool
+}
+
+func (b backup) readiness() Readiness {
+	switch {
+	case len(b.lasting)+len(b.passing) > 0:
+		return Unprepared
+	case len(b.doubts) > 0:
+		return Unsure
+	}
+	return Prepared
+}
+
+func (b backup) obstacles() []string {
+	return append([]string{}, slices.Concat(b.lasting, b.passing, b.doubts)...)
+}
+
+// steeringRank orders hosts as their track files do. Every other state is 0.
+var steeringRank = map[vip.SteeringState]int{vip.SteeringChosen: 2, vip.SteeringFit: 1, vip.SteeringAvoided: -1}
+
+// beats reports whether b is sure to win an election against another. Between
+// equal priorities the addresses decide, and those are not known here.
+func (b backup) beats(other backup) bool {
+	if b.mayBeAbsent || !b.standing.Keepalived.CanTakeOver() || !other.hasStanding {
+		return false
+	}
+	if order := cmp.Compare(steeringRank[b.standing.Steering], steeringRank[other.standing.Steering]); order != 0 {
+		return order > 0
+	}
+	return other.standing.Priority > 0 && b.standing.Priority > other.standing.Priority
+}
+
+// judgeFailover fills in the readiness of a VIP and its candidates, which are in the order of its candidacies.
+func (c cluster) judgeFailover(s *Status, v *VIP, candidacies []candidacy, placed []jobRow) {
+	v.Failover = Failover{State: Unsure, To: []string{}}
+	if c.NomadErr != nil {
+		return
+	}
+	var backups, successors []backup
+	for i, candidacy := range candidacies {
+		if !candidacy.Held() {
+			b := c.judgeBackup(candidacy, candidacies, placed)
+			v.Candidates[i].Readiness, v.Candidates[i].Obstacles = b.readiness(), b.obstacles()
+			backups = append(backups, b)
+		}
+	}
+	for _, b := range backups {
+		// A host that went down with the VIP has just lost an election, or takes no part in them.
+		if !b.stale && b.standing.Keepalived.CanTakeOver() && !slices.ContainsFunc(backups, func(other backup) bool { return other.beats(b) }) {
+			successors, v.Failover.To = append(successors, b), append(v.Failover.To, b.node.Name)
+		}
+	}
+	blocked := func(b backup) bool { return len(b.lasting) > 0 }
+	is := func(r Readiness) func(backup) bool { return func(b backup) bool { return b.readiness() == r } }
+	subject := "VIP " + v.Name + ": "
+	// Attributes lag, so after a change a host's obstacle may already have gone. And
+	// a VIP that has not got one holder has a problem line already.
+	settled := len(v.Holders) == 1 && !c.recent(changed(candidacies))
+	switch {
+	case len(candidacies) == 1:
+		v.Failover.State = Alone
+		s.Notes = append(s.Notes, subject+"no other node declares it, so it cannot fail over")
+	case len(successors) == 0 || every(backups, blocked):
+		if v.Failover.State = Unprepared; settled {
+			s.problem(ProblemNoCandidate, subject+"no candidate is ready to take over: "+explain(backups))
+		}
+	case every(successors, is(Unprepared)):
+		if v.Failover.State = Unprepared; settled && every(successors, blocked) {
+			s.problem(ProblemUnreadySuccessor, subject+"it would go to a host that is not ready: "+explain(successors))
+		}
+	case every(successors, is(Prepared)):
+		v.Failover.State = Prepared
+	case len(v.Holders) == 1:
+		s.Notes = append(s.Notes, subject+"a failover may not work: "+explain(slices.DeleteFunc(successors, is(Prepared))))
+	}
+}
+
+func every[T any](list []T, test func(T) bool) bool {
+	return !slices.ContainsFunc(list, func(item T) bool { return !test(item) })
+}
+
+// explain gives the first obstacle of each host.
+func explain(backups []backup) string {
+	var parts []string
+	for _, b := range backups {
+		parts = append(parts, b.node.Name+" ("+b.obstacles()[0]+")")
+	}
+	return vip.Abridge(parts)
+}
+
+func (c cluster) judgeBackup(s candidacy, candidacies []candidacy, placed []jobRow) backup {
+	b := backup{candidacy: s, mayBeAbsent: true}
+	if c.unreachable(s.node) {
+		b.lasting = append(b.lasting, "its Nomad agent is down")
+		return b
+	}
+	switch state := s.standing.Keepalived; {
+	case !s.hasStanding:
+		b.doubts = append(b.doubts, "its plugin does not tell keepalived's state")
+	case !state.CanTakeOver():
+		b.lasting = append(b.lasting, "keepalived is "+keepalivedWords[state])
+	case state != vip.KeepalivedRunning:
+		b.doubts = append(b.doubts, "keepalived may be in FAULT")
+	default:
+		b.mayBeAbsent = false
+	}
+	if _, draining := c.Drains[s.node.ID]; draining {
+		b.lasting = append(b.lasting, "it is draining")
+	} else if !s.node.Eligible {
+		b.lasting = append(b.lasting, "it is ineligible")
+	}
+	for _, g := range c.DueGroups() {
+		c.addCopyObstacle(&b, g, placed)
+	}
+	if i := slices.IndexFunc(candidacies, candidacy.Held); i >= 0 {
+		b.lasting = append(b.lasting, misfits(s, candidacies[i].node, placed)...)
+	}
+	switch s.standing.Steering {
+	case vip.SteeringBroken:
+		b.lasting = append(b.lasting, "a `run -steer` keeps crashing")
+	case vip.SteeringFailing:
+		b.passing = append(b.passing, "a `run -steer` is failing")
+	default:
+	}
+	if c.JobsErr != nil {
+		b.doubts = append(b.doubts, "some jobs could not be read")
+	}
+	return b
+}
+
+// addCopyObstacle adds why a group that waits for the VIP would not start on the backup.
+func (c cluster) addCopyObstacle(b *backup, g decide.Group, placed []jobRow) {
+	job := page.Group(g)
+	names := slices.Concat(c.nameSets(g, placed)...)
+	switch {
+	case !activeOnHolder(g) || !b.node.Meets(g): // it is not meant to wait on this backup
+	case slices.ContainsFunc(names, b.answersTo):
+		i := slices.IndexFunc(placed, func(d jobRow) bool { return sameGroup(d.group, g) && d.nodeID == b.node.ID })
+		switch {
+		case i < 0 || placed[i].State == decide.Stuck && placed[i].Reason == NoCopy:
+			b.lasting = append(b.lasting, job+" has no copy")
+		case placed[i].State == decide.Stuck:
+			b.lasting = append(b.lasting, job+" is "+string(placed[i].Reason))
+		case placed[i].State == decide.Moving:
+			b.passing = append(b.passing, job+" is "+string(placed[i].Reason))
+		}
+	case slices.ContainsFunc(names, snapshot.HasVariable):
+		b.doubts = append(b.doubts, "the VIP of "+job+" is unknown")
+	}
+}

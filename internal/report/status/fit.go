@@ -1,0 +1,83 @@
+package status
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/report/page"
+	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+)
+
+// misfits says which of the allocations that follow a VIP would not be placed on
+// a backup if the holder died. Each one that fits leaves less room for the next.
+func misfits(backup candidacy, holder nomadapi.Node, placed []jobRow) []string {
+	var followers []decide.Allocation
+	for _, d := range placed {
+		if d.nodeID == holder.ID && d.allocation.Live && !d.allocation.Migrating && followsVIP(d.group, backup.Name, holder) {
+			followers = append(followers, d.allocation)
+		}
+	}
+	// A holder that dies gives up all its VIPs.
+	n := holding(backup.node, func(s vip.State) bool { return s.Held() || s.Name == backup.Name || holds(holder, s.Name) })
+	n.Eligible = true // judgeBackup reports an ineligible node
+	if n.Room != nil {
+		room := *n.Room
+		// Just after a move, the backup may still have the allocations that these replaced.
+		room.Tenants = slices.DeleteFunc(slices.Clone(room.Tenants), func(t decide.Allocation) bool {
+			return slices.ContainsFunc(followers, func(a decide.Allocation) bool { return sameGroup(a.Group, t.Group) })
+		})
+		n.Room = &room
+	}
+	var reasons []string
+	for _, a := range followers {
+		if refusal := n.Refuses(a.Group); refusal.Reason != "" {
+			why := cmp.Or(refusal.Detail, "its datacenters, pool or VIP constraints rule "+n.Name+" out")
+			reasons = append(reasons, page.Group(a.Group)+" would not fit: "+why)
+		} else if n.Room != nil {
+			n.Room.Tenants = append(n.Room.Tenants, a)
+		}
+	}
+	return slices.Compact(reasons)
+}
+
+// followsVIP reports whether a group may be on a node because that holds this VIP.
+func followsVIP(g decide.Group, name string, n nomadapi.Node) bool {
+	meets := func(held func(vip.State) bool) bool { return holding(n, held).Meets(g) }
+	with := meets(func(s vip.State) bool { return s.Held() || s.Name == name })
+	without := meets(func(s vip.State) bool { return s.Held() && s.Name != name })
+	// vip.held is still true without it where the node holds another VIP too.
+	suffices := meets(func(s vip.State) bool { return s.Name == name }) && !meets(func(vip.State) bool { return false })
+	return with && !without || suffices
+}
+
+func holds(n nomadapi.Node, name string) bool {
+	return slices.ContainsFunc(snapshot.VIPsOf(n), func(s vip.State) bool { return s.Name == name && s.Held() })
+}
+
+// holding returns a node as the scheduler would see it if it held just these of its VIPs.
+func holding(n nomadapi.Node, held func(vip.State) bool) decide.Node {
+	out := n.Node
+	out.Attributes, out.Meta, out.Devices = maps.Clone(n.Attributes), maps.Clone(n.Meta), maps.Clone(n.Devices)
+	set := func(key string, value bool) {
+		for _, table := range []map[string]string{out.Attributes, out.Meta} {
+			if _, has := table[key]; has {
+				table[key] = strconv.FormatBool(value)
+			}
+		}
+	}
+	states := snapshot.VIPsOf(n)
+	set(attribute.AnyHeld, slices.ContainsFunc(states, held))
+	for _, s := range states {
+		set(attribute.Key(s.Name, attribute.FieldHeld), held(s))
+		if _, has := out.Devices[s.Name]; has {
+			out.Devices[s.Name] = held(s)
+		}
+	}
+	return out
+}

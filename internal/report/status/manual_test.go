@@ -1,0 +1,41 @@
+package status
+
+import (
+	"testing"
+
+	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/report/reporttest"
+)
+
+func TestTheManualExplainsEveryWord(t *testing.T) {
+	var rows []string
+	for _, word := range reporttest.Constants(t, "../../decide", "Reason") {
+		rows = append(rows, "| `"+word+"` | "+string(decide.Reason(word).Progress())+" |")
+	}
+	for _, words := range [][]string{
+		reporttest.Constants(t, "../../decide", "KeyReason"), reporttest.Constants(t, "../../vip", "Reason"),
+		reporttest.Constants(t, ".", `decide\.Reason`), reporttest.Constants(t, ".", "VIPState"),
+	} {
+		for _, word := range words {
+			rows = append(rows, "| `"+word+"` |")
+		}
+	}
+	reporttest.RequireRows(t, "troubleshooting.md", rows)
+}
+
+func TestTheManualListsEveryProblemCode(t *testing.T) {
+	var rows []string
+	for _, code := range reporttest.Constants(t, ".", "ProblemCode") {
+		rows = append(rows, "| `"+code+"` |")
+	}
+	reporttest.RequireRows(t, "status.md", rows)
+}
+
+func TestEveryStuckReasonHasADetail(t *testing.T) {
+	for _, word := range reporttest.Constants(t, "../../decide", "Reason") {
+		// Back-off rests on a watcher's memory, which status has not got.
+		if r := decide.Reason(word); r.Progress() == decide.Stuck && r != decide.BackingOff && details[r] == "" {
+			t.Errorf("%s has no detail", r)
+		}
+	}
+}
