@@ -11,7 +11,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
-// stands makes a node publish a standing for the VIP web.
+// stands makes a node tell the servers its standing for the VIP web.
 func stands(i int, s vip.Standing) func(*Host) {
 	return func(h *Host) {
 		maps.Copy(h.Nodes[i].Attributes, attribute.OfStandings(map[string]vip.Standing{"web": s}))

@@ -11,6 +11,8 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
+func needsWatcher(g nomadapi.Group) bool { return snapshot.NeedsWatcher(g.Group) }
+
 func watcherMissing(h Host) []Finding {
 	// Watchers that run outside Nomad can be seen only from their own hosts.
 	outside := h.Health != nil && !h.HasWatcherJob()
@@ -76,7 +78,7 @@ func aclMissing(h Host) []Finding {
 	if h.Grants != nil {
 		var namespaces []string
 		for _, g := range h.Groups() {
-			if snapshot.NeedsWatcher(g.Group) {
+			if needsWatcher(g) {
 				namespaces = append(namespaces, g.Job.Namespace)
 			}
 		}
@@ -119,7 +121,7 @@ func watcherPassive(h Host) []Finding {
 	switch {
 	case len(dry) > 0:
 		return []Finding{advice("the watcher on "+vip.Abridge(dry)+" has -dry-run, and so changes nothing", "run its job without that flag")}
-	case h.Self != nil && h.Health != nil && h.Health.Targets["nomad"] == "" && slices.ContainsFunc(h.Groups(), func(g nomadapi.Group) bool { return snapshot.NeedsWatcher(g.Group) }):
+	case h.Self != nil && h.Health != nil && h.Health.Targets["nomad"] == "" && slices.ContainsFunc(h.Groups(), needsWatcher):
 		return []Finding{advice("the watcher here makes no calls to Nomad, so no job leaves this node", "give it a -nomad-address, or run jobs/watcher.nomad.hcl instead")}
 	}
 	return nil

@@ -14,8 +14,8 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
-// recent reports whether the servers may have yet to hear of a change, and so
-// see no holder, or two. It allows for clocks that differ either way.
+// recent reports whether a change is so new that the servers may not have heard of it,
+// and so see no holder or two. It allows for clocks that differ either way.
 func (c cluster) recent(t time.Time) bool { return c.Now.Sub(t).Abs() < decide.AttributeLag }
 
 // candidacy is what is known of one VIP on one host: what the host told Nomad,

@@ -42,8 +42,12 @@ func (c cluster) holdersOf(names []string) []nomadapi.Node {
 	return nodes
 }
 
+func among(nodes []nomadapi.Node, id string) bool {
+	return slices.ContainsFunc(nodes, func(n nomadapi.Node) bool { return n.ID == id })
+}
+
 // nameSets returns the different lists of VIPs that a group's copies wait for.
-// Only variables, or an update under way, make that more than one.
+// There is more than one only if a name has a variable, or an update is under way.
 func (c cluster) nameSets(g decide.Group, placed []jobRow) [][]string {
 	var sets [][]string
 	for _, d := range placed {
@@ -66,7 +70,7 @@ func (c cluster) lackingCopies(g decide.Group, copies []jobRow) []jobRow {
 		holders := c.holdersOf(names)
 		for _, s := range c.candidatesForAll(names, func(candidacy) bool { return true }) {
 			here := func(d jobRow) bool { return d.nodeID == s.node.ID }
-			holds := slices.ContainsFunc(holders, func(n nomadapi.Node) bool { return n.ID == s.node.ID })
+			holds := among(holders, s.node.ID)
 			wanted := holds || !c.unreachable(s.node) && s.node.Eligible && s.node.Meets(g)
 			if !wanted || slices.ContainsFunc(copies, here) || slices.ContainsFunc(lacking, here) {
 				continue
@@ -104,7 +108,7 @@ func (c cluster) gatesJustMoved(g decide.Group, holders []nomadapi.Node) bool {
 		if !sameGroup(a.Group, g) {
 			continue
 		}
-		onHolder := slices.ContainsFunc(holders, func(n nomadapi.Node) bool { return n.ID == a.NodeID })
+		onHolder := among(holders, a.NodeID)
 		for _, t := range a.Group.Tasks {
 			state := a.Tasks[t.Name]
 			shut := t.WaitFor != "" && onHolder && state.State != "dead"

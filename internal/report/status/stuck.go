@@ -45,20 +45,17 @@ func (c cluster) markIfStuck(d *jobRow, action decide.Action, n nomadapi.Node) {
 	}
 }
 
-// shouldServe reports whether clients wait for this allocation to start.
+// shouldServe reports whether this allocation is the one that ought to answer on the VIP by now.
 func (c cluster) shouldServe(d jobRow, n nomadapi.Node) bool {
 	if d.Way == "follow" {
 		return d.Reason == decide.Starting && slices.ContainsFunc(snapshot.VIPsOf(n), vip.State.Held)
 	}
-	names := snapshot.AwaitedVIPs(d.group, n)
-	holders := c.holdersOf(names)
-	return activeOnHolder(d.group) && d.Reason != decide.Stopping &&
-		slices.ContainsFunc(holders, func(h nomadapi.Node) bool { return h.ID == n.ID }) &&
-		!c.gatesJustMoved(d.group, holders)
+	holders := c.holdersOf(snapshot.AwaitedVIPs(d.group, n))
+	return activeOnHolder(d.group) && d.Reason != decide.Stopping && among(holders, n.ID) && !c.gatesJustMoved(d.group, holders)
 }
 
 // justBegun reports whether an allocation has only just begun, as when its job is
-// new or updated. A gated one begins long before its tasks do.
+// new or updated. That never excuses a gated one, which is placed long before its tasks start.
 func (c cluster) justBegun(a decide.Allocation) bool {
 	if a.Group.StandsBy() || slices.ContainsFunc(slices.Collect(maps.Values(a.Tasks)), awaitsRestart) {
 		return false
