@@ -41,11 +41,12 @@ func (a *adviser) run(ctx context.Context, nodeID string) {
 		func(ctx context.Context, b remote.Block) (map[string]nomadapi.MoveRequest, uint64, error) {
 			return a.nomad.MoveRequests(ctx, a.plugin.Namespace, b)
 		})
-	var atStart *map[string]nomadapi.MoveRequest
+	var ages requestAges
 	var refusal string
 	for {
 		a.health.beat("advise")
 		view, changed := a.plugin.Views.Get()
+		next := heartbeat
 		switch {
 		case view == nil:
 		case view.Refusal != "":
@@ -59,43 +60,76 @@ func (a *adviser) run(ctx context.Context, nodeID string) {
 			refusal = ""
 			nodes.Start(ctx)
 			requests.Start(ctx)
-			if atStart == nil {
-				atStart = requests.Value()
+			current, anyNew := ages.withoutOldTargets(requests.Value(), time.Now())
+			if anyNew {
+				next = time.Second
 			}
-			if list := nodes.Value(); list == nil {
-				a.plugin.Report(share.Report{})
-			} else {
-				a.plugin.Report(share.Report{Advice: advise(view.Declared.VIPs, nodeID, *list, requests.Value(), atStart)})
+			var report share.Report
+			if list := nodes.Value(); list != nil {
+				report.Advice = advise(view.Declared.VIPs, nodeID, *list, current)
 			}
+			a.plugin.Report(report)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-changed:
 		case <-wake:
-		case <-time.After(heartbeat):
+		case <-time.After(next):
 		}
 	}
 }
 
+// newFor is how long after the watcher first sees a request it still starts a move.
+const newFor = 10 * time.Second
+
+// requestAges has when each request was first seen. That is zero for those that
+// were there at the first read, since their age is not known.
+type requestAges struct{ seen map[uint64]time.Time }
+
+// withoutOldTargets returns the requests with no node in those that are not new,
+// so that a plugin which has lost its memory does not act on one again.
+func (r *requestAges) withoutOldTargets(requests *map[string]nomadapi.MoveRequest, now time.Time) (current map[string]nomadapi.MoveRequest, anyNew bool) {
+	if requests == nil {
+		return nil, false
+	}
+	current, seen := map[string]nomadapi.MoveRequest{}, map[uint64]time.Time{}
+	for name, request := range *requests {
+		at, known := r.seen[request.Serial]
+		if !known && r.seen != nil {
+			at = now
+		}
+		if seen[request.Serial] = at; now.Sub(at) >= newFor {
+			request.NodeID = ""
+		}
+		current[name], anyNew = request, anyNew || request.NodeID != ""
+	}
+	r.seen = seen
+	return current, anyNew
+}
+
 // advise returns the advice by VIP, or nil if the servers do not list this node.
 // The requests are nil while they cannot be read.
-func advise(vips []vip.VIP, nodeID string, nodes []nomadapi.Node, requests, atStart *map[string]nomadapi.MoveRequest) map[string]steer.Advice {
+func advise(vips []vip.VIP, nodeID string, nodes []nomadapi.Node, requests map[string]nomadapi.MoveRequest) map[string]steer.Advice {
 	self := slices.IndexFunc(nodes, func(n nomadapi.Node) bool { return n.ID == nodeID })
 	if self < 0 {
 		return nil
 	}
 	advice := map[string]steer.Advice{}
 	for _, v := range vips {
-		a := steer.Advise(nodes[self].Eligible, peersOf(v, nodeID, nodes))
+		peers := peersOf(v, nodeID, nodes)
+		a := steer.Advise(nodes[self].Eligible, peers)
 		if requests != nil {
-			r := (*requests)[v.Name]
+			r := requests[v.Name]
+			for _, name := range v.FormerNames {
+				if requests[name].Serial > r.Serial {
+					r = requests[name]
+				}
+			}
 			a.Request = &steer.Request{Serial: r.Serial}
-			switch {
-			case r.NodeID == "" || r == (*atStart)[v.Name]:
-			case r.NodeID == nodeID:
+			if r.NodeID == nodeID {
 				a.Request.Target = steer.ThisHost
-			default:
+			} else if slices.ContainsFunc(peers, func(p steer.Peer) bool { return p.ID == r.NodeID }) {
 				a.Request.Target = steer.OtherHost
 			}
 		}

@@ -2,6 +2,7 @@ package watcher
 
 import (
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,30 +29,48 @@ func TestAdviceTellsOfTheHostsThatShareTheAddress(t *testing.T) {
 		peer nomadapi.Node
 		want steer.Advice
 	}{
-		"fit":                {node("p", "web=::1", true, true, fit), steer.Advice{OtherCandidate: true, OtherEligible: true, FitPeers: []string{"p"}}},
-		"renamed":            {node("p", "new=::1", true, true, fit), steer.Advice{OtherCandidate: true, OtherEligible: true, FitPeers: []string{"p"}}},
-		"an earlier release": {node("p", "web=::1", true, true, vip.Standing{}), steer.Advice{OtherCandidate: true, OtherEligible: true}},
-		"draining":           {node("p", "web=::1", true, false, fit), steer.Advice{OtherCandidate: true}},
+		"fit":                {node("p", "web=::1", true, true, fit), steer.Advice{OtherEligible: true, FitPeers: []string{"p"}}},
+		"renamed":            {node("p", "new=::1", true, true, fit), steer.Advice{OtherEligible: true, FitPeers: []string{"p"}}},
+		"an earlier release": {node("p", "web=::1", true, true, vip.Standing{}), steer.Advice{OtherEligible: true}},
+		"draining":           {node("p", "web=::1", true, false, fit), steer.Advice{LastResort: true}},
 		"down":               {node("p", "web=::1", false, true, fit), steer.Advice{}},
 		"keepalived stopped": {node("p", "web=::1", true, true, vip.Standing{Keepalived: vip.KeepalivedStopped, Steering: vip.SteeringFit}), steer.Advice{}},
 		"another site":       {node("p", "web=::2", true, true, fit), steer.Advice{}},
 	} {
 		c.want.Ineligible = true
-		if diff := cmp.Diff(c.want, advise(self.Declared, "self", []nomadapi.Node{self, c.peer}, nil, nil)["web"]); diff != "" {
+		if diff := cmp.Diff(c.want, advise(self.Declared, "self", []nomadapi.Node{self, c.peer}, nil)["web"]); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 	}
 }
 
-func TestARequestFromBeforeTheWatcherStartsNothing(t *testing.T) {
-	nodes := []nomadapi.Node{{Node: decide.Node{ID: "self"}}}
-	atStart := map[string]nomadapi.MoveRequest{"web": {Serial: 1, NodeID: "self"}}
-	for request, want := range map[nomadapi.MoveRequest]steer.Target{
-		atStart["web"]: "", {Serial: 2, NodeID: "self"}: steer.ThisHost, {Serial: 2, NodeID: "p"}: steer.OtherHost, {Serial: 2}: "",
+func TestOnlyANewRequestForThisVIPsHostsStartsAMove(t *testing.T) {
+	vips := viptest.MustParse("web=::1")
+	vips[0].FormerNames = []string{"old"}
+	nodes := []nomadapi.Node{
+		{Node: decide.Node{ID: "self"}}, {Node: decide.Node{ID: "peer"}, Declared: vips},
+		{Node: decide.Node{ID: "elsewhere"}, Declared: viptest.MustParse("web=::2")},
+	}
+	var ages requestAges
+	now := time.Now()
+	for _, step := range []struct {
+		later      time.Duration
+		name, node string
+		serial     uint64
+		want       steer.Target
+	}{
+		{0, "web", "self", 1, ""}, // it was there at the start
+		{0, "web", "self", 2, steer.ThisHost},
+		{time.Second, "web", "self", 2, steer.ThisHost},
+		{newFor, "web", "self", 2, ""},
+		{0, "old", "peer", 3, steer.OtherHost},
+		{0, "web", "elsewhere", 4, ""},
+		{0, "web", "", 5, ""},
 	} {
-		got := advise(viptest.MustParse("web=::1"), "self", nodes, &map[string]nomadapi.MoveRequest{"web": request}, &atStart)["web"].Request
-		if *got != (steer.Request{Serial: request.Serial, Target: want}) {
-			t.Errorf("%v: got %v", request, got)
+		now = now.Add(step.later)
+		requests, _ := ages.withoutOldTargets(&map[string]nomadapi.MoveRequest{step.name: {Serial: step.serial, NodeID: step.node}}, now)
+		if got := advise(vips, "self", nodes, requests)["web"].Request; *got != (steer.Request{Serial: step.serial, Target: step.want}) {
+			t.Errorf("%v: got %v", step, got)
 		}
 	}
 }

@@ -118,14 +118,14 @@ func (c *Candidate) pass(reading *vip.Reading, heard []message, now time.Time) (
 	orders := map[string]order{}
 	out := Published{Standings: map[string]vip.Standing{}, Advised: advice != nil, Released: map[*Session]bool{}}
 	for _, u := range unitsOf(reading.States) {
-		first, _ := c.memory.recall(u[0].VIP)
-		state, steering := c.steer(u, first.Steering, steer.Input{Now: now, Held: u.held(), News: newsFor(u, heard), Advice: u.advice(advice)}, orders)
+		last := c.memory.steeringOf(u)
+		state, steering := c.steer(u, last, steer.Input{Now: now, Held: u.held(), News: newsFor(u, heard), Advice: u.advice(advice)}, orders)
 		if at := state.WakeAt(now); !at.IsZero() && (wake.IsZero() || at.Before(wake)) {
 			wake = at
 		}
 		keepalived, cause := c.keepalived.state(u)
-		if first.Steering.Fault != "" {
-			cause = first.Steering.Fault
+		if last.Fault != "" {
+			cause = last.Fault
 		}
 		for _, s := range u {
 			before, known := c.memory.recall(s.VIP)

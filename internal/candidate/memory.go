@@ -35,6 +35,16 @@ func (m memory) recall(v vip.VIP) (remembered, bool) {
 	return remembered{}, false
 }
 
+// steeringOf returns a unit's state. Each member has it, but one that is new.
+func (m memory) steeringOf(u unit) steer.State {
+	for _, s := range u {
+		if r, ok := m.recall(s.VIP); ok {
+			return r.Steering
+		}
+	}
+	return steer.State{}
+}
+
 func restore(path string, now time.Time) (memory, error) {
 	var m memory
 	data, err := os.ReadFile(path)

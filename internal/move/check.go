@@ -20,6 +20,7 @@ func (r Refusal) Error() string { return string(r) }
 type host struct {
 	nomadapi.Node
 	vip.Standing
+	declared        vip.VIP
 	declares, holds bool
 }
 
@@ -29,8 +30,16 @@ func hostsOf(nodes []nomadapi.Node, name string) []host {
 		held := n.Attributes[attribute.Key(name, attribute.FieldHeld)]
 		standing, _ := attribute.Standing(n.Attributes, name)
 		hosts[i] = host{Node: n, Standing: standing, declares: held != "", holds: n.Ready && held == "true"}
+		if at := slices.IndexFunc(n.Declared, func(v vip.VIP) bool { return v.Name == name }); at >= 0 {
+			hosts[i].declared = n.Declared[at]
+		}
 	}
 	return hosts
+}
+
+// beside returns the hosts that share the target's VIP. Another site may use its name too.
+func beside(target host, hosts []host) []host {
+	return slices.DeleteFunc(slices.Clone(hosts), func(h host) bool { return !h.declared.Overlaps(target.declared) })
 }
 
 func namesOf(hosts []host, pick func(host) bool) []string {

@@ -50,7 +50,7 @@ func (m Mover) To(ctx context.Context, node string) (string, error) {
 		return "", err
 	}
 	target, err := findTarget(hosts, node)
-	if err == nil {
+	if hosts = beside(target, hosts); err == nil {
 		err = check(hosts, target)
 	}
 	if err != nil {
@@ -64,7 +64,7 @@ func (m Mover) To(ctx context.Context, node string) (string, error) {
 		if h.ID == target.ID {
 			return h.holds && h.Steering == vip.SteeringChosen
 		}
-		return !h.holds
+		return !h.holds || !h.declared.Overlaps(target.declared)
 	})
 	switch {
 	case errors.Is(err, errTimedOut):
@@ -73,7 +73,7 @@ func (m Mover) To(ctx context.Context, node string) (string, error) {
 			return "", fmt.Errorf("%s has not taken %s, and the request could not be withdrawn: %w", target.Name, m.VIP, err)
 		}
 		return "", Refusal(fmt.Sprintf("%s did not take and keep it within %s, so the request is withdrawn; it is on %s; see `nomad-vip status`",
-			target.Name, patience, holders(after)))
+			target.Name, patience, holders(beside(target, after))))
 	case err != nil:
 		return "", err
 	case target.holds:

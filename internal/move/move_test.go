@@ -15,6 +15,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
 )
 
 // cluster is three fit hosts, of which n1 holds web.
@@ -29,6 +30,7 @@ func newCluster() *cluster {
 	c := &cluster{}
 	for _, name := range []string{"n1", "n2", "n3"} {
 		h := &host{declares: true, holds: name == "n1", Standing: vip.Standing{Keepalived: vip.KeepalivedRunning, Steering: vip.SteeringFit}}
+		h.declared = viptest.MustParse("web=::1")[0]
 		h.ID, h.Name, h.Ready, h.Eligible = name+"000000-id", name, true, true
 		h.Driver, h.Attributes = &api.DriverInfo{Healthy: true}, map[string]string{attribute.Advised: "true"}
 		c.hosts = append(c.hosts, h)
@@ -47,7 +49,7 @@ func (c *cluster) Nodes(context.Context, remote.Block) (nodes []nomadapi.Node, _
 	for _, h := range c.hosts {
 		n := h.Node
 		if n.Attributes = maps.Clone(n.Attributes); h.declares {
-			n.Declared, n.Attributes["vip.web.held"] = []vip.VIP{{Name: "web"}}, fmt.Sprint(h.holds)
+			n.Declared, n.Attributes["vip.web.held"] = []vip.VIP{h.declared}, fmt.Sprint(h.holds)
 			maps.Copy(n.Attributes, attribute.OfStandings(map[string]vip.Standing{"web": h.Standing}))
 		}
 		nodes = append(nodes, n)
@@ -107,6 +109,11 @@ func TestMoveSaysWhatHappened(t *testing.T) {
 			for _, h := range c.hosts {
 				h.Steering = vip.SteeringNoOpinion
 			}
+		}},
+		"beside another site": {"web", "n2", "web has moved from n1 to n2", 1, func(c *cluster) {
+			other, obey := c.hosts[2], c.obey
+			other.declared, other.holds = viptest.MustParse("web=::2")[0], true
+			c.obey = func(nodeID string) { obey(nodeID); other.holds = true }
 		}},
 		"unheard":    {"web", "n2", "the request is withdrawn; it is on n1", 2, func(c *cluster) { c.obey = func(string) {} }},
 		"superseded": {"web", "n2", "another move", 2, func(c *cluster) { c.obey = func(string) { c.requests = append(c.requests, "n3") } }},

@@ -5,12 +5,12 @@ package steer
 type Advice struct {
 	// Ineligible means that this node is draining or marked ineligible.
 	Ineligible bool `json:"ineligible,omitempty"`
-	// OtherCandidate means that another host's keepalived may take the VIP.
-	// OtherEligible means that such a host is also up and eligible, and FitPeers
-	// has the IDs of those that are fit as well.
-	OtherCandidate bool     `json:"other_candidate,omitempty"`
-	OtherEligible  bool     `json:"other_eligible,omitempty"`
-	FitPeers       []string `json:"fit_peers,omitempty"`
+	// OtherEligible means that another host is up and eligible, with a keepalived
+	// that may take the VIP. FitPeers has the IDs of those that are fit as well.
+	OtherEligible bool     `json:"other_eligible,omitempty"`
+	FitPeers      []string `json:"fit_peers,omitempty"`
+	// LastResort means that an ineligible host says it is fit, as it does while no eligible one is.
+	LastResort bool `json:"last_resort,omitempty"`
 	// Request is nil while the watcher cannot read the requests.
 	Request *Request `json:"request,omitempty"`
 }
@@ -19,8 +19,8 @@ type Advice struct {
 type Request struct {
 	// Serial grows with each request for any VIP. It is 0 before the first.
 	Serial uint64 `json:"serial"`
-	// Target is empty after -clear, and for a request that was made before the
-	// watcher started. Such a request ends an earlier one and starts nothing.
+	// Target is empty after -clear, and for a request that is no longer new or was
+	// made before the watcher started. Such a request ends an earlier one and starts nothing.
 	Target Target `json:"target,omitempty"`
 }
 
@@ -32,3 +32,5 @@ const (
 	ThisHost  Target = "this_host"
 	OtherHost Target = "other_host"
 )
+
+func (a *Advice) knowsFitHost() bool { return a != nil && (len(a.FitPeers) > 0 || a.LastResort) }

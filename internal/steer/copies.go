@@ -18,6 +18,9 @@ const (
 	// before it replaces a failed allocation.
 	crashMemory = 2 * time.Hour
 
+	// mostCopies bounds what a job can make the plugin remember of runs that have gone.
+	mostCopies = 64
+
 	// A copy that is not connected counts as it last did, for a time.
 	awaitReturn  = 30 * time.Second // after a stop, and after a restart of the plugin
 	awaitRestart = 5 * time.Minute  // after a crash
@@ -41,6 +44,8 @@ type Copy struct {
 	// Crashes counts those since it last proved itself or was stopped.
 	Crashes   int
 	CrashedAt time.Time
+	// Suspect means that it has replaced a broken copy, and has yet to prove itself.
+	Suspect bool
 	// CountsUntil is zero while it is connected.
 	CountsUntil time.Time
 }
@@ -64,10 +69,13 @@ func hear(copies []Copy, news News, now time.Time) []Copy {
 		copies = slices.DeleteFunc(copies, func(c Copy) bool {
 			replaced := c.Task == news.Task && !c.CountsUntil.IsZero()
 			if replaced && c.Crashes > 0 {
-				heir.Crashes, heir.CrashedAt = brokenAt-1, c.CrashedAt
+				heir.Crashes, heir.CrashedAt, heir.Suspect = brokenAt-1, c.CrashedAt, c.Suspect || c.Crashes >= brokenAt
 			}
 			return replaced
 		})
+		if oldest := slices.IndexFunc(copies, func(c Copy) bool { return !c.CountsUntil.IsZero() }); len(copies) >= mostCopies && oldest >= 0 {
+			copies = slices.Delete(copies, oldest, oldest+1)
+		}
 		i, copies = len(copies), append(copies, heir)
 	}
 
@@ -89,7 +97,7 @@ func hear(copies []Copy, news News, now time.Time) []Copy {
 			c.CountsUntil = now.Add(awaitRestart)
 		}
 	case news.Phase == supervise.Proven, news.Phase == supervise.Stopping:
-		c.Phase, c.Crashes = news.Phase, 0
+		c.Phase, c.Crashes, c.Suspect = news.Phase, 0, false
 	default:
 		c.Phase = news.Phase
 	}

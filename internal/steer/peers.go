@@ -17,10 +17,11 @@ func Advise(eligible bool, peers []Peer) Advice {
 		if !p.Up || !p.Standing.Keepalived.CanTakeOver() {
 			continue
 		}
-		a.OtherCandidate = true
 		a.OtherEligible = a.OtherEligible || p.Eligible
-		if p.Eligible && p.Standing.Steering.Fit() {
+		if fit := p.Standing.Steering.Fit(); fit && p.Eligible {
 			a.FitPeers = append(a.FitPeers, p.ID)
+		} else if fit {
+			a.LastResort = true
 		}
 	}
 	return a

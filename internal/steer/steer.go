@@ -26,7 +26,7 @@ const (
 const (
 	// FaultLimit ends a handover that keepalived does not answer.
 	FaultLimit = time.Second
-	// owedFor is how long after a crash or stop the VIP is still handed over. A run
+	// owedFor is how long after a crash the VIP is still handed over. A run
 	// can see the VIP arrive, and crash, before the plugin has seen it.
 	owedFor = time.Second
 
@@ -39,12 +39,15 @@ const (
 
 	// unfitFor is how long a holder may be unfit for no known cause, as while it starts.
 	unfitFor = 2 * time.Second
+	// adviceLag is how old the advice may be. A VIP comes to a host that is unfit or
+	// avoided only if no better one could take it, whatever the advice still says.
+	adviceLag = 15 * time.Second
 	// A handover has worked if the VIP stays away for workedAfter. If it comes back
 	// sooner, the advice was wrong, and each try costs clients. The next is after
 	// firstRetry, which doubles, and after mostTries there is none until the advice changes.
 	workedAfter = 10 * time.Second
 	firstRetry  = 30 * time.Second
-	mostTries   = 4
+	mostTries   = 6
 )
 
 // Input is the host at one moment.
@@ -65,6 +68,8 @@ type State struct {
 	Held    bool
 	// ChangedAt is when Fitness or Held last changed, and LeftAt when the VIP last left.
 	ChangedAt, LeftAt time.Time
+	// SettledAt is when the advice will have caught up with the VIP's arrival.
+	SettledAt time.Time
 	// Avoided outlasts the watcher, which a drain stops too.
 	Avoided bool
 
@@ -96,12 +101,18 @@ func Step(s State, in Input) State {
 	if before.Held && !s.Held {
 		s.LeftAt, s.Chosen, s.Owed = in.Now, false, ""
 	}
+	if s.Held && !before.Held {
+		s.SettledAt = in.Now.Add(adviceLag)
+	}
 	if a := in.Advice; a != nil {
 		// The last host that can serve is not avoided.
 		s.Avoided = a.Ineligible && a.OtherEligible && (!s.fit() || len(a.FitPeers) > 0)
 	}
+	if s.Avoided && !before.Avoided && before.Held {
+		s.SettledAt = in.Now // a drain that has just begun is news
+	}
 	s.hearRequest(in, before.fit() && !s.fit())
-	if s.maySucceedNow(in, before.Held) {
+	if s.maySucceedNow(in, before) {
 		s.Tries = 0
 	}
 
@@ -114,7 +125,7 @@ func Step(s State, in Input) State {
 			s.TriedPeers = in.Advice.FitPeers
 		}
 	}
-	if s.Held || !in.Now.Before(s.OwedAt.Add(owedFor)) {
+	if s.Held || s.Owed != vip.CauseCrash || !in.Now.Before(s.OwedAt.Add(owedFor)) {
 		s.Owed = ""
 	}
 	return s
@@ -154,9 +165,9 @@ func (s *State) hearRequest(in Input, lostFitness bool) {
 }
 
 // maySucceedNow reports whether the handovers that failed say nothing about the next.
-func (s *State) maySucceedNow(in Input, wasHeld bool) bool {
-	worked := !wasHeld && in.Now.Sub(s.LeftAt) >= workedAfter
-	needless := s.Held && s.fit() && !s.Avoided && s.Fault == ""
+func (s *State) maySucceedNow(in Input, before State) bool {
+	worked := !before.Held && in.Now.Sub(s.LeftAt) >= workedAfter
+	needless := !s.Avoided && (before.Avoided || s.Held && s.fit() && s.Fault == "")
 	newPeer := in.Advice != nil && slices.ContainsFunc(in.Advice.FitPeers, func(id string) bool { return !slices.Contains(s.TriedPeers, id) })
 	return worked || needless || newPeer
 }
@@ -167,22 +178,28 @@ func (s *State) causeToHandOver(in Input) vip.Cause {
 	switch {
 	case !s.Held || s.Fault != "" || s.Chosen:
 		return ""
-	case a != nil && !a.OtherCandidate:
-		return "" // the VIP would have no holder, and then come back
-	case s.Owed != "" && (a == nil || s.Fitness != vip.SteeringBroken || len(a.FitPeers) > 0):
-		// This needs no advice, and does not trust it: a peer may have become fit
+	case a != nil && !a.OtherEligible && !a.LastResort:
+		return "" // the VIP would have no holder, or go to a drained host and stay
+	case s.Owed != "" && (a.knowsFitHost() || !s.givenUp(a)):
+		// This needs no advice, and does not wait for it: a peer may have become fit
 		// since, and the service here is lost either way.
 		return s.Owed
 	case s.Yielding && !in.Now.Before(s.RequestedAt.Add(yieldAfter)):
 		return vip.CauseRequest
-	case a == nil || s.Tries >= mostTries || in.Now.Before(s.retryAt()):
+	case s.Tries >= mostTries || in.Now.Before(s.retryAt()) || in.Now.Before(s.SettledAt):
 		return ""
-	case s.Avoided:
+	case s.Avoided && (a != nil || !s.fit()):
+		// A drain stops the watcher too. With nopreempt, nothing else would bring the VIP back from here.
 		return vip.CauseDrain
-	case !s.fit() && len(a.FitPeers) > 0 && !in.Now.Before(s.ChangedAt.Add(unfitFor)):
+	case !s.fit() && a.knowsFitHost() && !in.Now.Before(s.ChangedAt.Add(unfitFor)):
 		return vip.CauseNotFit
 	}
 	return ""
+}
+
+// givenUp reports whether the program is taken to crash on every host, unless one is known to be fit.
+func (s *State) givenUp(a *Advice) bool {
+	return s.Fitness == vip.SteeringBroken && (a != nil || slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.Suspect }))
 }
 
 func (s *State) retryAt() time.Time {
@@ -196,7 +213,7 @@ func (s *State) retryAt() time.Time {
 // other change, or zero if there is none.
 func (s State) WakeAt(now time.Time) (next time.Time) {
 	times := []time.Time{
-		s.FaultAt.Add(FaultLimit), s.OwedAt.Add(owedFor), s.ChangedAt.Add(unfitFor), s.retryAt(),
+		s.FaultAt.Add(FaultLimit), s.OwedAt.Add(owedFor), s.ChangedAt.Add(unfitFor), s.retryAt(), s.SettledAt,
 		s.RequestedAt.Add(yieldAfter), s.RequestedAt.Add(yieldFor), s.RequestedAt.Add(chosenFor),
 	}
 	for _, c := range s.Copies {

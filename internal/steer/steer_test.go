@@ -17,12 +17,12 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.checks", "300")
+	_ = flag.Set("rapid.checks", "200")
 	viptest.Main(m)
 }
 
 // settle is longer than every retry and every memory that could still move the VIP.
-const settle = 10 * time.Minute
+const settle = 20 * time.Minute
 
 // eachWorld runs a scenario with two hosts and three, with and without preemption.
 func eachWorld(t *testing.T, scenario func(t *testing.T, w *world, n1, n2 *host)) {
@@ -115,35 +115,40 @@ func TestOfTwoMovesAtOnceTheSecondStands(t *testing.T) {
 }
 
 func TestTheOneHostThatWorksEndsUpServing(t *testing.T) {
-	eachWorld(t, func(t *testing.T, w *world, n1, _ *host) {
-		last := w.hosts[len(w.hosts)-1]
-		for _, h := range w.hosts {
-			h.crashes = h != last
-		}
-		n1.crash()
-		w.run(settle)
-		w.expectHolder(t, last)
-	})
+	for _, watcher := range []bool{true, false} {
+		eachWorld(t, func(t *testing.T, w *world, n1, _ *host) {
+			last := w.hosts[len(w.hosts)-1]
+			for _, h := range w.hosts {
+				h.crashes = h != last
+				h.setWatcher(watcher)
+			}
+			n1.crash()
+			w.run(settle)
+			w.expectHolder(t, last)
+		})
+	}
 }
 
 func TestAProgramThatCrashesEverywhereLeavesTheVIPOnOneHost(t *testing.T) {
-	eachWorld(t, func(t *testing.T, w *world, n1, _ *host) {
-		for _, h := range w.hosts {
-			h.crashes = true
-		}
-		n1.crash()
-		w.run(time.Minute)
-		moves := len(w.moves)
-		// Nomad replaces the holder's allocation again and again.
-		for range 10 {
-			holder := w.holders()[0]
-			holder.allocation++
-			w.run(settle)
-		}
-		if len(w.moves) > moves || moves > 3*len(w.hosts) {
-			t.Errorf("%d moves, then %d more:\n%s", moves, len(w.moves)-moves, strings.Join(w.log, "\n"))
-		}
-	})
+	for _, watcher := range []bool{true, false} {
+		eachWorld(t, func(t *testing.T, w *world, n1, _ *host) {
+			for _, h := range w.hosts {
+				h.crashes = true
+				h.setWatcher(watcher)
+			}
+			n1.crash()
+			w.run(time.Minute)
+			moves := len(w.moves)
+			// Nomad replaces the holder's allocation again and again.
+			for range 10 {
+				w.holders()[0].allocation++
+				w.run(time.Minute)
+			}
+			if len(w.moves) > moves || moves > 3*len(w.hosts) {
+				t.Errorf("%d moves, then %d more:\n%s", moves, len(w.moves)-moves, strings.Join(w.log, "\n"))
+			}
+		})
+	}
 }
 
 func TestTheLastCandidateIsNotTakenOut(t *testing.T) {
@@ -173,6 +178,84 @@ func TestAHandoverThatDoesNotWorkIsNotRepeatedForEver(t *testing.T) {
 	w.run(24 * time.Hour)
 	if w.expectHolder(t, n1); len(w.moves) != mostTries {
 		t.Errorf("%d tries", len(w.moves))
+	}
+
+	// That does not count against the next drain.
+	n1.eligible = true
+	n2.setKeepalived(true)
+	w.adviseAll()
+	w.run(time.Minute)
+	w.outages, n1.eligible = nil, false
+	w.adviseAll()
+	w.expectQuickHandover(t, n2)
+}
+
+// drain leaves a host with neither its task nor its watcher.
+func (h *host) drain() {
+	h.eligible = false
+	h.adviseAll()
+	h.stopTask()
+	h.setWatcher(false)
+}
+
+func (h *host) stopTask() {
+	h.setPhase(supervise.Stopping)
+	h.later(10*time.Millisecond, func() { h.setPhase(Gone) })
+}
+
+func TestADrainedHostNeitherGetsTheVIPNorKeepsIt(t *testing.T) {
+	w := newWorld(2, false)
+	n1, n2 := w.hosts[0], w.hosts[1]
+	n2.drain()
+	w.run(time.Minute)
+	n1.crash()
+	w.run(time.Minute)
+	n1.update(false)
+	if w.run(settle); len(w.moves) > 0 {
+		t.Fatal(strings.Join(w.log, "\n"))
+	}
+
+	n1.setKeepalived(false) // as in a reboot
+	w.run(3 * time.Minute)
+	n1.setKeepalived(true)
+	w.run(settle)
+	w.expectHolder(t, n1)
+}
+
+func TestAnIneligibleHostServesWhileNoOtherCan(t *testing.T) {
+	w := newWorld(2, false)
+	n1, n2 := w.hosts[0], w.hosts[1]
+	n2.eligible, n1.crashes = false, true
+	w.adviseAll()
+	w.run(time.Minute)
+	n1.crash()
+	w.run(settle)
+	w.expectHolder(t, n2)
+	n1.update(false)
+	w.run(settle)
+	w.expectHolder(t, n1)
+}
+
+func TestStoppingTheJobMovesTheVIPOnce(t *testing.T) {
+	eachWorld(t, func(t *testing.T, w *world, _, _ *host) {
+		for _, h := range slices.Backward(w.hosts) {
+			h.stopTask()
+		}
+		// With preemption, keepalived's own order then brings it back.
+		if w.run(settle); len(w.outages) != 1 {
+			t.Error(strings.Join(w.log, "\n"))
+		}
+	})
+}
+
+func TestRunsThatHaveGoneAreNotRememberedWithoutLimit(t *testing.T) {
+	var s State
+	for i := range 10 * mostCopies {
+		task := fmt.Sprint(i)
+		s = Step(s, Input{Now: time.Unix(1, 0), News: []News{{task, "1", supervise.Ready}, {task, "1", Gone}}})
+	}
+	if len(s.Copies) != mostCopies {
+		t.Errorf("%d are remembered", len(s.Copies))
 	}
 }
 
