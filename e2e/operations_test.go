@@ -161,6 +161,8 @@ func TestOperationsDrainNodesAndAddAVIP(t *testing.T) {
 
 	// First a backup, and then the holder.
 	for _, step := range []struct{ drained, holder *lab.Host }{{n3, l.N1}, {l.N1, l.N2}} {
+		awaitDeployed(l, "ingress")
+		awaitDeployed(l, "web")
 		operate(l, step.drained, "Draining a node")
 		awaitCopies(step.holder, slices.DeleteFunc(slices.Clone(l.Clients), func(h *lab.Host) bool { return h == step.drained })...)
 		operate(l, step.drained, "Returning the node")
