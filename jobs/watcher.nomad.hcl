@@ -139,9 +139,10 @@ job "nomad-vip" {
         interval = "5s"
         timeout  = "3s"
 
+        # A group's check starts before its tasks, so the grace covers building the chroot.
         check_restart {
           limit = 3
-          grace = "5s"
+          grace = "30s"
         }
       }
     }
