@@ -25,10 +25,11 @@ const directPort = 81
 // untilAnswer returns the time from since to h's first answer on the VIP. It
 // asks far more often than whenServing, as it times a few milliseconds.
 func untilAnswer(l *lab.Lab, port int, h *lab.Host, since time.Time) time.Duration {
-	// Go's own sleep lasts at least a millisecond.
-	pause := unix.NsecToTimespec((100 * time.Microsecond).Nanoseconds())
 	for l.Probe(port, time.Millisecond) != h.Name {
 		l.Must(lab.Equal(time.Since(since) < l.Patience, true))
+		// The pause grows so that the probes leave a slow start its CPU. Go's own
+		// sleep would last at least a millisecond.
+		pause := unix.NsecToTimespec((100*time.Microsecond + time.Since(since)/32).Nanoseconds())
 		_ = unix.Nanosleep(&pause, nil)
 	}
 	return time.Since(since)
@@ -123,8 +124,8 @@ func TestRunTakeover(t *testing.T) {
 	programs := []program{httpd, haproxy}
 	var table []string
 	tabulate := func(p program, how string, times samples, direct string) {
-		table = append(table, fmt.Sprintf("| %s | %s | %.1f | %.1f | %.1f | %s |",
-			p.name, how, millis(times.median()), millis(times.percentile(99)), millis(times[0]), direct))
+		table = append(table, fmt.Sprintf("| %s | %s | %d | %.1f | %.1f | %.1f | %s |",
+			p.name, how, len(times), millis(times.median()), millis(times.percentile(99)), millis(times[0]), direct))
 	}
 
 	byPacemaker := map[string]samples{}
@@ -143,17 +144,22 @@ func TestRunTakeover(t *testing.T) {
 		}
 	}
 
-	l := lab.Start(t, lab.Config{})
+	// The watchers play no part in a takeover. But a move sets them, Nomad and Consul
+	// to work, and the lab's hosts share their cores. So that case has a row of its own.
+	l := lab.Start(t, lab.Config{NoWatcher: true})
 	takeOver := takeoverTimer(l, byKeepalived)
+	measure := func(p program, how string, moves int) (times, direct samples) {
+		alternate(l, moves, func(from, to *lab.Host) {
+			times, direct = append(times, takeOver(from, to)), append(direct, directStart(l, p, to))
+		})
+		tabulate(p, how, times, fmt.Sprintf("%.1f", millis(direct.median())))
+		return times, direct
+	}
 	for _, p := range programs {
 		for _, driver := range []string{"raw_exec", "exec"} {
 			l.Submit(runJob(l, p, driver))
 			awaitWaiting(l, "ingress", ingressPort)
-			var times, direct samples
-			alternate(l, failovers, func(from, to *lab.Host) {
-				times, direct = append(times, takeOver(from, to)), append(direct, directStart(l, p, to))
-			})
-			tabulate(p, "`run`, `"+driver+"`", times, fmt.Sprintf("%.1f", millis(direct.median())))
+			times, direct := measure(p, "`run`, `"+driver+"`", failovers)
 			what := p.name + ", " + driver
 			target(t, what+": over a direct start", millis(times.median()-direct.median()), 3, " ms")
 			if p.name == httpd.name {
@@ -161,8 +167,13 @@ func TestRunTakeover(t *testing.T) {
 			}
 		}
 	}
-	fmt.Printf("\nFrom the VIP's arrival to the first answer, in milliseconds, over %d moves each:\n\n"+
-		"| Program | Started by | p50 | p99 | The first | Started directly, p50 |\n|---|---|--:|--:|--:|--:|\n%s\n\n", failovers, strings.Join(table, "\n"))
+	l.RunWatcher()
+	l.Submit(runJob(l, httpd, "exec"))
+	awaitWaiting(l, "ingress", ingressPort)
+	measure(httpd, "`run`, `exec`, beside the watchers", 20)
+
+	fmt.Printf("\nFrom the VIP's arrival to the first answer, in milliseconds:\n\n"+
+		"| Program | Started by | Moves | p50 | p99 | The first | Started directly, p50 |\n|---|---|--:|--:|--:|--:|--:|\n%s\n\n", strings.Join(table, "\n"))
 }
 
 func TestRunWaiting(t *testing.T) {
