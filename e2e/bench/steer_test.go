@@ -62,7 +62,7 @@ var disruptions = []disruption{
 		l.Submit(ingress(l))
 		return nil
 	}},
-	{"crash", 0.5, func(l *lab.Lab, from, _ *lab.Host) func() {
+	{"crash", 0.5, func(_ *lab.Lab, from, _ *lab.Host) func() {
 		from.Signal(`^/usr/sbin/haproxy -W`, syscall.SIGKILL)
 		// Two crashes in a row would keep the VIP away, but a clean stop wipes the slate.
 		return func() {

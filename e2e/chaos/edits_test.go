@@ -16,11 +16,12 @@ func editConfig(t target) func() {
 		return nil
 	}
 	conf := t.loadable[t.host]
+	withoutInstance, _, _ := strings.Cut(conf, "vrrp_instance web")
 	edits := []string{
 		strings.Replace(conf, "vrrp_instance web", "vrrp_instance renamed", 1),
 		strings.Replace(conf, lab.VIP, "192.0.2.101", 1),
 		strings.Replace(conf, lab.VIP, t.host.IP, 1),
-		conf[:strings.Index(conf, "vrrp_instance web")],
+		withoutInstance,
 		conf[:t.dice.IntN(len(conf))],
 		conf + lab.Instance("added", 52, t.host.IP),
 		conf + "}}{\n",
