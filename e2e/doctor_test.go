@@ -322,7 +322,8 @@ func TestDoctorOnTheWatcherAndOnTokens(t *testing.T) {
 		mustRefuse(l, l.N1, "NOMAD_TOKEN=99999999-1111-2222-3333-444444444444 nomad-vip "+command, "does not know the token")
 		mustRefuse(l, l.N1, "NOMAD_TOKEN=garbage nomad-vip "+command, "does not know the token")
 		mustRefuse(l, l.N1, "NOMAD_TOKEN= nomad-vip "+command, "no NOMAD_TOKEN")
-		mustRefuse(l, l.N1, "nomad-vip "+command+" -nomad-address=http://127.0.0.1:1", "connection refused")
+		// With Consul in reach, status would still show the holder.
+		mustRefuse(l, l.N1, "CONSUL_HTTP_ADDR=127.0.0.1:1 nomad-vip "+command+" -nomad-address=http://127.0.0.1:1", "connection refused")
 	}
 	l.Must(lab.Contains(operatorsServer(l).Sh("nomad-vip doctor -nomad-address=http://"+l.N1.IP+":4646"), "is another host's"))
 

@@ -97,7 +97,7 @@ func TestRoutesMetricsAndAlerts(t *testing.T) {
 
 	l.N1.Drop("tcp dport 9476")
 	l.N2.End(lab.ConsulAgent, syscall.SIGKILL)
-	awaitAlerts(l, "NomadVIPWatcherSilent", "NomadVIPWatcherCutOff")
+	awaitAlerts(l, "NomadVIPWatcherSilent", "NomadVIPWatcherCutOff", "NomadVIPNoReadyCandidate")
 }
 
 // Both watchers are in the outage, and n2's is also frozen. By the time Nomad
@@ -126,9 +126,9 @@ func TestWatcherIsRestartedWhenFrozenButNotForAnOutage(t *testing.T) {
 	})
 	awaitRoute(l, l.N2, "/v1/vip/web", http.StatusServiceUnavailable, `"held":false`)
 
-	awaitRoute(l, l.N1, "/v1/health", http.StatusOK, `"healthy":true`, `"kernel":"ok"`)
+	awaitRoute(l, l.N1, "/v1/health", http.StatusOK, `"healthy":true`, `"kernel":"ok"`, `"keepalived_conf":"ok"`)
 	_, health, err := l.N1.Get(lab.WatcherURL + "/v1/health")
-	l.Must(cmp.Or(err, lab.Equal(strings.Count(health, `"ok"`), 1)))
+	l.Must(cmp.Or(err, lab.Equal(strings.Count(health, `"ok"`), 2)))
 	awaitRoute(l, l.N1, "/v1/vip/web", http.StatusOK)
 	l.Must(lab.Equal(l.N1.PID(lab.Watcher), steady))
 }

@@ -74,7 +74,7 @@ groups:
       # A host where readiness cannot be known, as with a vrrp_script, keeps this quiet.
       - alert: NomadVIPNoReadyCandidate
         expr: |
-          count by (job, vip) (nomad_vip_held == 1)
+          count by (job, vip) (nomad_vip_held == 1) == 1
           unless
           count by (job, vip) (nomad_vip_held == 0 unless on (job, instance, vip) nomad_vip_ready == 0)
         for: 2m

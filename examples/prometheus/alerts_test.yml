@@ -31,7 +31,7 @@ tests:
         exp_samples: []
       - expr: count(count by (alertname) (count_over_time(ALERTS{alertstate="pending"}[5m])))
         eval_time: 5m
-        exp_samples: [{labels: "{}", value: 6}]
+        exp_samples: [{labels: "{}", value: 5}]
 
   - name: no holder, whatever other VIPs and clusters have
     interval: 5s

@@ -51,8 +51,8 @@ func withRig(t *testing.T, scenario func(*rig)) {
 	})
 }
 
-func (r *rig) show(others ...vip.State) {
-	r.readings.Set(vip.Reading{States: append(others, r.web)})
+func (r *rig) show() {
+	r.readings.Set(vip.Reading{States: []vip.State{r.web}})
 	synctest.Wait()
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net/url"
 	"os"
@@ -24,6 +23,13 @@ type wireToken struct{ AccessorID, Type string }
 // badSignature is Nomad's answer to a token that is no UUID, and so is taken for a signed one.
 var badSignature = regexp.MustCompile(`failed to (parse signed|verify) token`)
 
+// NoToken is a refusal for want of any token. It holds the rule that the call needs.
+type NoToken string
+
+func (rule NoToken) Error() string {
+	return "there is no NOMAD_TOKEN: set it to a token with " + string(rule)
+}
+
 // BlameToken returns err, unless the token as a whole is to blame for that.
 // Nomad mostly words this as it does a missing rule.
 func (c *Client) BlameToken(ctx context.Context, err error) error {
@@ -35,7 +41,7 @@ func (c *Client) BlameToken(ctx context.Context, err error) error {
 	case !errors.As(err, &denied):
 		return err
 	case os.Getenv("NOMAD_TOKEN") == "":
-		return fmt.Errorf("there is no NOMAD_TOKEN: set it to a token with %s", cmp.Or(denied.Rule, ruleNodeRead))
+		return NoToken(cmp.Or(denied.Rule, ruleNodeRead))
 	}
 	// Any token may read itself. How that fails differs from release to release.
 	token, _, selfErr := get[wireToken](ctx, c, "", "/v1/acl/token/self", remote.Block{})

@@ -33,7 +33,7 @@ func NewReader(nomad *nomadapi.Client, consul *consulkv.Store) *Reader {
 var errConsulOff = errors.New("it is turned off")
 
 // Cluster fails if Nomad does not answer, or will not list the nodes. The
-// snapshot then still has what Consul said.
+// snapshot then still has what Consul said, unless the token is to blame: that is no outage.
 func (r *Reader) Cluster(ctx context.Context) (Cluster, error) {
 	var records map[string]consulkv.Record
 	var consulErr error
@@ -43,7 +43,9 @@ func (r *Reader) Cluster(ctx context.Context) (Cluster, error) {
 	if err != nil {
 		c = Cluster{NomadErr: Unreadable(err)}
 	}
-	consul.Wait()
+	if consul.Wait(); errors.As(err, new(nomadapi.NoToken)) || errors.As(err, new(*remote.Denied)) {
+		records = nil
+	}
 	c.Now, c.Records, c.ConsulErr = time.Now(), records, consulErr
 	return c, c.NomadErr
 }
