@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -119,11 +120,15 @@ func (c *Client) Follow(ctx context.Context, earlier vip.Declaration, declared *
 	if len(earlier.VIPs) > 0 {
 		patience = time.After(time.Second) // the earlier set may be out of date
 	}
-	for {
+	for last := (*View)(nil); ; {
 		view, changed := c.Views.Get()
-		if view != nil {
-			declared.Set(view.Declared) // also if it is the same, since Doubts may have changed
+		// Storing the set makes the monitor read again, which it must when a doubt has
+		// ended. It need not on a gain, when the time belongs to the user's program.
+		if view != nil && (last == nil || !reflect.DeepEqual(last.Declared, view.Declared) ||
+			slices.ContainsFunc(view.Declared.VIPs, func(v vip.VIP) bool { return last.doubts(v) && !view.doubts(v) })) {
+			declared.Set(view.Declared)
 		}
+		last = view
 		select {
 		case <-ctx.Done():
 			return
@@ -141,6 +146,10 @@ func (c *Client) Follow(ctx context.Context, earlier vip.Declaration, declared *
 // a loss from a reload that changes the address, and does so within a millisecond.
 func (c *Client) Doubts(v vip.VIP) bool {
 	view, _ := c.Views.Get()
+	return view.doubts(v)
+}
+
+func (view *View) doubts(v vip.VIP) bool {
 	if view == nil || view.Reading.Unknown || !view.Declared.FromKeepalived() {
 		return false
 	}
