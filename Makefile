@@ -1,7 +1,7 @@
 override VERSION := $(or $(shell scripts/version.sh '$(VERSION)'),$(error no version to stamp))
 LDFLAGS := -s -w -X main.stamped=$(VERSION)
 GOBUILD := CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)'
-TAGS    := e2e,bench,chaos
+TAGS    := e2e,bench,chaos,vm
 ARCHES  ?= amd64 arm64
 
 # Only the lab's own program runs as root; it is compiled as you.
@@ -14,7 +14,7 @@ FOR     ?= 10m
 NOMADS  ?= 1.6.3 1.9.7 1.11.3
 LAB     := go test -count=1 -exec '$(AS_ROOT)'
 
-.PHONY: help build install dist test lint unit alerts e2e demo bench chaos compat lab origins proto clean
+.PHONY: help build install dist test lint unit alerts e2e demo bench chaos compat vm lab origins proto clean
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -78,6 +78,16 @@ compat: lab ## the core scenarios on each Nomad in NOMADS (root)
 		NOMAD_VIP_LAB_NOMAD=$(CURDIR)/.tools/nomad-$$version/bin/nomad \
 		$(LAB) -tags e2e -timeout 40m -parallel $(LABS) -run '^TestCore' ./e2e || failed="$$failed $$version"; \
 	done; [ -z "$$failed" ] || { echo "Failed on Nomad$$failed"; exit 1; }
+
+vm: ## the deb on a Debian machine under qemu, and the unit tests on arm64 (root, the first time)
+	@scripts/tools.sh apt /usr/sbin/debootstrap:debootstrap /sbin/mkfs.ext4:e2fsprogs \
+		/usr/bin/qemu-system-x86_64:qemu-system-x86 /usr/bin/qemu-aarch64:qemu-user
+	@scripts/tools.sh lab
+	$(AS_ROOT) scripts/vm.sh
+	rm -rf bin/vm && mkdir -p bin/vm/first bin/vm/next
+	$(MAKE) -s dist ARCHES=amd64 VERSION=999.0.0 && cp dist/*.deb bin/vm/next
+	$(MAKE) -s dist ARCHES=amd64 && cp dist/*.deb bin/vm/first
+	go test -count=1 -tags vm -timeout 60m -v ./e2e/vm
 
 lab: build
 	@echo "The lab needs root to make network, mount and PID namespaces. No packet leaves them."

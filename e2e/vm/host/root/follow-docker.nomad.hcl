@@ -1,0 +1,28 @@
+job "follow-docker" {
+  constraint {
+    attribute = "${attr.vip.held}"
+    value     = "true"
+  }
+
+  group "server" {
+    network {
+      port "http" {
+        static = 82
+      }
+    }
+
+    task "server" {
+      driver = "docker"
+
+      config {
+        image        = "server:1"
+        network_mode = "host"
+      }
+
+      resources {
+        cpu    = 50
+        memory = 64
+      }
+    }
+  }
+}
