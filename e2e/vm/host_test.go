@@ -84,7 +84,8 @@ func upgrade(m *machine) {
 	m.expect("ps -o ppid= -p '"+plugin+"' | xargs", m.sh("systemctl show --value -p MainPID nomad"))
 	m.sh("kill " + plugin)
 	m.await(attribute("driver.vip.version"), version)
-	m.sh(inShare + m.manual("Once for the cluster"))
+	m.sh(inShare + m.manual("Updating the watcher's job"))
+	m.sh(m.manual("Replacing the watchers"))
 	m.await(watcherVersion, version)
 	m.await(holderKey, "n1")
 	m.expect(trackValue, "1")
@@ -98,11 +99,11 @@ func upgrade(m *machine) {
 }
 
 func watchAsUnit(m *machine) {
-	m.sh("nomad job stop -detach -purge nomad-vip && nomad acl policy delete nomad-vip")
+	m.sh(m.manual("Removal"))
 	m.await(watcherPID+" || true", "")
 	m.await(holderKey, "absent")
 
-	m.sh(m.manual("The watcher without Nomad"))
+	m.sh("systemctl enable --now nomad-vip")
 	m.await(holderKey, "n1")
 	m.moveVIP(peer)
 	m.await(holderKey, "absent")
@@ -121,8 +122,11 @@ func remove(m *machine) {
 	m.stop(standby)
 	m.stop(runner)
 	m.moveVIP(host)
-	m.sh("echo 'client { enabled = true }' >/etc/nomad.d/client-steering.hcl\n" + m.manual("Removing a package") + "systemctl restart nomad")
+	m.sh("echo 'client { enabled = true }' >/etc/nomad.d/client-steering.hcl; systemctl restart nomad")
 	m.await(attribute("vip.held"), "null")
+	m.sh(m.manual("Removing a package"))
+	// Nomad would not start with a link left in its plugin_dir.
+	m.sh("systemctl restart nomad")
 	m.await(api("/v1/nodes", ".[].Status"), "ready")
 	m.expect("pgrep -f '^/opt/nomad/data/plugins/' || true", "")
 	m.expect("find /usr/local /opt/nomad/data/plugins /etc/systemd -name 'nomad-vip*' 2>/dev/null || true", "")

@@ -24,6 +24,10 @@ const (
 	base = checkout + "/.tools/vm"
 	// patience is for an emulated machine on a busy computer. No step measures time.
 	patience = 5 * time.Minute
+	// kernelOptions spare the emulator some work, and give systemd the same patience.
+	kernelOptions = "root=/dev/vda rw console=ttyS0 mitigations=off nowatchdog cryptomgr.notests init_on_alloc=0 no_timer_check tsc=reliable " +
+		"systemd.default_timeout_start_sec=300 systemd.service_watchdogs=0 " +
+		"systemd.mask=getty.target systemd.mask=timers.target systemd.mask=e2scrub_reap.service systemd.show_status=error quiet"
 	// prelude comes before each script.
 	prelude = "export PATH=$PATH:/opt/bin CHECKPOINT_DISABLE=1 NOMAD_TOKEN=00000000-1111-2222-3333-444444444444\n"
 )
@@ -76,8 +80,8 @@ func (m *machine) startQEMU() {
 		m.t.Fatalf("packing what `make vm` has built: %v\n%s", err, out)
 	}
 	qemu := exec.Command("qemu-system-x86_64", "-nodefaults", "-display", "none", "-nic", "none",
-		"-accel", "tcg,thread=multi", "-cpu", "max", "-smp", "2", "-m", "4G", "-pidfile", m.dir+"/qemu.pid",
-		"-kernel", base+"/vmlinuz", "-initrd", base+"/initrd", "-append", "root=/dev/vda rw console=ttyS0 mitigations=off",
+		"-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-m", "4G", "-pidfile", m.dir+"/qemu.pid",
+		"-kernel", base+"/vmlinuz", "-initrd", base+"/initrd", "-append", kernelOptions,
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+base+"/disk.img",
 		"-drive", "if=virtio,format=raw,readonly=on,file="+m.dir+"/payload.tar",
 		"-serial", "file:"+m.dir+"/console.log", "-device", "virtio-rng",

@@ -15,7 +15,7 @@ const (
 	inShare = "cd /usr/local/share/nomad-vip\n"
 
 	trackValue = "cat /run/nomad-vip/track/web"
-	holderKey  = `consul kv get nomad-vip/web/holder 2>&1 | sed 's/.*No key exists.*/absent/' || true`
+	holderKey  = `curl -sSm 60 -w '%{http_code}' '127.0.0.1:8500/v1/kv/nomad-vip/web/holder?raw' | sed 's/200$//; s/^404$/absent/'`
 )
 
 // candidate is one of the two keepaliveds, by its name in keepalived.conf.
