@@ -20,7 +20,18 @@ func (m *machine) startRunner(network string) {
 	m.await(api("/v1/job/run-docker/deployment", ".Status"), "successful")
 }
 
-func runInDocker(m *machine, network string) {
+// ending is a way to end the runner's program, and the cause that the plugin should log.
+type ending struct{ script, cause string }
+
+var (
+	programCrash   = ending{"kill -KILL $(docker top $(" + runner.containers() + `) -o pid,args | awk '$2 == "httpd" { print $1 }')`, "crash"}
+	containerCrash = ending{"docker kill $(" + runner.containers() + ")", "crash"}
+	containerStop  = ending{"docker stop $(" + runner.containers() + ")", "update"}
+	jobStop        = ending{"nomad job stop -detach run-docker", "update"}
+)
+
+// runInDocker fails the VIP over, and then has each ending hand it to the peer.
+func runInDocker(m *machine, network string, endings ...ending) {
 	m.moveVIP(peer)
 	m.startRunner(network)
 	m.await(trackValue, "1")
@@ -37,14 +48,7 @@ func runInDocker(m *machine, network string) {
 	m.expect(runner.containers(), container)
 	m.expect(trackValue, "1")
 
-	// The crashes are not in a row, which would make the copy broken.
-	the := "$(" + runner.containers() + ")"
-	for _, end := range []struct{ script, cause string }{
-		{"kill -KILL $(docker top " + the + " -o pid,args | awk '$2 == \"httpd\" { print $1; exit }')", "crash"},
-		{"docker stop " + the, "update"},
-		{"docker kill " + the, "crash"},
-		{"nomad job stop -detach run-docker", "update"},
-	} {
+	for _, end := range append(endings, jobStop) {
 		m.await(trackValue, "1")
 		m.moveVIP(host)
 		m.awaitServing(runner)

@@ -23,9 +23,12 @@ func install(m *machine) {
 	m.sh(inShare + `cp examples/keepalived/steering.conf /etc/keepalived/keepalived.conf
 		cp examples/nomad/server.hcl examples/nomad/client-steering.hcl /etc/nomad.d
 		sed '/^  config {/a infra_image = "pause:1"\nextra_labels = ["job_name"]' examples/nomad/client-docker.hcl >/etc/nomad.d/client-docker.hcl
-		systemctl enable test-network keepalived peer consul nomad
-		systemctl start test-network keepalived peer consul nomad`)
+		systemctl enable test-network keepalived peer nomad
+		systemctl start test-network keepalived peer nomad`)
 	m.sh("test-images")
+}
+
+func loadPlugin(m *machine) {
 	m.await(api("/v1/status/leader", "."), hostIP+":4647")
 	m.sh("echo $NOMAD_TOKEN | nomad acl bootstrap -")
 
@@ -38,6 +41,7 @@ func install(m *machine) {
 }
 
 func startWatcher(m *machine) {
+	m.sh("systemctl enable --now consul")
 	m.moveVIP(host)
 	m.sh(inShare + m.manual("Loading the plugin"))
 	m.await(holderKey, "n1")

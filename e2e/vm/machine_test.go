@@ -159,9 +159,16 @@ func (m *machine) try(script string) (string, error) {
 // sh is try for a script that must succeed.
 func (m *machine) sh(script string) string {
 	m.t.Helper()
+	m.note(script)
 	output, err := m.try(script)
 	m.must(err)
 	return output
+}
+
+// note shows how far a slow run has come, by a clock that the guest's logs share.
+func (m *machine) note(what string) {
+	m.t.Helper()
+	m.t.Logf("%s %.100s", time.Now().UTC().Format(time.TimeOnly), strings.Join(strings.Fields(what), " "))
 }
 
 func (m *machine) must(err error) {
@@ -190,12 +197,13 @@ func (m *machine) expect(script, want string) {
 // await runs the script until it prints want.
 func (m *machine) await(script, want string) {
 	m.t.Helper()
+	m.note(fmt.Sprintf("await %q", want))
 	deadline := time.Now().Add(patience)
 	for err := m.prints(script, want); err != nil; err = m.prints(script, want) {
 		if time.Now().After(deadline) {
 			m.t.Fatalf("after %v: %v", patience, err)
 		}
-		time.Sleep(time.Second)
+		time.Sleep(3 * time.Second) // each try takes time from what is awaited
 	}
 }
 

@@ -9,6 +9,11 @@ advertise {
   serf = "192.0.2.21"
 }
 
+# Measuring each task every second would keep an emulated processor busy.
+telemetry {
+  collection_interval = "10m"
+}
+
 acl {
   enabled = true
 }
