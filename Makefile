@@ -89,7 +89,7 @@ vm: ## the deb on a Debian machine under qemu, and the unit tests on arm64 (root
 	$(MAKE) -s dist ARCHES=amd64 VERSION=999.0.0 && cp dist/*.deb bin/vm/next
 	$(MAKE) -s dist ARCHES=amd64 && cp dist/*.deb bin/vm/first
 	go test -count=1 -tags vm -timeout 60m -v ./e2e/vm
-	scripts/vm-arm64.sh ./...
+	scripts/vm-arm64.sh
 
 lab: build
 	@echo "The lab needs root to make network, mount and PID namespaces. No packet leaves them."

@@ -80,7 +80,7 @@ func (m *machine) startQEMU() {
 		m.t.Fatalf("packing what `make vm` has built: %v\n%s", err, out)
 	}
 	qemu := exec.Command("qemu-system-x86_64", "-nodefaults", "-display", "none", "-nic", "none",
-		"-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-m", "4G", "-pidfile", m.dir+"/qemu.pid",
+		"-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2", "-m", "4G", "-pidfile", m.dir+"/qemu.pid",
 		"-kernel", base+"/vmlinuz", "-initrd", base+"/initrd", "-append", kernelOptions,
 		"-drive", "if=virtio,format=raw,snapshot=on,file="+base+"/disk.img",
 		"-drive", "if=virtio,format=raw,readonly=on,file="+m.dir+"/payload.tar",
