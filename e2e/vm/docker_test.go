@@ -50,6 +50,8 @@ func runInDocker(m *machine, network string, endings ...ending) {
 
 	for _, end := range append(endings, jobStop) {
 		m.await(trackValue, "1")
+		// On a busy machine Nomad may yet give up on a container that has started.
+		m.await(api("/v1/job/run-docker/allocations", `.[].TaskStates.server.State | select(. == "running")`), "running")
 		m.moveVIP(host)
 		m.awaitServing(runner)
 		handovers := logged("nomad", "handing the vip over.*cause="+end.cause)
