@@ -1,0 +1,11 @@
+#!/bin/sh
+# Runs the unit tests as arm64 programs under qemu-user, but for those that it cannot run.
+set -eu
+cd "$(dirname "$0")/.."
+
+# qemu-user refuses PR_SET_CHILD_SUBREAPER and new namespaces, which a real `run` and its tests need.
+skip=$(grep -ohP '^func \KTest\w+(?=\(t )' cmd/nomad-vip/run_test.go internal/supervise/run_test.go | paste -sd '|')
+# The first limits processor time. The second stats /proc/self/exe, and gets the emulator.
+skip="$skip|TestLimits|TestWhatAJobPlantsTouchesNothingOutside"
+
+CGO_ENABLED=0 GOARCH=arm64 go test -count=1 -exec qemu-aarch64 -skip "^($skip)\$" ./...
