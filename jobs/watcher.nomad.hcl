@@ -124,27 +124,10 @@ job "nomad-vip" {
       mode     = "delay"
     }
 
-    # /v1/health fails only if the watcher itself hangs, not when Nomad or
-    # Consul is down. The port is not reserved, since Nomad would then place no
-    # successor beside a watcher that is still stopping.
-    service {
-      name     = "nomad-vip"
-      provider = "nomad"
-      address  = "127.0.0.1"
-      port     = var.http_port
-
-      check {
-        type     = "http"
-        path     = "/v1/health"
-        interval = "5s"
-        timeout  = "3s"
-
-        # A group's check starts before its tasks, so the grace covers building the chroot.
-        check_restart {
-          limit = 3
-          grace = "30s"
-        }
-      }
+    # http_port is not reserved, since Nomad would then place no successor beside a
+    # watcher that is still stopping. A task's check needs a port that is.
+    network {
+      port "check" {}
     }
 
     # Keep this name short: the Task API's socket path has little room.
@@ -160,6 +143,7 @@ job "nomad-vip" {
           "-node-name=$${node.unique.name}",
           "-consul-address=${var.consul_address}",
           "-http-address=127.0.0.1:${var.http_port}",
+          "-check-address=127.0.0.1:$${NOMAD_PORT_check}",
         ], local.raw ? ["-user=nobody"] : [], var.flags)
       }
 
@@ -199,6 +183,28 @@ job "nomad-vip" {
           change_mode = "noop"
           perms       = "400"
           uid         = var.nobody_uid
+        }
+      }
+
+      # /v1/health fails only if the watcher itself hangs, not when Nomad or
+      # Consul is down. On the group, a service would make the allocation fail
+      # when its agent restarts with no server in reach.
+      service {
+        name     = "nomad-vip"
+        provider = "nomad"
+        address  = "127.0.0.1"
+        port     = "check"
+
+        check {
+          type     = "http"
+          path     = "/v1/health"
+          interval = "5s"
+          timeout  = "3s"
+
+          check_restart {
+            limit = 3
+            grace = "5s"
+          }
         }
       }
 

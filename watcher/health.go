@@ -38,11 +38,12 @@ type health struct {
 
 	mu      sync.Mutex
 	failing map[string]map[string]error // by target and call
+	causes  map[string][]string         // by target, since it last worked
 	beats   map[string]time.Time        // by loop
 }
 
 func newHealth(log hclog.Logger, m *metrics) *health {
-	return &health{log: log, metrics: m, failing: map[string]map[string]error{}, beats: map[string]time.Time{}}
+	return &health{log: log, metrics: m, failing: map[string]map[string]error{}, causes: map[string][]string{}, beats: map[string]time.Time{}}
 }
 
 func (h *health) beat(loop string) {
@@ -77,9 +78,13 @@ func (h *health) record(target, call string, err error) (isNew, recovered bool) 
 	}
 	if err == nil {
 		recovered = len(failing) == 1 && failing[call] != nil
-		delete(failing, call)
+		if delete(failing, call); len(failing) == 0 {
+			delete(h.causes, target)
+		}
 	} else {
-		isNew = !slices.ContainsFunc(slices.Collect(maps.Values(failing)), func(old error) bool { return cause(old) == cause(err) })
+		if isNew = !slices.Contains(h.causes[target], cause(err)); isNew {
+			h.causes[target] = append(h.causes[target], cause(err))
+		}
 		failing[call] = err
 	}
 	h.metrics.noteCall(target, err != nil, len(failing) == 0)

@@ -198,6 +198,9 @@ func (p *publisher) plan(reading *vip.Reading, self identity, records *map[strin
 		// Only a restored snapshot makes a key older. What it says is then out of date.
 		holder := known[name].Holder
 		restored := holder.Index != 0 && holder.Index < p.newest[name] && holder.Session != p.session
+		// The holder may have mended its key before this watcher could see that, but not this node's old claim.
+		claim := known[name].Claims[self.name]
+		restored = restored || !s.Held() && claim.Index != 0 && claim.Index < p.newest[name]
 		// Another watcher on this host, such as one that was run by hand, may have taken the keys over.
 		justLost := !s.Held() && !p.swept[name].Equal(s.Since)
 		stake := decide.Stake{

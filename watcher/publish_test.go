@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"github.com/hashicorp/consul/api"
 
 	"github.com/nomadvip/nomad-vip/internal/consulkv"
+	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -223,6 +225,30 @@ func TestKeysOfASecondWatcherGoWithTheVIP(t *testing.T) {
 	r.read(lost)
 	consul.await(t, "web/holder", "absent")
 	consul.await(t, "web/nodes/n1", "absent")
+}
+
+func TestBackupDeletesItsRestoredClaimThoughTheHolderKeyIsRightAgain(t *testing.T) {
+	r, consul := newPublisher(t)
+	consul.change(func() {
+		consul.keys["nomad-vip/web/holder"] = api.KVPair{Key: "nomad-vip/web/holder", Value: []byte("n2"), Session: "other", ModifyIndex: 9}
+	})
+	r.read(absent("web"))
+	r.start(r.publish)
+	r.awaitMetric(`nomad_vip_claims{vip="web"} 0`)
+	consul.change(func() {
+		consul.keys["nomad-vip/web/nodes/n1"] = api.KVPair{Key: "nomad-vip/web/nodes/n1", Session: "old", ModifyIndex: 1}
+	})
+	r.awaitLog(`key="nomad-vip/web/nodes/n1" reason=released`)
+}
+
+func TestACauseIsLoggedOnceThoughAnotherComesBetween(t *testing.T) {
+	r, denied := newRig(t, Config{}), &remote.Denied{System: "Consul"}
+	for _, err := range []error{denied, context.DeadlineExceeded, denied, nil, denied} {
+		r.health.reporter(targetConsul, "read keys")(err)
+	}
+	if got := strings.Count(r.logged(), "does not know the token"); got != 2 {
+		t.Errorf("it is logged %d times, want once in each of two outages", got)
+	}
 }
 
 func TestHolderWritesItsKeyOverARestoredOne(t *testing.T) {

@@ -35,12 +35,13 @@ type Config struct {
 	// NodeID and NodeName are asked of Nomad when empty.
 	NodeID, NodeName string
 	// StateFile, if set, keeps the VIPs across a restart.
-	StateFile   string
-	HTTPAddress string
-	NodeMeta    bool
-	DryRun      bool
-	Version     string
-	Log         hclog.Logger
+	StateFile string
+	// HTTPAddress and CheckAddress serve the same routes. Each may be empty.
+	HTTPAddress, CheckAddress string
+	NodeMeta                  bool
+	DryRun                    bool
+	Version                   string
+	Log                       hclog.Logger
 }
 
 // watcher wires the loops together. Each value has one writer, and no loop sees this struct.
@@ -68,10 +69,13 @@ func Run(ctx context.Context, config Config) error {
 	start := func(loop func(context.Context)) {
 		loops.Go(func() error { loop(ctx); return nil })
 	}
-	if w.HTTPAddress != "" {
-		listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", w.HTTPAddress)
+	for flag, address := range map[string]string{"-http-address": w.HTTPAddress, "-check-address": w.CheckAddress} {
+		if address == "" {
+			continue
+		}
+		listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
 		if err != nil {
-			return fmt.Errorf("%w: give another -http-address, or an empty one", err)
+			return fmt.Errorf("%w: give another %s, or an empty one", err, flag)
 		}
 		loops.Go(func() error { return serve(ctx, listener, routes(w.readings, w.health, w.metrics)) })
 	}

@@ -26,6 +26,7 @@ func defineWatch(flags *flag.FlagSet) runner {
 	config := watcher.Config{Version: version()}
 	flags.StringVar(&config.NodeName, "node-name", "", "the `name` to publish; by default the Nomad node's, or else the host's")
 	flags.StringVar(&config.HTTPAddress, "http-address", "127.0.0.1:9476", "the `address` for health and metrics; empty turns them off")
+	flags.StringVar(&config.CheckAddress, "check-address", "", "a second `address` for the same routes, for Nomad's health check")
 	flags.BoolVar(&config.NodeMeta, "node-meta", false, "also write the vip.* keys as dynamic node meta")
 	flags.BoolVar(&config.DryRun, "dry-run", false, "log what would be done, and change nothing in Nomad or Consul")
 	userName := flags.String("user", "", "when started as root, become this `user` first")

@@ -22,8 +22,9 @@ const (
 	// The pause between tries to connect doubles from firstRetry to longestRetry.
 	firstRetry   = 10 * time.Millisecond
 	longestRetry = 500 * time.Millisecond
-	// sendLimit keeps a frozen plugin from holding up the sender.
-	sendLimit = 50 * time.Millisecond
+	// sendLimit matters only once a frozen plugin has let hundreds of reports pile up. It
+	// must outlast any pause of a busy machine, since a closed connection counts as a crash.
+	sendLimit = 5 * time.Second
 )
 
 // Client is a process's connection to its allocation's share task.

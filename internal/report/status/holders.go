@@ -40,7 +40,8 @@ func (c cluster) judgeVIP(name string, candidacies []candidacy) VIP {
 	}
 
 	switch {
-	case len(v.Holders) != 1 && claims < 2 && c.recent(changed(candidacies)):
+	case len(v.Holders) != 1 && claims < 2 && c.recent(changed(candidacies)),
+		claims > 1 && c.Now.Sub(changed(candidacies)).Abs() < withdrawal:
 		v.State = Moving
 	case len(v.Holders) > 1:
 		v.State = SplitBrain
@@ -59,6 +60,9 @@ func (c cluster) judgeVIP(name string, candidacies []candidacy) VIP {
 	}
 	return v
 }
+
+// withdrawal is how long the last holder's claim may outlast a handover.
+const withdrawal = 2 * time.Second
 
 // splitCause ends the sentence that tells of several holders.
 func (c cluster) splitCause(candidacies []candidacy) string {

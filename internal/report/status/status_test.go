@@ -35,6 +35,10 @@ func TestWhoHolds(t *testing.T) {
 			reporttest.Claim(c, "n1", reporttest.LongAgo)
 			reporttest.Claim(c, "n2", reporttest.JustNow)
 		}, "split_brain [n1 n2]", false},
+		"two claims in a handover": {func(c *snapshot.Cluster) {
+			reporttest.Claim(c, "n1", reporttest.LongAgo)
+			reporttest.Claim(c, "n2", reporttest.Now)
+		}, "moving [n1 n2]", true},
 		"a holder cut from Consul": {func(c *snapshot.Cluster) {
 			reporttest.Tell(c, 1, true, reporttest.LongAgo)
 			reporttest.Claim(c, "n2", reporttest.LongAgo)
