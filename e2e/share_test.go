@@ -82,4 +82,9 @@ func TestCoreShareTaskOutlastsThePluginAndTheAgent(t *testing.T) {
 	l.N1.End(lab.Plugin, syscall.SIGKILL)
 	l.MoveVIP(l.N2)
 	awaitHeld(l, l.N1, "web", "absent")
+
+	// After a reboot, Nomad restarts the watcher in a chroot that lacks the shared directory.
+	l.N2.PowerOff()
+	l.N2.PowerOn()
+	awaitMetric(l, l.N2, 1, "nomad_vip_standing")
 }

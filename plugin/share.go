@@ -10,7 +10,7 @@ import (
 
 // serveShare listens for the processes of a share task's allocation.
 func (d *driver) serveShare(s stored) (stop func(), err error) {
-	return share.Serve(s.Dir, func(conn *share.Connection) {
+	session := func(conn *share.Connection) {
 		host := d.watch()
 		session := &candidate.Session{Namespace: s.Namespace, Job: s.Job, Group: s.Group, Allocation: s.Allocation}
 		gone := make(chan struct{})
@@ -20,7 +20,22 @@ func (d *driver) serveShare(s stored) (stop func(), err error) {
 			host.candidate.Tell(session, report)
 		}
 		host.candidate.End(session)
-	})
+	}
+	if stop, err = share.Serve(s.Dir, session); err != nil {
+		return nil, err
+	}
+	stops := []func(){stop}
+	for _, dir := range share.Unmounted(s.Dir) {
+		// A task for which this fails says itself that it has no share task.
+		if stop, err := share.Serve(dir, session); err == nil {
+			stops, _ = append(stops, stop), share.Install(dir)
+		}
+	}
+	return func() {
+		for _, stop := range stops {
+			stop()
+		}
+	}, nil
 }
 
 // sendViews sends the plugin's view at once, and then on every change.

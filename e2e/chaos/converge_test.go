@@ -140,6 +140,7 @@ func (c *cluster) processesAgree(holder *lab.Host) error {
 		held := map[bool]string{true: "1", false: "0"}[h == holder]
 		for _, line := range []string{
 			`nomad_vip_held{vip="web"} ` + held, `nomad_vip_claims{vip="web"} 1`, "nomad_vip_reading_unknown 0",
+			`nomad_vip_ready{vip="web"} ` + map[bool]string{true: "1", false: "0"}[!c.steering || h.TrackValue("web") != "0"],
 			`nomad_vip_target_up{target="consul"} 1`, `nomad_vip_target_up{target="nomad"} 1`,
 		} {
 			if !strings.Contains(metrics, line+"\n") {

@@ -125,8 +125,8 @@ func (c *cluster) wrongStops(began time.Time) []error {
 
 // gateState is an allocation as its task events have left it.
 type gateState struct {
-	gated, active bool
-	changed       time.Time
+	gated, open, active bool
+	changed             time.Time
 }
 
 func (c *cluster) wrongTaskEvents(h *lab.Host) []error {
@@ -141,7 +141,7 @@ func (c *cluster) wrongTaskEvents(h *lab.Host) []error {
 		}
 		switch {
 		case e.task == "gate":
-			s.gated = true
+			s.gated, s.open = true, e.kind == "Terminated" && e.message == "Exit Code: 0"
 		case e.task != "guard" && (e.kind == "Started" || e.kind == "Terminated"):
 			s.active = e.kind == "Started"
 		}
@@ -163,7 +163,7 @@ func (c *cluster) judge(h *lab.Host, e taskEvent, before gateState) string {
 			c.evidence.causes[byRestart]++
 		}
 		// A restart is called for while tasks are changing, since it can miss them.
-		if !before.gated || before.changed.Before(from) && !was(!before.active) {
+		if !before.gated || before.changed.Before(from) && !was(!before.active) && (!before.open || !was(false)) {
 			return "was restarted in the right state"
 		}
 	case e.task != "gate" && e.task != "guard":

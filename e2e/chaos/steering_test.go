@@ -66,13 +66,14 @@ func breakEverywhere(t target) func() {
 	return func() {
 		for _, h := range t.hosts((*lab.Host).On) {
 			h.Sh("rm -f " + lab.Broken)
+			h.Signal(supervisor, syscall.SIGTERM) // a clean stop has its crashes forgotten
 		}
 	}
 }
 
-// steeredAway is for a fault on account of which steering, if it is on, moves the VIP.
+// steeredAway is for a fault on account of which steering moves the VIP, if another host is fit.
 func steeredAway(t target) error {
-	if t.steering {
+	if slices.ContainsFunc(t.others(t.host), func(h *lab.Host) bool { return h.TrackValue("web") == "1" }) {
 		return t.servesElsewhere(lab.SteeredPort, ingressPort)
 	}
 	return nil

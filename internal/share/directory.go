@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -122,4 +123,21 @@ func (d directory) openSocketToAll() error {
 		return errors.New("something has replaced the socket")
 	}
 	return os.Chmod(fmt.Sprint("/proc/self/fd/", fd), 0o666)
+}
+
+// Unmounted returns the directories that an allocation's tasks take for the shared
+// one, though they are not. Nomad mounts that into each chroot only once, so after
+// a reboot such a task has a directory of its own in its place.
+func Unmounted(shared string) []string {
+	allocation, name := filepath.Split(shared)
+	mounted, err := os.Lstat(shared)
+	tasks, _ := os.ReadDir(allocation) // if it cannot be read, there is none to serve
+	var dirs []string
+	for _, task := range tasks {
+		dir := filepath.Join(allocation, task.Name(), name)
+		if found, missing := os.Lstat(dir); err == nil && missing == nil && task.IsDir() && task.Name() != name && found.IsDir() && !os.SameFile(found, mounted) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
 }

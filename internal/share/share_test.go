@@ -119,6 +119,17 @@ func TestASharedDirectoryThatIsALinkIsRefused(t *testing.T) {
 	}
 }
 
+func TestOnlyATasksOwnDirectoryCountsAsUnmounted(t *testing.T) {
+	allocation, outside := t.TempDir(), t.TempDir()
+	for _, dir := range []string{"alloc/alloc", "rebooted/alloc", "linked", "plain"} {
+		must(t, os.MkdirAll(filepath.Join(allocation, dir), 0o755))
+	}
+	must(t, os.Symlink(outside, allocation+"/linked/alloc"), os.Mkdir(outside+"/alloc", 0o755), os.Symlink(outside, allocation+"/link"))
+	if diff := cmp.Diff([]string{allocation + "/rebooted/alloc"}, Unmounted(allocation+"/alloc")); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestGarbageEndsOnlyItsOwnConnection(t *testing.T) {
 	shared := t.TempDir()
 	serve(t, shared)
