@@ -22,6 +22,9 @@ const (
 	firstAnswer = 2 * time.Second
 	// deletionDelay separates a removed VIP's "false" from its deletion.
 	deletionDelay = time.Second
+	// takeover is how long a change waits, so that the agent's work on it does not slow
+	// down the program that is starting. The agent then waits 5 to 10 s anyway.
+	takeover = 100 * time.Millisecond
 )
 
 // Fingerprint streams the node attributes: at once, then on every change.
@@ -44,13 +47,18 @@ func (d *driver) Fingerprint(_ *wire.Nothing, stream grpc.ServerStreamingServer[
 		}
 		select {
 		case <-changed:
-			due = false
 		case <-restood:
-			due = false
 		case <-timer:
 			due = true
+			continue
 		case <-stream.Context().Done():
 			return stream.Context().Err()
+		}
+		if due = false; sent != nil {
+			select {
+			case <-time.After(takeover):
+			case <-stream.Context().Done():
+			}
 		}
 	}
 }

@@ -30,6 +30,7 @@ func fingerprints(t *testing.T, d *driver, attrs map[string]string) *nodeModel {
 // expect takes one fingerprint.
 func (n *nodeModel) expect(t *testing.T, health wire.NodeReport_Health, description string) {
 	t.Helper()
+	time.Sleep(takeover)
 	report := n.only(t)
 	if report.GetHealth() != health || report.GetDescription() != description {
 		t.Fatalf("got %v, want %s: %s", report, health, description)
