@@ -3,8 +3,7 @@
 package bench
 
 import (
-	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -22,15 +21,23 @@ const handovers = 30
 
 // outage returns how long a client goes without an answer when cause makes the VIP leave its holder.
 func outage(l *lab.Lab, to *lab.Host, cause func()) time.Duration {
-	var causing sync.WaitGroup
-	defer causing.Wait()
-	causing.Go(func() {
-		time.Sleep(20 * time.Millisecond) // for the client to have had an answer first
-		cause()
+	ctx, cancel := context.WithTimeout(context.Background(), l.Patience)
+	defer cancel()
+	var outages samples
+	var calling sync.WaitGroup
+	calling.Go(func() {
+		l.OnNewServer(ctx, ingressPort, func(name string, outage time.Duration) {
+			if name == to.Name {
+				outages = append(outages, outage)
+				cancel()
+			}
+		})
 	})
-	first, last := whenServing(l, ingressPort, to)
-	l.Must(lab.Equal(last.IsZero(), false))
-	return first.Sub(last)
+	time.Sleep(50 * time.Millisecond) // for the client to have had an answer first
+	cause()
+	calling.Wait()
+	l.Must(lab.Equal(len(outages) > 0, true))
+	return outages[0]
 }
 
 // A disruption is one of an ordinary day's reasons for the VIP to move.
@@ -44,9 +51,9 @@ type disruption struct {
 
 var disruptions = []disruption{
 	{"move", 1.0 / 3, func(l *lab.Lab, _, to *lab.Host) func() {
-		// The command also waits for the servers to hear of the result.
+		// In the background, since the command also waits for the servers to hear of the result.
 		l.N1.Spawn("move", slices.Concat([]string{"env"}, l.N1.OperatorEnv(), []string{"nomad-vip", "move", "web", to.Name})...)
-		return func() { to.AwaitSteering("web", vip.SteeringChosen) }
+		return nil
 	}},
 	{"drain", 0.5, func(l *lab.Lab, from, _ *lab.Host) func() {
 		id := from.AwaitStatus("ready").ID
@@ -75,9 +82,9 @@ var disruptions = []disruption{
 
 // ingress returns a new version of the shipped job, with shorter waits between the samples.
 func ingress(l *lab.Lab) *nomad.Job {
-	job := l.Example("run")
+	job := l.Example("run", "driver=raw_exec") // building chroots would slow the other labs down
 	group := job.TaskGroups[0]
-	group.Update.MinHealthyTime, group.RestartPolicy.Attempts = new(time.Second), new(1000)
+	group.Update.MinHealthyTime, group.RestartPolicy.Attempts = new(time.Second), new(20)
 	group.Tasks[1].Env = map[string]string{"VERSION": time.Now().String()}
 	return job
 }
@@ -85,30 +92,35 @@ func ingress(l *lab.Lab) *nomad.Job {
 func (d disruption) measure(t *testing.T, quiet *sync.Mutex) (outages samples) {
 	l := lab.Start(t, lab.Config{Steering: true, NoConsul: true})
 	l.Submit(ingress(l))
+	awaitAtRest(l)
 	for range handovers {
-		l.AwaitRunning("ingress", l.Clients...)
-		l.Await("the deployment", func() error {
-			deployment, _, err := l.Nomad.Jobs().LatestDeployment("ingress", nil)
-			if err != nil || deployment == nil {
-				return cmp.Or(err, errors.New("there is none yet"))
-			}
-			return lab.Equal(deployment.Status, nomad.DeploymentStatusSuccessful)
-		})
 		from := l.Holder()
 		to := l.Clients[1-slices.Index(l.Clients, from)]
-		to.AwaitTrackValue("web", "1")
+		from.AwaitNode("holding", func(n *nomad.Node) error { return lab.Equal(n.Attributes["vip.held"], "true") })
 		to.AwaitSteering("web", vip.SteeringFit)
-		l.AwaitServing(ingressPort, from)
 
-		var undo func()
-		quiet.Lock()
-		outages = append(outages, outage(l, to, func() { undo = d.begin(l, from, to) }))
-		quiet.Unlock()
-		if undo != nil {
-			undo()
-		}
+		func() {
+			quiet.Lock()
+			defer quiet.Unlock()
+			var undo func()
+			outages = append(outages, outage(l, to, func() { undo = d.begin(l, from, to) }))
+			if undo != nil {
+				undo()
+			}
+			awaitAtRest(l)
+		}()
 	}
 	return outages
+}
+
+// awaitAtRest waits until Nomad has no task left to start.
+func awaitAtRest(l *lab.Lab) {
+	l.AwaitRunning("ingress", l.Clients...)
+	for _, h := range l.Clients {
+		h.AwaitWatcher()
+		l.Await("a ready copy", func() error { return lab.Equal(slices.Contains([]string{"1", "2"}, h.TrackValue("web")), true) })
+	}
+	l.AwaitServing(ingressPort, l.Holder())
 }
 
 func TestSteering(t *testing.T) {
@@ -124,7 +136,7 @@ func TestSteering(t *testing.T) {
 		return
 	}
 
-	// Most of a sample is waiting for Nomad's servers, so the labs run side by side and take turns to measure.
+	// Most of a sample is waiting for Nomad's servers, so the labs run side by side and take turns to do the rest.
 	var quiet sync.Mutex
 	var labs sync.WaitGroup
 	for _, d := range disruptions {

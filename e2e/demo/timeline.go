@@ -43,7 +43,11 @@ func newTimeline(l *lab.Lab) *timeline {
 		holder, _ := l.Key("web")
 		return "nomad-vip/web/holder is " + cmp.Or(holder, "absent")
 	})
-	running.Go(func() { t.probe(ctx, l) })
+	running.Go(func() {
+		l.OnNewServer(ctx, ingressPort, func(name string, outage time.Duration) {
+			t.print("client", fmt.Sprintf("HAProxy answers from %s, after an outage of %d ms", name, outage.Milliseconds()))
+		})
+	})
 	observe("follower", 50*time.Millisecond, func() string {
 		if name := l.Probe(followerPort, 50*time.Millisecond); name != "" {
 			return "the job that follows ${attr.vip.held} answers from " + name
@@ -51,21 +55,6 @@ func newTimeline(l *lab.Lab) *timeline {
 		return ""
 	})
 	return t
-}
-
-// probe is a client that calls HAProxy on the VIP every millisecond.
-func (t *timeline) probe(ctx context.Context, l *lab.Lab) {
-	last, answered := l.Probe(ingressPort, time.Second), time.Now()
-	for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
-		name := l.Probe(ingressPort, 3*time.Millisecond)
-		if name == "" {
-			continue
-		}
-		if name != last {
-			t.print("client", fmt.Sprintf("HAProxy answers from %s, after an outage of %d ms", name, time.Since(answered).Milliseconds()))
-		}
-		last, answered = name, time.Now()
-	}
 }
 
 // observer returns a function that prints what read says, if that is news.
