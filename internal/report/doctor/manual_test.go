@@ -11,5 +11,5 @@ func TestTheManualExplainsEveryCode(t *testing.T) {
 	for _, c := range checks {
 		rows = append(rows, "| `"+c.code+"` |")
 	}
-	reporttest.RequireRows(t, "troubleshooting.md", rows)
+	reporttest.RequireInManual(t, rows, "troubleshooting.md", "gates.md")
 }

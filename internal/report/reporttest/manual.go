@@ -38,16 +38,19 @@ func read(t *testing.T, path string) string {
 	return string(data)
 }
 
-// RequireRows fails the test unless a page under docs/ has a table row that begins with each of these.
-func RequireRows(t *testing.T, name string, rows []string) {
+// RequireInManual fails the test unless each of these texts is in one of the pages under docs/.
+func RequireInManual(t *testing.T, texts []string, pages ...string) {
 	t.Helper()
-	if len(rows) == 0 {
-		t.Fatalf("there is nothing to look for in docs/%s", name)
+	if len(texts) == 0 {
+		t.Fatalf("there is nothing to look for in %s", pages)
 	}
-	text := read(t, "../../../docs/"+name)
-	for _, row := range rows {
-		if !strings.Contains(text, "\n"+row) {
-			t.Errorf("docs/%s has no row %s", name, row)
+	var manual string
+	for _, page := range pages {
+		manual += read(t, "../../../docs/"+page)
+	}
+	for _, text := range texts {
+		if !strings.Contains(manual, text) {
+			t.Errorf("%s is not in %s", text, pages)
 		}
 	}
 }

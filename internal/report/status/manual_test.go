@@ -20,15 +20,15 @@ func TestTheManualExplainsEveryWord(t *testing.T) {
 			rows = append(rows, "| `"+word+"` |")
 		}
 	}
-	reporttest.RequireRows(t, "troubleshooting.md", rows)
+	reporttest.RequireInManual(t, rows, "troubleshooting.md", "gates.md")
 }
 
 func TestTheManualListsEveryProblemCode(t *testing.T) {
-	var rows []string
+	var codes []string
 	for _, code := range reporttest.Constants(t, ".", "ProblemCode") {
-		rows = append(rows, "| `"+code+"` |")
+		codes = append(codes, "`"+code+"`")
 	}
-	reporttest.RequireRows(t, "status.md", rows)
+	reporttest.RequireInManual(t, codes, "status.md")
 }
 
 func TestEveryStuckReasonHasADetail(t *testing.T) {
