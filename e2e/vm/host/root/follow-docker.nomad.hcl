@@ -1,4 +1,9 @@
 job "follow-docker" {
+  # The peer is no Nomad node, so the job has nowhere to go when the VIP leaves.
+  meta {
+    vip_follow = "strict"
+  }
+
   constraint {
     attribute = "${attr.vip.held}"
     value     = "true"
