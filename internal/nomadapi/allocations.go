@@ -52,41 +52,39 @@ func (w wireAllocation) allocation() (decide.Allocation, bool) {
 	return a, a.Group.Follows() || a.Group.StandsBy() || a.Group.Runs()
 }
 
-// allocationsOfNode reads all of a node's allocations, each with its job, and decodes them as W.
-func allocationsOfNode[W any](ctx context.Context, c *Client, nodeID string, block remote.Block) ([]W, uint64, error) {
-	return get[[]W](ctx, c, ruleNodeRead, "/v1/node/"+url.PathEscape(nodeID)+"/allocations", block)
+// allocationsOfNode reads all of a node's allocations, each with its job, and passes them to visit as W.
+func allocationsOfNode[W any](ctx context.Context, c *Client, nodeID string, block remote.Block, visit func(W) error) (index uint64, err error) {
+	return stream(ctx, c, ruleNodeRead, "/v1/node/"+url.PathEscape(nodeID)+"/allocations", block, visit)
 }
 
 // liveAllocationsOfJob reads a job's live allocations. Nomad lists them without
 // the job, so of each one's Group only the Name is set.
-func (c *Client) liveAllocationsOfJob(ctx context.Context, rule string, job jobStub) ([]decide.Allocation, error) {
-	list, _, err := get[[]wireAllocation](ctx, c, rule, job.path("/allocations"), remote.Block{})
-	return live(list), err
+func (c *Client) liveAllocationsOfJob(ctx context.Context, rule string, job jobStub) (list []decide.Allocation, err error) {
+	_, err = stream(ctx, c, rule, job.path("/allocations"), remote.Block{}, appendLive(&list))
+	return list, err
 }
 
-// live returns the allocations that should run and have not ended, whether or not they use a VIP.
-func live(list []wireAllocation) []decide.Allocation {
-	var out []decide.Allocation
-	for _, w := range list {
+// appendLive collects the allocations that should run and have not ended, whether or not they use a VIP.
+func appendLive(list *[]decide.Allocation) func(wireAllocation) error {
+	return func(w wireAllocation) error {
 		if a, _ := w.allocation(); a.Live {
 			a.Group.Name = w.TaskGroup
-			out = append(out, a)
+			*list = append(*list, a)
 		}
+		return nil
 	}
-	return out
 }
 
 // Allocations returns a node's allocations that follow, stand by or use `run`,
 // in every namespace that the token can read.
-func (c *Client) Allocations(ctx context.Context, nodeID string, block remote.Block) ([]decide.Allocation, uint64, error) {
-	list, index, err := allocationsOfNode[wireAllocation](ctx, c, nodeID, block)
-	var out []decide.Allocation
-	for _, w := range list {
+func (c *Client) Allocations(ctx context.Context, nodeID string, block remote.Block) (list []decide.Allocation, index uint64, err error) {
+	index, err = allocationsOfNode(ctx, c, nodeID, block, func(w wireAllocation) error {
 		if a, concerned := w.allocation(); concerned {
-			out = append(out, a)
+			list = append(list, a)
 		}
-	}
-	return out, index, err
+		return nil
+	})
+	return list, index, err
 }
 
 // Stop asks the scheduler to stop an allocation and place it anew. It uses no

@@ -62,6 +62,10 @@ func (c *Client) connect() (*api.Client, error) {
 		config.Namespace = "" // in a task this is the task's own
 		config.SecretID = strings.TrimSpace(config.SecretID)
 		client, err := api.NewClient(config)
+		if err == nil {
+			config.HttpClient = &http.Client{Transport: indexReporter{client}}
+			client, err = api.NewClient(config)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("setting up the Nomad client: %w", err)
 		}
@@ -121,14 +125,17 @@ func get[T any](ctx context.Context, c *Client, rule, path string, block remote.
 	var out T
 	var index uint64
 	err := c.call(ctx, rule, block.Deadline(), func(ctx context.Context, client *api.Client) error {
-		options := &api.QueryOptions{WaitIndex: block.Index, WaitTime: block.Wait}
-		meta, err := client.Raw().Query(path, &out, options.WithContext(ctx))
+		meta, err := client.Raw().Query(path, &out, queryOptions(ctx, block))
 		if err == nil {
 			index = meta.LastIndex
 		}
 		return err
 	})
 	return out, index, err
+}
+
+func queryOptions(ctx context.Context, block remote.Block) *api.QueryOptions {
+	return (&api.QueryOptions{WaitIndex: block.Index, WaitTime: block.Wait}).WithContext(ctx)
 }
 
 func put[T any](ctx context.Context, c *Client, rule, path string, body T, limit time.Duration) error {

@@ -14,13 +14,12 @@ import (
 // for one or have a `run`. In a `run`'s VIP, the job's own variables are expanded.
 func (c *Client) CopiesOn(ctx context.Context, nodeIDs []string) ([]decide.Allocation, error) {
 	lists, err := each(ctx, nodeIDs, func(ctx context.Context, id string) ([]decide.Allocation, error) {
-		list, _, err := allocationsOfNode[json.RawMessage](ctx, c, id, remote.Block{})
 		var copies []decide.Allocation
-		for _, data := range list {
+		_, err := allocationsOfNode(ctx, c, id, remote.Block{}, func(data json.RawMessage) error {
 			var w wireAllocation
 			var variables wireVariables
 			if err := errors.Join(json.Unmarshal(data, &w), json.Unmarshal(data, &variables)); err != nil {
-				return nil, err
+				return err
 			}
 			a, concerned := w.allocation()
 			for _, t := range a.Group.Tasks {
@@ -31,7 +30,8 @@ func (c *Client) CopiesOn(ctx context.Context, nodeIDs []string) ([]decide.Alloc
 			if concerned {
 				copies = append(copies, a)
 			}
-		}
+			return nil
+		})
 		return copies, err
 	})
 	return slices.Concat(lists...), err

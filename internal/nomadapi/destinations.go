@@ -96,8 +96,7 @@ func (c *Client) Inspect(ctx context.Context, id string) (decide.Node, error) {
 	}
 	node := w.node().Node
 	node.Room = rest.room()
-	list, _, err := allocationsOfNode[wireAllocation](ctx, c, id, remote.Block{})
-	node.Room.Tenants = live(list)
+	_, err = allocationsOfNode(ctx, c, id, remote.Block{}, appendLive(&node.Room.Tenants))
 	return node, err
 }
 

@@ -1,0 +1,75 @@
+package nomadapi
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/internal/remote"
+)
+
+// stream is get for a long list. It passes each entry to visit as it arrives, so
+// that the whole answer is never in memory.
+func stream[T any](ctx context.Context, c *Client, rule, path string, block remote.Block, visit func(T) error) (index uint64, err error) {
+	err = c.call(context.WithValue(ctx, indexKey{}, &index), rule, block.Deadline(), func(ctx context.Context, client *api.Client) error {
+		body, err := client.Raw().Response(path, queryOptions(ctx, block))
+		if err != nil {
+			return err
+		}
+		defer body.Close()
+		return decodeEntries(body, visit)
+	})
+	return index, err
+}
+
+func decodeEntries[T any](body io.Reader, visit func(T) error) error {
+	list := json.NewDecoder(body)
+	switch first, err := list.Token(); {
+	case err != nil, first == nil:
+		return err
+	case first != json.Delim('['):
+		return fmt.Errorf("the answer is not a list, but begins with %v", first)
+	}
+	for list.More() {
+		var entry T
+		if err := list.Decode(&entry); err != nil {
+			return err
+		}
+		if err := visit(entry); err != nil {
+			return err
+		}
+	}
+	// The closing bracket shows that the list is whole, and reading to the end frees the connection.
+	if _, err := list.Token(); err != nil {
+		return err
+	}
+	_, err := io.Copy(io.Discard, body)
+	return err
+}
+
+// indexKey is where a request's context may have a *uint64 for the answer's index.
+type indexKey struct{}
+
+// indexReporter is a transport that sends requests through a client, and reports
+// each answer's index. Nomad's own package gives either the index or the body.
+type indexReporter struct{ client *api.Client }
+
+func (t indexReporter) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := t.client.Raw().Do(r)
+	if err != nil {
+		return nil, cmp.Or(errors.Unwrap(err), err) // the caller's client adds the URL again
+	}
+	if index, ok := r.Context().Value(indexKey{}).(*uint64); ok {
+		*index, _ = strconv.ParseUint(response.Header.Get("X-Nomad-Index"), 10, 64) // a refusal has none
+	}
+	return response, nil
+}
+
+func (t indexReporter) CloseIdleConnections() { t.client.Close() }
