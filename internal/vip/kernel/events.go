@@ -11,12 +11,18 @@ import (
 type Subscription struct {
 	Addresses chan netlink.AddrUpdate
 	Links     chan netlink.LinkUpdate
-	done      chan struct{}
+	// Ticker is for what the kernel has no event for. It starts out stopped.
+	Ticker *Ticker
+	done   chan struct{}
 }
 
 // Subscribe starts listening to address and link events.
 func Subscribe() (*Subscription, error) {
-	s := &Subscription{done: make(chan struct{})}
+	ticker, err := newTicker()
+	if err != nil {
+		return nil, err
+	}
+	s := &Subscription{Ticker: ticker, done: make(chan struct{})}
 	addresses := make(chan netlink.AddrUpdate, 1024)
 	if err := netlink.AddrSubscribe(addresses, s.done); err != nil {
 		s.Close()
@@ -35,6 +41,7 @@ func Subscribe() (*Subscription, error) {
 // Close returns once the library's goroutines, which block on sending, have ended.
 func (s *Subscription) Close() {
 	close(s.done)
+	_ = s.Ticker.file.Close()
 	drain(s.Addresses)
 	drain(s.Links)
 }

@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
-	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -54,8 +54,9 @@ func OpenVRRPProbe() *VRRPProbe {
 // needs only the first page of a table to say so.
 func (p *VRRPProbe) Read(last string) (string, error) {
 	for _, fd := range p.tables {
-		n, err := unix.Pread(fd, p.page[:], 0)
-		if found := vrrpSockets(string(p.page[:max(n, 0)])); err != nil || found != "" && found != last {
+		// The table is in memory, so the call cannot block. Ticker says why it is raw.
+		n, _, errno := unix.RawSyscall6(unix.SYS_PREAD64, uintptr(fd), uintptr(unsafe.Pointer(&p.page)), uintptr(len(p.page)), 0, 0, 0)
+		if found := vrrpSockets(string(p.page[:max(int(n), 0)])); errno != 0 || found != "" && found != last {
 			break
 		} else if found != "" {
 			return last, nil
@@ -83,11 +84,4 @@ func vrrpSockets(table string) string {
 		}
 	}
 	return strings.Join(inodes, ",")
-}
-
-// Beat fires at the next multiple of period. Waking up is most of what a poll
-// costs, and this way polls share it.
-func Beat(period time.Duration) <-chan time.Time {
-	now := time.Now()
-	return time.After(period - now.Sub(now.Truncate(period)))
 }

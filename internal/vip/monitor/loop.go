@@ -90,12 +90,14 @@ func (m *Monitor) await(ctx context.Context, events *kernel.Subscription, on tri
 	due := time.Now().Add(on.after)
 	timer := time.NewTimer(on.after)
 	defer timer.Stop()
-	var poll <-chan time.Time
+	var poll <-chan struct{}
 	var probe *kernel.VRRPProbe
 	if on.vrrp {
 		probe = kernel.OpenVRRPProbe()
 		defer probe.Close()
-		poll = kernel.Beat(vrrpPoll)
+		events.Ticker.Start(vrrpPoll)
+		defer events.Ticker.Stop()
+		poll = events.Ticker.C
 	}
 	for {
 		open, urgent := true, false
@@ -108,7 +110,6 @@ func (m *Monitor) await(ctx context.Context, events *kernel.Subscription, on tri
 			urgent = true
 		case <-poll:
 			if now, err := probe.Read(m.tracker.vrrp); err == nil && now == m.tracker.vrrp {
-				poll = kernel.Beat(vrrpPoll)
 				continue
 			}
 			urgent = true
