@@ -225,10 +225,10 @@ func (c *cluster) end(h *lab.Host, program lab.Program, signal syscall.Signal) {
 		c.history.set(h.Name, orphaned, h.On())
 	}
 	if program == lab.NomadAgent {
-		// A Nomad server can hang while it shuts Raft down, and a service manager
-		// then kills it. A hang before the plugin has gone may be ours, and fails.
+		// An agent can hang while it shuts Raft down, or waits for a frozen plugin, and a
+		// service manager then kills it. Any other hang before the plugin has gone may be ours, and fails.
 		defer time.AfterFunc(10*time.Second, func() {
-			if len(h.PIDs(lab.Plugin)) == 0 {
+			if c.history.is(h.Name, frozen(lab.Plugin)) || len(h.PIDs(lab.Plugin)) == 0 {
 				h.Signal(program, syscall.SIGKILL)
 			}
 		}).Stop()

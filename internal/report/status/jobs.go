@@ -73,6 +73,7 @@ func (c cluster) placements() []jobRow {
 			out = append(out, c.lackingCopies(g, copies)...)
 		}
 	}
+	c.markOutages(out)
 	slices.SortFunc(out, func(a, b jobRow) int {
 		return slices.Compare([]string{a.Namespace, a.Job, a.Group, a.Node, a.Allocation}, []string{b.Namespace, b.Job, b.Group, b.Node, b.Allocation})
 	})
