@@ -1,5 +1,4 @@
-# A Docker standby that pulls no image during a failover. UNTRIED: the tests
-# validate this file, but run no Docker engine.
+# A Docker standby that pulls no image during a failover.
 #
 # Docker would pull only after the gate has opened. So the tag is pinned (Nomad
 # always pulls "latest"), the task "pull" fetches it while the gate is shut, and

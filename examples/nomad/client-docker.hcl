@@ -1,5 +1,4 @@
-# Add this on candidates that run Docker standbys. UNTRIED: the tests validate
-# this file, but run no Docker engine.
+# Add this on candidates that run Docker standbys.
 
 plugin "docker" {
   config {

@@ -33,7 +33,7 @@ func (c cluster) reportNodes(s *Status) {
 				s.problem(ProblemNodeAddress, fmt.Sprintf("VIP %s: Nomad has %s as the address of %s itself: run `nomad-vip doctor` there", v.Name, v.Addresses[i], n.Name))
 			}
 		}
-		if i := slices.IndexFunc(v.Candidates, func(h Candidate) bool { return h.Held && h.Silent }); i >= 0 {
+		if i := slices.IndexFunc(v.Candidates, func(h Candidate) bool { return h.Held && (h.Silent || h.State == NodeDown) }); i >= 0 {
 			s.problem(ProblemHolderSilent, "VIP "+v.Name+": its holder "+v.Candidates[i].Node+" does not answer: that host or its Nomad agent is down")
 		}
 	}

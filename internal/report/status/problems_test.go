@@ -94,6 +94,10 @@ func TestProblemsOfNamesAndNodes(t *testing.T) {
 			c.Silent = map[string]bool{"id-n1": true}
 		},
 			"stale_node", "n1 stopped answering while it held it, and n2 has taken over"},
+		"Nomad calls the holder down, and its claim lives": {func(c *snapshot.Cluster) {
+			c.Nodes[0].Ready = false
+			reporttest.Claim(c, "n1", reporttest.JustNow)
+		}, "holder_silent", "its holder n1 does not answer"},
 		"before any other has told": {func(c *snapshot.Cluster) { c.Silent = map[string]bool{"id-n1": true} }, "holder_silent", "its holder n1 does not answer"},
 	} {
 		cluster := reporttest.Candidates(3)

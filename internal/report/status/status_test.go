@@ -48,7 +48,7 @@ func TestWhoHolds(t *testing.T) {
 			reporttest.Tell(c, 0, false, reporttest.JustNow)
 			reporttest.Claim(c, "n2", reporttest.JustNow)
 		}, "held [n2]", true},
-		"a holder cut from Nomad": {func(c *snapshot.Cluster) { c.Nodes[0].Ready = false; reporttest.Claim(c, "n1", reporttest.LongAgo) }, "held [n1]", true},
+		"a holder cut from Nomad": {func(c *snapshot.Cluster) { c.Nodes[0].Ready = false; reporttest.Claim(c, "n1", reporttest.LongAgo) }, "held [n1]", false},
 		"a holder outside of Nomad": {func(c *snapshot.Cluster) {
 			reporttest.Tell(c, 0, false, reporttest.LongAgo)
 			reporttest.Claim(c, "lb", reporttest.LongAgo)
