@@ -108,8 +108,9 @@ func (l *Lab) SteeredJob(group string) *nomad.Job {
       }
       kill_signal  = "SIGTERM"
       kill_timeout = "10s"
+      # As in the shipped example. With a tiny share, a busy machine keeps the task waiting for seconds.
       resources {
-        cpu    = 10
+        cpu    = 500
         memory = 64
       }
     }
