@@ -3,6 +3,7 @@ module github.com/nomadvip/nomad-vip
 go 1.26.7
 
 require (
+	github.com/go-json-experiment/json v1.27.2
 	github.com/google/go-cmp v0.7.0
 	github.com/hashicorp/consul/api v1.34.5
 	github.com/hashicorp/go-hclog v1.6.3

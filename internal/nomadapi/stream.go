@@ -3,13 +3,15 @@ package nomadapi
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strconv"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomadvip/nomad-vip/internal/remote"
@@ -29,27 +31,26 @@ func stream[T any](ctx context.Context, c *Client, rule, path string, block remo
 	return index, err
 }
 
+// decodeEntries reads as encoding/json does, but in one pass where that takes two.
+// Decoding is most of the watcher's work while many allocations move.
 func decodeEntries[T any](body io.Reader, visit func(T) error) error {
-	list := json.NewDecoder(body)
-	switch first, err := list.Token(); {
-	case err != nil, first == nil:
+	list := jsontext.NewDecoder(body, jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+	switch first, err := list.ReadToken(); {
+	case err != nil, first.Kind() == jsontext.KindNull:
 		return err
-	case first != json.Delim('['):
+	case first.Kind() != jsontext.KindBeginArray:
 		return fmt.Errorf("the answer is not a list, but begins with %v", first)
 	}
-	for list.More() {
+	for list.PeekKind() != jsontext.KindEndArray {
 		var entry T
-		if err := list.Decode(&entry); err != nil {
+		if err := json.UnmarshalDecode(list, &entry); err != nil {
 			return err
 		}
 		if err := visit(entry); err != nil {
 			return err
 		}
 	}
-	// The closing bracket shows that the list is whole, and reading to the end frees the connection.
-	if _, err := list.Token(); err != nil {
-		return err
-	}
+	// Reading to the end frees the connection.
 	_, err := io.Copy(io.Discard, body)
 	return err
 }
