@@ -49,7 +49,7 @@ func target(t *testing.T, what string, got, limit float64, unit string) {
 		verdict = "MISSED"
 		t.Fail()
 	}
-	row("target: "+what, fmt.Sprintf("%.3g%s, at most %g%s: %s", got, unit, limit, unit, verdict))
+	row("target: "+what, fmt.Sprintf("%.3g%s, at most %.3g%s: %s", got, unit, limit, unit, verdict))
 }
 
 // arrivals knows when each address last came to each host.

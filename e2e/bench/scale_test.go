@@ -21,10 +21,18 @@ type cost struct {
 	// cpu is the time that our processes ran, and memory the peak of the largest.
 	cpu    time.Duration
 	memory float64
+	// megabytes is how much our processes read.
+	megabytes float64
 }
 
-// atTwoSizes measures at the usual size and at ten times that.
+// atTwoSizes measures at the usual size and at ten times that, which may take ten times the CPU.
 func atTwoSizes(t *testing.T, usual int, what string, measure func(*testing.T, int) cost) (large cost) {
+	small, large := measureTwoSizes(t, usual, what, measure)
+	target(t, "growth of CPU time for ten times the size", large.cpu.Seconds()/small.cpu.Seconds(), 10, "")
+	return large
+}
+
+func measureTwoSizes(t *testing.T, usual int, what string, measure func(*testing.T, int) cost) (small, large cost) {
 	var costs []cost
 	for _, size := range []int{usual, 10 * usual} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
@@ -36,12 +44,11 @@ func atTwoSizes(t *testing.T, usual int, what string, measure func(*testing.T, i
 	if len(costs) < 2 {
 		t.FailNow()
 	}
-	target(t, "growth of CPU time for ten times the size", costs[1].cpu.Seconds()/costs[0].cpu.Seconds(), 10, "")
 	target(t, "memory", costs[1].memory, 40, " MiB")
-	return costs[1]
+	return costs[0], costs[1]
 }
 
-// costOf returns the median time that move reports, and the mean CPU time.
+// costOf returns the median time that move reports, and the mean CPU time and input.
 func costOf(l *lab.Lab, moves int, move func(from, to *lab.Host) time.Duration) (c cost) {
 	var pids []int
 	for _, h := range l.Clients {
@@ -49,14 +56,20 @@ func costOf(l *lab.Lab, moves int, move func(from, to *lab.Host) time.Duration) 
 	}
 	for _, pid := range pids {
 		c.cpu -= cpuTime(l, pid)
+		c.megabytes -= megabytesRead(l, pid)
 	}
 	var elapsed samples
 	alternate(l, moves, func(from, to *lab.Host) { elapsed = append(elapsed, move(from, to)) })
 	for _, pid := range pids {
 		c.cpu, c.memory = c.cpu+cpuTime(l, pid), max(c.memory, mebibytes(l, pid, "VmHWM"))
+		c.megabytes += megabytesRead(l, pid)
 	}
-	c.elapsed, c.cpu = elapsed.median(), c.cpu/time.Duration(moves)
+	c.elapsed, c.cpu, c.megabytes = elapsed.median(), c.cpu/time.Duration(moves), c.megabytes/float64(moves)
 	return c
+}
+
+func megabytesRead(l *lab.Lab, pid int) float64 {
+	return number(l, fmt.Sprintf("/proc/%d/io", pid), "rchar:") / 1e6
 }
 
 // keysChangeHands times a move from the VIP's arrival until n holder keys are right.
@@ -111,8 +124,11 @@ func TestScaleAddresses(t *testing.T) {
 	})
 }
 
+// Nomad answers each change with a node's whole list. With ten times the allocations the list is
+// ten times as long and also changes for longer, so here the size is what Nomad sends. The tests
+// of remote.Feed bound how often the watcher asks.
 func TestScaleAllocations(t *testing.T) {
-	atTwoSizes(t, 50, "allocations: the servers know to the last stop", func(t *testing.T, n int) cost {
+	small, large := measureTwoSizes(t, 50, "allocations: the servers know to the last stop", func(t *testing.T, n int) cost {
 		// A guard on an address that never leaves is a task without a process.
 		l := lab.Start(t, lab.Config{NoConsul: true, Client: `client { enabled = true }
 plugin "nomad-vip" {
@@ -144,6 +160,8 @@ plugin "nomad-vip" {
 		l.MustCount("many", 2*n)
 		return c
 	})
+	row("what Nomad sent", fmt.Sprintf("%.1f and %.1f MB", small.megabytes, large.megabytes))
+	target(t, "growth of CPU time, against that of what Nomad sent", large.cpu.Seconds()/small.cpu.Seconds(), large.megabytes/small.megabytes, "")
 }
 
 const manyAllocations = `job "many" {
