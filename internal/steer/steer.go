@@ -30,10 +30,12 @@ const (
 	// can see the VIP arrive, and crash, before the plugin has seen it.
 	owedFor = time.Second
 
-	// The holder gives the target of a move yieldAfter to raise its priority. A host
-	// that gets the VIP instead, within yieldFor, passes it on.
-	yieldAfter = 500 * time.Millisecond
-	yieldFor   = 3 * time.Second
+	// The holder gives the target of a move yieldAfter to raise its priority. A busy target
+	// can be later, so a host that gets the VIP instead, within yieldFor, passes it on. Each
+	// host does that once, and therefore not before passOnAfter.
+	yieldAfter  = 500 * time.Millisecond
+	passOnAfter = 3 * time.Second
+	yieldFor    = 4 * time.Second
 	// chosenFor is how long the target waits for the VIP.
 	chosenFor = 10 * time.Second
 
@@ -74,10 +76,10 @@ type State struct {
 	Avoided bool
 
 	// Request is the serial of the last request, which was seen at RequestedAt.
-	// Chosen and Yielding are what it still asks of this host.
-	Request          uint64
-	RequestedAt      time.Time
-	Chosen, Yielding bool
+	// Chosen and Yielding are what it still asks of this host, the latter from YieldAt.
+	Request              uint64
+	RequestedAt, YieldAt time.Time
+	Chosen, Yielding     bool
 
 	// Owed is why the host has just stopped being fit, until it has handed over.
 	Owed   vip.Cause
@@ -157,6 +159,9 @@ func (s *State) hearRequest(in Input, lostFitness bool) {
 	if a := in.Advice; a != nil && a.Request != nil && a.Request.Serial != s.Request {
 		s.Request, s.RequestedAt = a.Request.Serial, in.Now
 		s.Chosen, s.Yielding = a.Request.Target == ThisHost, a.Request.Target == OtherHost
+		if s.YieldAt = in.Now.Add(passOnAfter); s.Held {
+			s.YieldAt = in.Now.Add(yieldAfter)
+		}
 	}
 	waited := in.Now.Sub(s.RequestedAt)
 	failing := lostFitness || s.Fitness == vip.SteeringFailing || s.Fitness == vip.SteeringBroken
@@ -184,7 +189,7 @@ func (s *State) causeToHandOver(in Input) vip.Cause {
 		// This needs no advice, and does not wait for it: a peer may have become fit
 		// since, and the service here is lost either way.
 		return s.Owed
-	case s.Yielding && !in.Now.Before(s.RequestedAt.Add(yieldAfter)):
+	case s.Yielding && !in.Now.Before(s.YieldAt):
 		return vip.CauseRequest
 	case s.Tries >= mostTries || in.Now.Before(s.retryAt()) || in.Now.Before(s.SettledAt):
 		return ""
@@ -214,7 +219,7 @@ func (s *State) retryAt() time.Time {
 func (s State) WakeAt(now time.Time) (next time.Time) {
 	times := []time.Time{
 		s.FaultAt.Add(FaultLimit), s.OwedAt.Add(owedFor), s.ChangedAt.Add(unfitFor), s.retryAt(), s.SettledAt,
-		s.RequestedAt.Add(yieldAfter), s.RequestedAt.Add(yieldFor), s.RequestedAt.Add(chosenFor),
+		s.YieldAt, s.RequestedAt.Add(yieldFor), s.RequestedAt.Add(chosenFor),
 	}
 	for _, c := range s.Copies {
 		times = append(times, c.CountsUntil)

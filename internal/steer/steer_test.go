@@ -114,6 +114,23 @@ func TestOfTwoMovesAtOnceTheSecondStands(t *testing.T) {
 	}
 }
 
+func TestAMoveReachesATargetThatHearsOfItLate(t *testing.T) {
+	for late := time.Duration(0); late < 3*time.Second; late += 50 * time.Millisecond {
+		eachWorld(t, func(t *testing.T, w *world, _, _ *host) {
+			last := w.hosts[len(w.hosts)-1]
+			last.plugin = false // frozen: it keeps its state and its file
+			w.request(last)
+			w.run(late)
+			last.plugin = true
+			last.step()
+			w.run(time.Minute)
+			if w.expectHolder(t, last); len(w.moves) > 3 {
+				t.Errorf("%s late, the VIP moved %d times", late, len(w.moves))
+			}
+		})
+	}
+}
+
 func TestTheOneHostThatWorksEndsUpServing(t *testing.T) {
 	for _, watcher := range []bool{true, false} {
 		eachWorld(t, func(t *testing.T, w *world, n1, _ *host) {
