@@ -61,8 +61,8 @@ var hostDiagnoses = []diagnosis{
 	{"broken nomad_release_bug: job nomad-vip has node_pool", all(servers("2.0.1+ent"), poolAll)},
 	{"", servers("2.0.1")},
 	{"", all(servers("2.0.10"), poolAll)},
-	{"broken nomad_release_bug: 1.11.2 on s2", all(servers("1.11.2"), with(reporttest.Follower(), asSystemJob))},
-	{"", all(servers("1.11.2"), with(reporttest.Follower(), nil), with(runner(), asSystemJob))},
+	{"advice nomad_release_bug: 1.11.2 on s2 does not bring back nomad-vip", all(servers("1.11.2"), with(reporttest.Follower(), asSystemJob))},
+	{"", all(servers("1.11.3"), with(reporttest.Follower(), asSystemJob))},
 
 	{"broken keepalived_stopped: take over web", all(noKeepalived, stands(0, vip.Standing{Keepalived: vip.KeepalivedFault}), saved("db=192.0.2.9"))},
 	{"", all(noKeepalived, func(h *Host) { h.Local[0].RequireKeepalived = false })}, // another program moves it

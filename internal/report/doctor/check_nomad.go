@@ -51,12 +51,11 @@ func nomadReleaseBug(h Host) []Finding {
 				fmt.Sprintf(`job %s has node_pool "all", and Nomad 2.0.1 on %s refuses the allocation updates of clients that run such a job`, page.JobName(job.ID), refusesPoolAll),
 				"upgrade the servers, or run the job in a named node pool"))
 		}
-		for _, g := range job.Groups {
-			if skipsSystemJobs != "" && g.Type == "system" && placedByVIP(g) {
-				findings = append(findings, broken(
-					fmt.Sprintf("%s is a system job that follows a VIP, and Nomad 1.11.2 on %s does not place it again on a node where it ran before", page.Group(g.Group), skipsSystemJobs),
-					"upgrade the servers to 1.11.3 or later; until then, run `nomad job eval` on the job after each move"))
-			}
+		// After a move the watcher has a system job placed again, but nothing does that for the watcher.
+		if skipsSystemJobs != "" && job.Watcher != nil {
+			findings = append(findings, advice(
+				fmt.Sprintf("after a drain, Nomad 1.11.2 on %s does not bring back %s or any other system job", skipsSystemJobs, page.JobName(job.ID)),
+				"upgrade the servers to 1.11.3 or later; until then, run `nomad job eval` on each system job when a node returns"))
 		}
 	}
 	return findings
