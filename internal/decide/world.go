@@ -111,6 +111,8 @@ type Allocation struct {
 type TaskState struct {
 	State  string // pending, running or dead
 	Failed bool
+	// Started is when it last started, or zero.
+	Started time.Time
 	// Event is the type of its newest event, which happened At on the node's clock.
 	Event string
 	At    time.Time

@@ -28,7 +28,8 @@ func TestAllocationIsDecodedWithItsOwnGroup(t *testing.T) {
 	  "ID": "a2", "PreviousAllocation": "a1", "NodeID": "n1", "TaskGroup": "proxy", "CreateIndex": 30,
 	  "DesiredStatus": "run", "ClientStatus": "pending", "DesiredTransition": {"Migrate": true, "Reschedule": null},
 	  "TaskStates": {
-	    "main": {"State": "pending", "Events": [{"Type": "Started", "Time": 1}, {"Type": "Restarting", "Time": 2000000000, "StartDelay": 5}]},
+	    "main": {"State": "pending", "StartedAt": "1970-01-01T00:00:01Z",
+	      "Events": [{"Type": "Started", "Time": 1}, {"Type": "Restarting", "Time": 2000000000, "StartDelay": 5}]},
 	    "gate": {"Events": [{"DriverMessage": "Waiting for VIP old to arrive on this node"},
 	      {"DriverMessage": "Not waiting, since VIP group is on this node"}, {"Type": "Terminated"}]},
 	    "guard": {"State": "dead", "Failed": true, "Events": null}
@@ -56,7 +57,7 @@ func TestAllocationIsDecodedWithItsOwnGroup(t *testing.T) {
 	want := []decide.Allocation{{
 		ID: "a2", Previous: "a1", NodeID: "n1", Created: 30, Live: true, Migrating: true,
 		Tasks: map[string]decide.TaskState{
-			"main":  {State: "pending", Event: "Restarting", At: time.Unix(2, 0), Delay: 5, Crashes: 1, RetryAt: time.Unix(2, 5)},
+			"main":  {State: "pending", Started: time.Unix(1, 0).UTC(), Event: "Restarting", At: time.Unix(2, 0), Delay: 5, Crashes: 1, RetryAt: time.Unix(2, 5)},
 			"gate":  {Event: "Terminated", At: time.Unix(0, 0)},
 			"guard": {State: "dead", Failed: true},
 		},

@@ -12,16 +12,17 @@ import (
 
 // wireTaskState has a task's last ten events, oldest first.
 type wireTaskState struct {
-	State  string
-	Failed bool
-	Events []struct {
+	State     string
+	Failed    bool
+	StartedAt time.Time
+	Events    []struct {
 		Type, DriverMessage string
 		Time, StartDelay    int64
 	}
 }
 
 func (w wireTaskState) state() decide.TaskState {
-	s := decide.TaskState{State: w.State, Failed: w.Failed}
+	s := decide.TaskState{State: w.State, Failed: w.Failed, Started: w.StartedAt}
 	for _, e := range w.Events {
 		s.Event, s.At, s.Delay = e.Type, time.Unix(0, e.Time), time.Duration(e.StartDelay)
 		// Only a restart by the task's restart block has a delay. Any other was asked for.

@@ -32,7 +32,7 @@ func heldValue(_ Host, g nomadapi.Group) []Finding {
 	var findings []Finding
 	for _, c := range g.Constraints {
 		compares := slices.Contains([]string{"=", "==", "is", "!=", "not"}, c.Operator) && !strings.HasPrefix(c.Right, "${")
-		if heldKey(c) != "" && compares && c.Right != "true" && c.Right != "false" {
+		if snapshot.HeldKey(c) != "" && compares && c.Right != "true" && c.Right != "false" {
 			findings = append(findings, broken(fmt.Sprintf("%s is compared with %q, which it never is", c.Left, c.Right), `write "true" or "false"`))
 		}
 	}
@@ -117,9 +117,9 @@ func heldIsSet(_ Host, g nomadapi.Group) []Finding {
 	var findings []Finding
 	for _, c := range g.Constraints {
 		narrowed := slices.ContainsFunc(g.Constraints, func(other decide.Constraint) bool {
-			return heldKey(other) == heldKey(c) && other.Operator != "is_set"
+			return snapshot.HeldKey(other) == snapshot.HeldKey(c) && other.Operator != "is_set"
 		})
-		if c.Operator == "is_set" && heldKey(c) != "" && !narrowed && !snapshot.WaitsEverywhere(g.Group) {
+		if c.Operator == "is_set" && snapshot.HeldKey(c) != "" && !narrowed && !snapshot.WaitsEverywhere(g.Group) {
 			findings = append(findings, advice(c.Left+` is_set also matches "false", so it may run on any candidate`,
 				`to run on the holder, drop the operator and write value = "true"`))
 		}
@@ -129,7 +129,7 @@ func heldIsSet(_ Host, g nomadapi.Group) []Finding {
 
 func heldAmbiguous(h Host, g nomadapi.Group) []Finding {
 	i := slices.IndexFunc(g.Constraints, func(c decide.Constraint) bool {
-		return heldKey(c) == attribute.AnyHeld && !strings.HasSuffix(c.Operator, "_set")
+		return snapshot.HeldKey(c) == attribute.AnyHeld && !strings.HasSuffix(c.Operator, "_set")
 	})
 	if i < 0 {
 		return nil

@@ -94,7 +94,7 @@ func runFollows(_ Host, g nomadapi.Group) []Finding {
 	for _, t := range runTasks(g) {
 		name, _ := literalName(t.Run.VIP)
 		byConstraint := slices.ContainsFunc(g.Constraints, func(c decide.Constraint) bool {
-			return movesWithVIP(c) && (heldKey(c) == attribute.AnyHeld || heldKey(c) == attribute.Key(name, attribute.FieldHeld))
+			return snapshot.MovesWithVIP(c) && (snapshot.HeldKey(c) == attribute.AnyHeld || snapshot.HeldKey(c) == attribute.Key(name, attribute.FieldHeld))
 		})
 		if byConstraint || slices.ContainsFunc(g.Devices, func(d decide.DeviceRequest) bool { return d.Name == "" || d.Name == name }) {
 			return []Finding{advice("task "+t.Name+" uses `run`, but the group is placed by who holds the VIP, so no copy waits and a takeover needs the servers",

@@ -3,13 +3,11 @@ package doctor
 import (
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
-	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // where returns a new list of the items that pass a test.
@@ -49,33 +47,14 @@ func literalName(text string) (name string, known bool) {
 	return vip.CleanName(text), text != "" && !snapshot.HasVariable(text)
 }
 
-// heldKey returns the constraint's key if that is vip.held or vip.NAME.held.
-func heldKey(c decide.Constraint) string {
-	for _, key := range c.Keys() {
-		if _, field := attribute.SplitKey(key); key == attribute.AnyHeld || field == attribute.FieldHeld {
-			return key
-		}
-	}
-	return ""
-}
-
 // only returns a group that has these constraints and nothing else.
 func only(constraints ...decide.Constraint) decide.Group {
 	return decide.Group{Constraints: constraints}
 }
 
-// meetsIfHeld evaluates a constraint on a held key for one of its two values.
-func meetsIfHeld(c decide.Constraint, held bool) bool {
-	values := map[string]string{heldKey(c): strconv.FormatBool(held)}
-	return decide.Node{Attributes: values, Meta: values}.Meets(only(c))
-}
-
-// movesWithVIP is false for a constraint that only picks out the candidates.
-func movesWithVIP(c decide.Constraint) bool { return meetsIfHeld(c, true) != meetsIfHeld(c, false) }
-
 // placedByVIP reports whether a move of some VIP changes where the group may run.
 func placedByVIP(g nomadapi.Group) bool {
-	return len(g.Devices) > 0 || slices.ContainsFunc(g.Constraints, movesWithVIP)
+	return len(g.Devices) > 0 || slices.ContainsFunc(g.Constraints, snapshot.MovesWithVIP)
 }
 
 func runTasks(g nomadapi.Group) []decide.Task {
@@ -84,9 +63,8 @@ func runTasks(g nomadapi.Group) []decide.Task {
 
 // runsOnHolder reports whether the group runs a program only where some VIP is.
 func runsOnHolder(g nomadapi.Group) bool {
-	return g.StandsBy() || len(g.Devices) > 0 ||
-		slices.ContainsFunc(runTasks(g), func(t decide.Task) bool { return !t.Run.Backup && !t.Run.Promotes }) ||
-		slices.ContainsFunc(g.Constraints, func(c decide.Constraint) bool { return movesWithVIP(c) && meetsIfHeld(c, true) })
+	return g.StandsBy() || snapshot.FollowsHolder(g.Group) ||
+		slices.ContainsFunc(runTasks(g), func(t decide.Task) bool { return !t.Run.Backup && !t.Run.Promotes })
 }
 
 func hasShareTask(g nomadapi.Group) bool {

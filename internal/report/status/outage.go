@@ -14,21 +14,73 @@ const aftermath = 45 * time.Second
 // markOutages marks as stuck the groups that do not serve yet, long after a VIP began
 // to move. Each move alone may be recent, while clients have had no answer since the first.
 func (c cluster) markOutages(rows []jobRow) {
-	var overlong bool
 	for _, candidacies := range c.byVIP {
-		overlong = overlong || c.Now.Sub(changed(candidacies)) < aftermath && c.Now.Sub(movesBegan(candidacies)) > overdue
-	}
-	for i, d := range rows {
-		if overlong && d.State == decide.Moving && c.awaitedByClients(d, rows) {
-			rows[i].markStuck("a VIP began to move over " + overdue.String() + " ago, and this does not run where it should yet")
+		if c.Now.Sub(changed(candidacies)) >= aftermath || c.Now.Sub(movesBegan(candidacies)) <= overdue {
+			continue
+		}
+		for i, d := range rows {
+			if d.State == decide.Moving && c.awaitedByClients(d, rows) && !c.servedLately(d.group, candidacies) {
+				rows[i].markStuck("a VIP began to move over " + overdue.String() + " ago, and this does not run where it should yet")
+			}
 		}
 	}
+}
+
+// servedLately reports whether a group kept up with the VIP until less than overdue
+// ago: it was running on a holder when that lost the VIP.
+func (c cluster) servedLately(g decide.Group, candidacies []candidacy) bool {
+	return slices.ContainsFunc(candidacies, func(host candidacy) bool {
+		last := lastStay(host, candidacies)
+		return c.Now.Sub(last.end) <= overdue && slices.ContainsFunc(c.Allocations, func(a decide.Allocation) bool {
+			return a.NodeID == host.node.ID && sameGroup(a.Group, g) && last.endedWhileRunning(a)
+		})
+	})
+}
+
+// stay is a time for which one host held a VIP.
+type stay struct{ start, end time.Time }
+
+// lastStay returns a host's last stay that has ended, or the zero value.
+func lastStay(host candidacy, candidacies []candidacy) stay {
+	last := stay{end: host.standing.Left}
+	untold := host.saidHeld && !host.Held()
+	for _, at := range host.standing.Arrivals {
+		if untold || at.Before(last.end) {
+			last.start = later(last.start, at)
+		}
+	}
+	if !untold {
+		return last
+	}
+	// The host has yet to tell the servers, so its stay ended when the next began.
+	last.end = changed(candidacies)
+	for _, other := range candidacies {
+		for _, at := range other.standing.Arrivals {
+			if at.After(last.start) && at.Before(last.end) {
+				last.end = at
+			}
+		}
+	}
+	return last
+}
+
+// endedWhileRunning reports whether all the main tasks of an allocation ran at the stay's end.
+func (s stay) endedWhileRunning(a decide.Allocation) bool {
+	return !slices.ContainsFunc(a.Group.Tasks, func(t decide.Task) bool {
+		state := a.Tasks[t.Name]
+		started := !state.Started.IsZero() && state.Started.Before(s.end)
+		// A task that is back behind its gate may have last started in an earlier stay.
+		stoppedLater := state.At.After(s.end) && (state.State == "dead" || state.Started.After(s.start))
+		ran := started && (state.State == "running" || stoppedLater)
+		return t.Hook == "" && !ran
+	})
 }
 
 // awaitedByClients reports whether a group's service depends on this row's coming into place.
 func (c cluster) awaitedByClients(d jobRow, rows []jobRow) bool {
 	if d.Way == "follow" {
-		return !slices.ContainsFunc(rows, func(other jobRow) bool { return other.State == decide.Settled && sameGroup(other.group, d.group) })
+		return snapshot.FollowsHolder(d.group) &&
+			!slices.ContainsFunc(rows, func(other jobRow) bool { return other.State == decide.Settled && sameGroup(other.group, d.group) })
 	}
 	return d.Way == "standby" && d.nodeID != "" && activeOnHolder(d.group) && among(c.holdersOf(snapshot.AwaitedVIPs(d.group, c.Node(d.nodeID))), d.nodeID)
 }

@@ -1,20 +1,24 @@
 package status
 
 import (
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/report/reporttest"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
+func ago(seconds time.Duration) time.Time { return reporttest.Now.Add(-seconds * time.Second) }
+
+func moved(c *snapshot.Cluster, from, to int, at time.Time) {
+	reporttest.Moved(c, from, to, at, vip.CauseFault)
+}
+
 func TestAnOutageCountsFromTheFirstMove(t *testing.T) {
-	ago := func(seconds time.Duration) time.Time { return reporttest.Now.Add(-seconds * time.Second) }
-	moved := func(c *snapshot.Cluster, from, to int, at time.Time) {
-		reporttest.Moved(c, from, to, at, vip.CauseFault)
-	}
 	// Each history ends with the VIP on n1, where it has just arrived.
 	for name, c := range map[string]struct {
 		history func(*snapshot.Cluster)
@@ -59,5 +63,49 @@ func TestAnOutageCountsFromTheFirstMove(t *testing.T) {
 				t.Errorf("after %s, the %s job is %+v, want %s", name, way, got, c.want)
 			}
 		}
+	}
+}
+
+func TestAJobThatServedBetweenTwoMovesGetsItsTimeAgain(t *testing.T) {
+	// The VIP came to n2 28 s ago, and went back to n1 5 s ago. The allocation on n2 has been stopped.
+	for name, c := range map[string]struct {
+		onN2 decide.TaskState
+		want decide.Progress
+	}{
+		"still runs":                  {decide.TaskState{State: "running", Started: ago(18), At: ago(2)}, decide.Moving},
+		"ran until the VIP left":      {decide.TaskState{State: "dead", Started: ago(18), At: ago(2)}, decide.Moving},
+		"ended before the VIP did":    {decide.TaskState{State: "dead", Started: ago(18), At: ago(17)}, decide.Stuck},
+		"started too late":            {decide.TaskState{State: "dead", Started: ago(4), At: ago(2)}, decide.Stuck},
+		"was restarted since":         {decide.TaskState{State: "pending", Started: ago(27), At: ago(4)}, decide.Moving},
+		"last ran in an earlier stay": {decide.TaskState{State: "pending", Started: ago(90), At: ago(4)}, decide.Stuck},
+		"never started":               {decide.TaskState{State: "dead", At: ago(2)}, decide.Stuck},
+	} {
+		for known, moveBack := range map[string]func(*snapshot.Cluster){
+			"Nomad":       func(c *snapshot.Cluster) { moved(c, 1, 0, ago(5)) },
+			"only Consul": func(c *snapshot.Cluster) { reporttest.Claim(c, "n1", ago(5)) },
+		} {
+			for g, states := range map[*nomadapi.Group][]string{new(reporttest.Follower()): {"pending"}, new(reporttest.Standby()): {"dead", "pending"}} {
+				cluster := reporttest.Candidates(2)
+				moved(&cluster, 0, 1, ago(28))
+				moveBack(&cluster)
+				reporttest.Allocate(&cluster, *g, "n2", ago(2))
+				cluster.Allocations[0].Live, cluster.Allocations[0].Tasks["main"] = false, c.onN2
+				reporttest.Allocate(&cluster, *g, "n1", ago(1), states...)
+				got := Judge(cluster).Jobs
+				if i := slices.IndexFunc(got, func(p Placement) bool { return p.Node == "n1" }); i < 0 || got[i].State != c.want {
+					t.Errorf("when %s knows of the move, and the task on n2 %s, the job is %+v, want %s", known, name, got, c.want)
+				}
+			}
+		}
+	}
+}
+
+func TestNoClientWaitsForAJobOnTheBackup(t *testing.T) {
+	cluster := reporttest.Candidates(2)
+	moved(&cluster, 0, 1, ago(28))
+	moved(&cluster, 1, 0, ago(5))
+	reporttest.Allocate(&cluster, reporttest.Constrained("${attr.vip.web.held}", "=", "false"), "n2", ago(1), "pending")
+	if got := Judge(cluster).Jobs; len(got) != 1 || got[0].State != decide.Moving {
+		t.Errorf("the job is %+v, want it moving", got)
 	}
 }
