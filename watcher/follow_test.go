@@ -103,6 +103,17 @@ func TestAllocationThatEndedUnreportedIsStopped(t *testing.T) {
 	}
 }
 
+func TestAllocationWhoseTaskEndedUnseenByItsClientIsStopped(t *testing.T) {
+	later := time.Now().Add(time.Hour).UnixNano() // so that the servers seem to show the restart
+	r, nomad := newFollower(t, strings.Replace(wireAllocation("standby", gated), `{"State": "dead"}`,
+		fmt.Sprintf(`{"State": "pending", "Events": [{"Type": "Restarting", "Time": %d}]}`, later), 1))
+	nomad.inject(signal, refuse(http.StatusInternalServerError, "Cannot kill container: aaf3: Container aaf3 is not running"))
+	r.read(absent("web"))
+	r.start(r.follow)
+	r.awaitMetric(`nomad_vip_moves_total{action="stop",reason="end_unreported"} 1`)
+	nomad.expectCalls(t, restart, 1)
+}
+
 func TestPendingTaskIsRestartedOnlyIfTheClientAgrees(t *testing.T) {
 	for name, runs := range map[string]bool{"it serves": true, "it is jammed": false} {
 		t.Run(name, func(t *testing.T) {

@@ -89,7 +89,7 @@ func followAndStandBy(m *machine) {
 }
 
 // standbyTasks prints gated while the standby waits.
-var standbyTasks = api("/v1/job/standby-docker/allocations", `.[] | select(.ClientStatus != "failed").TaskStates | .gate.State + " " + .nginx.State`)
+var standbyTasks = api("/v1/job/standby-docker/allocations", `.[] | select(.ClientStatus != "failed" and .DesiredStatus == "run").TaskStates | .gate.State + " " + .nginx.State`)
 
 const gated = "running pending"
 

@@ -133,7 +133,8 @@ func (p planner) restart(rule gateRule, tasks taskSurvey, last attempt, vipMoved
 
 // unreported decides on an allocation that has ended on its client, though the
 // servers show it running. That happens when the agent stops just as a guard
-// trips. The servers place no replacement until the allocation is stopped.
+// trips, or restores a task whose gate is pending. The servers place no
+// replacement until the allocation is stopped.
 func (p planner) unreported(last attempt) Decision {
 	due := last.ended.Add(reportPatience)
 	if last.action == Stop {

@@ -118,6 +118,10 @@ func (c *Client) Runs(ctx context.Context, a decide.Allocation, task string) (bo
 	case !errors.As(err, &response):
 	case strings.Contains(response.Body(), "Task not running"):
 		return false, nil
+	case strings.Contains(response.Body(), "not running"), strings.Contains(response.Body(), "process already finished"):
+		// This is the driver's word. An agent that restores a running task behind a pending
+		// gate never sees the task end, and no restart gets it out of that.
+		return false, ErrEnded
 	case strings.Contains(strings.ToLower(response.Body()), "signal"):
 		// The driver takes no signals. Nomad asks it only about a task that runs.
 		return true, nil
