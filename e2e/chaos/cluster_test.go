@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -225,13 +226,7 @@ func (c *cluster) end(h *lab.Host, program lab.Program, signal syscall.Signal) {
 		c.history.set(h.Name, orphaned, h.On())
 	}
 	if program == lab.NomadAgent {
-		// An agent can hang while it shuts Raft down, or waits for a frozen plugin, and a
-		// service manager then kills it. Any other hang before the plugin has gone may be ours, and fails.
-		defer time.AfterFunc(10*time.Second, func() {
-			if c.history.is(h.Name, frozen(lab.Plugin)) || len(h.PIDs(lab.Plugin)) == 0 {
-				h.Signal(program, syscall.SIGKILL)
-			}
-		}).Stop()
+		defer c.quitIfHung(h)()
 	}
 	h.End(program, signal)
 	c.history.set(h.Name, frozen(program), false)
@@ -239,6 +234,28 @@ func (c *cluster) end(h *lab.Host, program lab.Program, signal syscall.Signal) {
 		c.killStrays(h)
 	}
 }
+
+// quitIfHung ends an agent that takes 10 s to stop, as a service manager would. Nomad can hang
+// by itself, in Raft or on a task that was starting. The function that it returns fails the run
+// if the agent's stacks show that it was waiting for our plugin, unless that was frozen.
+func (c *cluster) quitIfHung(h *lab.Host) (judge func()) {
+	logged := len(h.Log("nomad"))
+	quit := time.AfterFunc(10*time.Second, func() { h.Signal(lab.NomadAgent, syscall.SIGQUIT) })
+	return func() {
+		if quit.Stop() || c.history.is(h.Name, frozen(lab.Plugin)) {
+			return
+		}
+		for stack := range strings.SplitSeq(h.Log("nomad")[logged:], "\n\n") {
+			if waitsForPlugin.MatchString(stack) {
+				c.Must(fmt.Errorf("the agent on %s could not stop, and was waiting for the plugin:\n%s", h, stack))
+			}
+		}
+	}
+}
+
+// waitsForPlugin matches a stack in which the agent ends a plugin, or calls one for a task.
+// Its own drivers are no plugins, and its streams from ours are always open.
+var waitsForPlugin = regexp.MustCompile(`(?s)go-plugin\.\(\*Client\)\.Kill.*drivermanager|driverPluginClient\)\.[A-Z].*\(\*TaskRunner\)\.Run\(`)
 
 // revive starts a daemon that has ended. The watcher and the plugin are left to Nomad.
 func (c *cluster) revive(h *lab.Host, program lab.Program) {
