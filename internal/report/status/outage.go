@@ -27,13 +27,28 @@ func (c cluster) markOutages(rows []jobRow) {
 }
 
 // servedLately reports whether a group kept up with the VIP until less than overdue
-// ago: it was running on a holder when that lost the VIP.
+// ago: it was running on a holder when that lost the VIP, or has run since on the new one.
 func (c cluster) servedLately(g decide.Group, candidacies []candidacy) bool {
 	return slices.ContainsFunc(candidacies, func(host candidacy) bool {
 		last := lastStay(host, candidacies)
-		return c.Now.Sub(last.end) <= overdue && slices.ContainsFunc(c.Allocations, func(a decide.Allocation) bool {
-			return a.NodeID == host.node.ID && sameGroup(a.Group, g) && last.endedWhileRunning(a)
+		return slices.ContainsFunc(c.Allocations, func(a decide.Allocation) bool {
+			return a.NodeID == host.node.ID && sameGroup(a.Group, g) &&
+				(c.Now.Sub(last.end) <= overdue && last.endedWhileRunning(a) || c.justStoppedOnHolder(a, host))
 		})
+	})
+}
+
+// justStoppedOnHolder reports whether an allocation's main tasks have run since the VIP came to
+// its host, until less than overdue ago. A standby looks so until the servers hear that the VIP has left.
+func (c cluster) justStoppedOnHolder(a decide.Allocation, host candidacy) bool {
+	if !host.Held() || len(host.standing.Arrivals) == 0 {
+		return false
+	}
+	arrived := slices.MaxFunc(host.standing.Arrivals, time.Time.Compare)
+	return !slices.ContainsFunc(a.Group.Tasks, func(t decide.Task) bool {
+		state := a.Tasks[t.Name]
+		ran := state.Started.After(arrived) && state.Crashes == 0 && c.Now.Sub(state.At) <= overdue
+		return t.Hook == "" && !ran
 	})
 }
 

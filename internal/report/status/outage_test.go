@@ -109,3 +109,17 @@ func TestNoClientWaitsForAJobOnTheBackup(t *testing.T) {
 		t.Errorf("the job is %+v, want it moving", got)
 	}
 }
+
+func TestAStandbyThatGivesWayBeforeTheServersKnowIsNoOutage(t *testing.T) {
+	for started, want := range map[time.Time]decide.Progress{ago(27): decide.Moving, ago(90): decide.Stuck} {
+		cluster := reporttest.Candidates(2)
+		moved(&cluster, 0, 1, reporttest.LongAgo)
+		moved(&cluster, 1, 0, ago(28))
+		reporttest.Allocate(&cluster, reporttest.Standby(), "n1", ago(1), "running")
+		cluster.Allocations[0].Tasks["main"] = decide.TaskState{State: "pending", Started: started, At: ago(1)}
+		got := Judge(cluster).Jobs
+		if i := slices.IndexFunc(got, func(p Placement) bool { return p.Node == "n1" }); i < 0 || got[i].State != want {
+			t.Errorf("last started at %s, the job is %+v, want %s", started, got, want)
+		}
+	}
+}
