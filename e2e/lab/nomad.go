@@ -97,13 +97,15 @@ func (l *Lab) Run(names ...string) {
 	}
 }
 
-// RunWatcher runs or updates the watcher's job, and waits until it answers on every client.
+// RunWatcher runs or updates the watcher's job, and waits until it answers on every
+// client and the servers know that.
 func (l *Lab) RunWatcher(vars ...string) {
 	l.t.Helper()
 	l.Submit(l.Parse(l.File("jobs/watcher.nomad.hcl"), vars...))
 	l.AwaitRunning("nomad-vip", l.Clients...)
 	for _, h := range l.Clients {
 		h.AwaitWatcher()
+		h.AwaitTask("nomad-vip", "watch", "running") // the share task alone makes the allocation run
 	}
 }
 
