@@ -30,7 +30,7 @@ const (
 )
 
 // Main runs run in a sandbox and exits with its result. The sandbox is this
-// program again, as process 1 of new PID, mount, network and cgroup namespaces,
+// program again, in new PID, mount, network and cgroup namespaces,
 // so the kernel ends all that it has started when it dies, however it dies.
 func Main(run func() int) {
 	var err error
@@ -86,7 +86,8 @@ func launch() error {
 
 // enter moves into the run's cgroups and starts over, since a cgroup namespace
 // is rooted where its maker stands and a Go program cannot move all its threads
-// into one.
+// into one. Process 1 becomes a shell, which reaps orphans: a host cannot halt
+// while a command whose nsenter was killed remains a zombie.
 func enter() error {
 	runtime.LockOSThread()
 	self, err := os.Executable()
@@ -98,7 +99,7 @@ func enter() error {
 		unix.Mount("proc", "/proc", "proc", 0, ""),
 		enterCgroups(),
 		os.Setenv(stageVariable, "inside"),
-		syscall.Exec(self, os.Args, os.Environ()),
+		syscall.Exec("/bin/sh", append([]string{"sh", "-c", `"$0" "$@"; exit`, self}, os.Args[1:]...), os.Environ()),
 	)
 }
 

@@ -1,0 +1,36 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/nomadvip/nomad-vip/e2e/lab"
+)
+
+func TestTheLabLeavesNoZombieThatKeepsAHostFromHalting(t *testing.T) {
+	l := start(t, lab.Config{NoKeepalived: true, NoConsul: true, NoNomad: true, NoWatcher: true})
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	cmd := l.N1.Command(ctx, "sleep", "3600")
+	l.Must(cmd.Start())
+	l.N1.PID(`^sleep 3600$`)
+	cancel() // This kills nsenter, and makes an orphan of the command.
+	_ = cmd.Wait()
+
+	halted := make(chan struct{})
+	go func() {
+		defer close(halted)
+		l.N1.PowerOff()
+	}()
+	l.Await("the host to halt", func() error {
+		select {
+		case <-halted:
+			return nil
+		default:
+			return errors.New("its first process has not ended")
+		}
+	})
+}
