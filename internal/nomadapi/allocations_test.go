@@ -2,6 +2,7 @@ package nomadapi
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -125,6 +126,24 @@ func TestOnlyWhatShouldRunAndHasNotEndedIsLive(t *testing.T) {
 		  "Job": {"TaskGroups": [{"Name": "g", "Constraints": [{"LTarget": "${attr.vip.held}"}]}]}}`, status[0], status[1]))
 		if len(got) != 1 || got[0].Live != want {
 			t.Errorf("%v: got %+v", status, got)
+		}
+	}
+}
+
+func TestRunsTakesOnlyKnownAnswersForAVerdict(t *testing.T) {
+	for answer, want := range map[string]struct{ runs, ended, failed bool }{
+		"{}":                                     {runs: true},
+		"500 driver does not support signals":    {runs: true},
+		"500 Task not running":                   {},
+		"500 Container 4f2a is not running":      {ended: true, failed: true},
+		"500 os: process already finished":       {ended: true, failed: true},
+		"403 Permission denied":                  {failed: true},
+		"404 Unknown allocation":                 {failed: true},
+		"500 rpc error: No path to node or peer": {failed: true},
+	} {
+		runs, err := newCanned(t, map[string]string{"*": answer}).Runs(t.Context(), decide.Allocation{ID: "a1"}, "main")
+		if runs != want.runs || errors.Is(err, ErrEnded) != want.ended || (err != nil) != want.failed {
+			t.Errorf("%s: got %t and %v, want %+v", answer, runs, err, want)
 		}
 	}
 }
