@@ -45,11 +45,14 @@ func (c cluster) justStoppedOnHolder(a decide.Allocation, host candidacy) bool {
 		return false
 	}
 	arrived := slices.MaxFunc(host.standing.Arrivals, time.Time.Compare)
-	return !slices.ContainsFunc(a.Group.Tasks, func(t decide.Task) bool {
-		state := a.Tasks[t.Name]
-		ran := state.Started.After(arrived) && state.Crashes == 0 && c.Now.Sub(state.At) <= overdue
-		return t.Hook == "" && !ran
+	return allMainTasks(a, func(state decide.TaskState) bool {
+		return state.Started.After(arrived) && state.Crashes == 0 && c.Now.Sub(state.At) <= overdue
 	})
+}
+
+// allMainTasks reports whether every task that has no lifecycle hook passes a test.
+func allMainTasks(a decide.Allocation, passes func(decide.TaskState) bool) bool {
+	return !slices.ContainsFunc(a.Group.Tasks, func(t decide.Task) bool { return t.Hook == "" && !passes(a.Tasks[t.Name]) })
 }
 
 // stay is a time for which one host held a VIP.
@@ -81,13 +84,11 @@ func lastStay(host candidacy, candidacies []candidacy) stay {
 
 // endedWhileRunning reports whether all the main tasks of an allocation ran at the stay's end.
 func (s stay) endedWhileRunning(a decide.Allocation) bool {
-	return !slices.ContainsFunc(a.Group.Tasks, func(t decide.Task) bool {
-		state := a.Tasks[t.Name]
+	return allMainTasks(a, func(state decide.TaskState) bool {
 		started := !state.Started.IsZero() && state.Started.Before(s.end)
 		// A task that is back behind its gate may have last started in an earlier stay.
 		stoppedLater := state.At.After(s.end) && (state.State == "dead" || state.Started.After(s.start))
-		ran := started && (state.State == "running" || stoppedLater)
-		return t.Hook == "" && !ran
+		return started && (state.State == "running" || stoppedLater)
 	})
 }
 
