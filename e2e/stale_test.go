@@ -33,6 +33,26 @@ func TestCoreClientSaysWhetherATaskRuns(t *testing.T) {
 
 func TestGuardedJobStandsByAgainAfterItsAgentDiedUnheard(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true})
+	tripGuardUnheard(l)
+	l.N1.End(lab.NomadAgent, syscall.SIGKILL)
+	l.N1.StartNomad()
+	l.N1.AwaitTask("writer", "gate", "running")
+	l.MustCount("writer", 3)
+}
+
+func TestGuardedJobServesAgainAfterItsAgentForgotItUnheard(t *testing.T) {
+	collectAtOnce := "log_level = \"debug\"\nclient {\ngc_max_allocs = 1\ngc_interval = \"1s\"\n}\n"
+	l := start(t, lab.Config{NoConsul: true, Client: pluginBlock("") + collectAtOnce})
+	tripGuardUnheard(l)
+	l.Await("the agent to collect the allocation", func() error { return lab.Contains(l.N1.Log("nomad"), "alloc garbage collected") })
+	l.N1.End(lab.NomadAgent, syscall.SIGKILL)
+	l.MoveVIP(l.N1)
+	l.N1.StartNomad()
+	l.AwaitServing(writerPort, l.N1)
+}
+
+// tripGuardUnheard moves the VIP away from a writer on N1, whose end the servers do not hear of.
+func tripGuardUnheard(l *lab.Lab) {
 	l.Run("single-writer")
 	l.AwaitServing(writerPort, l.N1)
 	l.N1.AwaitTask("writer", "guard", "running")
@@ -43,8 +63,4 @@ func TestGuardedJobStandsByAgainAfterItsAgentDiedUnheard(t *testing.T) {
 	l.N1.Drop("tcp sport { " + strings.TrimSpace(ports) + " }")
 	l.MoveVIP(l.N2)
 	l.Await("the guard to stop the writer", func() error { return lab.Equal(l.N1.Listens(writerPort), false) })
-	l.N1.End(lab.NomadAgent, syscall.SIGKILL)
-	l.N1.StartNomad()
-	l.N1.AwaitTask("writer", "gate", "running")
-	l.MustCount("writer", 3)
 }

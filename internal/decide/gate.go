@@ -20,8 +20,6 @@ const (
 	// slowStartPatience replaces jamPatience after one restart. One restart fixes a
 	// stuck task. If it is still pending, it is probably starting slowly.
 	slowStartPatience = 30 * time.Second
-	// reportPatience is how long a client gets to report that an allocation has ended.
-	reportPatience = 5 * time.Second
 )
 
 // gateRule is a row of the table in gate.
@@ -75,6 +73,7 @@ func (p planner) cannotJudge(a Allocation, unknown Reason, tasks taskSurvey, las
 	if tasks.ending || !a.LastEvent().After(last.started) {
 		shown = last.after(eventPatience)
 	}
+	forgotten := forgottenAt(a)
 	switch {
 	case unknown != "":
 		d.Reason = unknown
@@ -87,7 +86,9 @@ func (p planner) cannotJudge(a Allocation, unknown Reason, tasks taskSurvey, las
 	case p.Kernel.Unknown:
 		d.Reason = ReadingUnknown
 	case last.outcome == Refused, last.reason == EndUnreported:
-		d = p.unreported(last)
+		d = p.unreported(last, last.ended)
+	case !forgotten.IsZero():
+		d = p.unreported(last, forgotten)
 	case last.inFlight():
 		d.Reason = Restarting
 	case last.action == Restart && p.Now.Before(shown):
@@ -129,24 +130,6 @@ func (p planner) restart(rule gateRule, tasks taskSurvey, last attempt, vipMoved
 		d.TasksToVerify = tasks.running
 	}
 	return d
-}
-
-// unreported decides on an allocation that has ended on its client, though the
-// servers show it running. That happens when the agent stops just as a guard
-// trips, or restores a task whose gate is pending. The servers place no
-// replacement until the allocation is stopped.
-func (p planner) unreported(last attempt) Decision {
-	due := last.ended.Add(reportPatience)
-	if last.action == Stop {
-		due = last.after(stopPatience)
-	}
-	switch {
-	case last.inFlight():
-		return Decision{Reason: Stopping}
-	case p.Now.Before(due):
-		return Decision{Reason: Stopping, Again: due}
-	}
-	return Decision{Reason: EndUnreported, Action: Stop}
 }
 
 // gatesHeld reports whether every VIP that the group waits for is held, and when

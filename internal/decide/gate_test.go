@@ -187,22 +187,6 @@ func TestGateAsksTheClientWhereTheCopyMayBeStale(t *testing.T) {
 	}
 }
 
-func TestGateStopsWhatHasEndedUnreported(t *testing.T) {
-	stopped := ruling{reason: EndUnreported, action: Stop}
-	stop := func(s *scene) {
-		s.memory.Began(Decision{Allocation: *s.Allocation, Action: Stop, Reason: EndUnreported}, at(-2*second))
-	}
-	judge(t, ousted, []row{
-		{"just refused", func(s *scene) { s.called("a", Restart, Refused, -second) }, ruling{reason: Stopping, again: 4 * second}},
-		{"reported", func(s *scene) { s.called("a", Restart, Refused, -5*second); s.Live = false }, ruling{}},
-		{"not reported", func(s *scene) { s.called("a", Restart, Refused, -5*second) }, stopped},
-		{"the VIP is back", func(s *scene) { s.called("a", Restart, Refused, -5*second); s.kernel(true, -second) }, stopped},
-		{"the stop is in flight", stop, ruling{reason: Stopping}},
-		{"the stop was done", func(s *scene) { stop(s); s.memory.Ended("a", Done, at(-second)) }, ruling{reason: Stopping, again: 14 * second}},
-		{"the stop failed", func(s *scene) { stop(s); s.memory.Ended("a", Failed, at(-second)) }, stopped},
-	})
-}
-
 // A slow start looks like a jam, and a restart may reach it just as it has started.
 func TestGateRestartsASlowStartOnce(t *testing.T) {
 	s := serving()

@@ -122,6 +122,9 @@ type TaskState struct {
 	// each time within StableAfter of the last. RetryAt is when the last was due.
 	Crashes int
 	RetryAt time.Time
+	// ReceivedAgain is when a client that had lost its record of the task took it from
+	// the servers anew. It is zero if that has not happened, or the task has started since.
+	ReceivedAgain time.Time
 }
 
 // LastEvent returns the time of the newest event of any task.

@@ -104,6 +104,24 @@ func TestCrashesInARowAreCounted(t *testing.T) {
 	}
 }
 
+func TestATaskIsReceivedAgainUntilItStarts(t *testing.T) {
+	for types, want := range map[string]time.Time{
+		"Received":                             {},
+		"Received Started Received":            time.Unix(0, 2),
+		"Received Started Received Restarting": time.Unix(0, 2),
+		"Received Started Received Started":    {},
+	} {
+		var events []string
+		for i, kind := range strings.Fields(types) {
+			events = append(events, fmt.Sprintf(`{"Type": %q, "Time": %d}`, kind, i))
+		}
+		var w wireTaskState
+		if err := json.Unmarshal([]byte(`{"Events": [`+strings.Join(events, ",")+`]}`), &w); err != nil || !w.state().ReceivedAgain.Equal(want) {
+			t.Errorf("%s: got %+v and %v, want %v", types, w.state(), err, want)
+		}
+	}
+}
+
 func TestBystandersAreLeftOut(t *testing.T) {
 	got := decodeAllocations(t, `{"ID": "purged", "Job": null}, {"ID": "bystander", "TaskGroup": "g", "Job": {
 	  "Affinities": [{"LTarget": "${attr.vip.held}", "Operand": "=", "RTarget": "true"}],

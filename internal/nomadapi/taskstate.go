@@ -23,12 +23,15 @@ type wireTaskState struct {
 
 func (w wireTaskState) state() decide.TaskState {
 	s := decide.TaskState{State: w.State, Failed: w.Failed, Started: w.StartedAt}
-	for _, e := range w.Events {
+	for i, e := range w.Events {
 		s.Event, s.At, s.Delay = e.Type, time.Unix(0, e.Time), time.Duration(e.StartDelay)
-		// Only a restart by the task's restart block has a delay. Any other was asked for.
 		switch {
+		case e.Type == api.TaskReceived && i > 0:
+			s.ReceivedAgain = s.At
+		case e.Type == api.TaskStarted:
+			s.ReceivedAgain = time.Time{}
 		case e.Type != api.TaskRestarting:
-		case s.Delay == 0:
+		case s.Delay == 0: // Only a restart by the task's restart block has a delay. Any other was asked for.
 			s.Crashes, s.RetryAt = 0, time.Time{}
 		case s.At.Sub(s.RetryAt) < decide.StableAfter:
 			s.Crashes, s.RetryAt = s.Crashes+1, s.At.Add(s.Delay)
