@@ -123,6 +123,11 @@ func (p *publisher) reconcile(ctx context.Context, reading *vip.Reading, self id
 	// A lost race holds up only its own transaction.
 	var conflict error
 	for batch := range slices.Chunk(updates, consulkv.MaxChanges/maxChangesPerVIP) {
+		// The call before may have taken seconds. If a VIP has moved since, the next pass plans anew.
+		if current, _ := p.readings.Get(); current != reading {
+			p.records.Restart(ctx)
+			return conflict
+		}
 		if err := p.apply(ctx, batch); errors.Is(err, consulkv.ErrConflict) {
 			conflict = err
 		} else if err != nil {

@@ -48,6 +48,22 @@ func TestKeysComeAndGoWithTheVIP(t *testing.T) {
 	consul.await(t, "web/holder", "absent")
 }
 
+func TestAVIPThatLeftDuringASlowCallIsNotWritten(t *testing.T) {
+	r, consul := newPublisher(t)
+	consul.put("web/holder", "n2", "theirs")
+	release := make(chan struct{})
+	consul.inject("PUT /v1/session/create", hangUntil(release))
+	r.read(gaining("web"))
+	r.start(r.publish)
+	consul.awaitCalls(t, "PUT /v1/session/create", 1)
+
+	r.read(absent("web"))
+	close(release)
+	r.awaitMetric(`nomad_vip_claims{vip="web"} 0`)
+	consul.expectCalls(t, "PUT /v1/txn", 0)
+	consul.await(t, "web/holder", "n2 by theirs")
+}
+
 func TestTwoHoldersDoNotFight(t *testing.T) {
 	r, consul := newPublisher(t)
 	r.read(gaining("web"))
