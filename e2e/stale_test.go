@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -26,7 +27,12 @@ func TestCoreClientSaysWhetherATaskRuns(t *testing.T) {
 		err := l.Nomad.Allocations().Signal(&nomad.Allocation{ID: a.ID}, nil, "haproxy", "SIGCONT")
 		l.Must(lab.Equal(err == nil, a.NodeName == l.N2.Name))
 		l.Must(lab.Equal(err == nil || strings.Contains(err.Error(), "Task not running"), true))
+		// A gate takes no signals, and Nomad finds that out only if the gate runs.
+		err = l.Nomad.Allocations().Signal(&nomad.Allocation{ID: a.ID}, nil, "gate", "SIGCONT")
+		l.Must(lab.Contains(fmt.Sprint(err), map[string]string{l.N1.Name: "SignalTask", l.N2.Name: "Task not running"}[a.NodeName]))
 	}
+	l.N1.AwaitEvent("ingress", "gate", "signal")
+	l.N1.AwaitTask("ingress", "gate", "running")
 	l.N2.AwaitEvent("ingress", "haproxy", "signal")
 	l.Must(lab.Equal(taskStarts(l.N2.AwaitTask("ingress", "haproxy", "running")), started))
 }

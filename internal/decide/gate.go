@@ -123,10 +123,13 @@ func (p planner) restart(rule gateRule, tasks taskSurvey, last attempt, vipMoved
 		return Decision{Reason: rule.verdict, Again: rule.due}
 	}
 	// A client's reports can hang on a server that has just died. A task that
-	// serves then looks jammed, and a restart that has worked looks as if it missed.
-	if d.Reason == GateJammed {
+	// serves or a gate that waits then looks jammed, and a restart that has worked looks as if it missed.
+	switch {
+	case d.Reason == GateJammed && len(tasks.shouldWait) > 0:
+		d.TasksToVerify = tasks.shouldWait
+	case d.Reason == GateJammed:
 		d.TasksToVerify = tasks.jammed
-	} else if d.repeats > 0 {
+	case d.repeats > 0:
 		d.TasksToVerify = tasks.running
 	}
 	return d
@@ -167,6 +170,8 @@ type taskSurvey struct {
 	finished bool // every gated task has ended
 	// jammed are the main tasks that have been pending since a restart, though no other prestart task is at work.
 	jammed []string
+	// shouldWait names the gates whose VIP is not held.
+	shouldWait []string
 	// startDue is the time of the newest event, plus any delay that Nomad announced in it.
 	startDue time.Time
 }
@@ -184,7 +189,9 @@ func (p planner) survey(a Allocation) taskSurvey {
 		case t.WaitFor != "":
 			state, _ := find(p.Kernel, t.WaitFor)
 			s.waiting = s.waiting || running
-			s.passed = s.passed || dead && !state.Held()
+			if !state.Held() {
+				s.passed, s.shouldWait = s.passed || dead, append(s.shouldWait, t.Name)
+			}
 		case t.Hook == "prestart":
 			preparing = preparing || running && !t.Sidecar || pending && !restarted
 		case t.Hook != "poststop":

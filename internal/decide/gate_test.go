@@ -177,6 +177,7 @@ func TestGateAsksTheClientWhereTheCopyMayBeStale(t *testing.T) {
 		"after one failed":   {func(s *scene) { s.called("a", Restart, Failed, -second) }, nil},
 		"after one was done": {func(s *scene) { s.called("a", Restart, Done, -15*second) }, []string{"main"}},
 		"a jam":              {func(s *scene) { s.kernel(true, longAgo); s.task("main", "pending", "Restarting", longAgo) }, []string{"main"}},
+		"a jam on a backup":  {func(s *scene) { s.behindGate(longAgo); s.task("gate", "pending", "Restarting", longAgo) }, []string{"gate"}},
 	} {
 		s := ousted()
 		s.kernel(false, longAgo)
