@@ -41,10 +41,13 @@ func (c cluster) servedLately(g decide.Group, candidacies []candidacy) bool {
 // justStoppedOnHolder reports whether an allocation's main tasks have run since the VIP came to
 // its host, until less than overdue ago. A standby looks so until the servers hear that the VIP has left.
 func (c cluster) justStoppedOnHolder(a decide.Allocation, host candidacy) bool {
-	if !host.Held() || len(host.standing.Arrivals) == 0 {
+	arrived := host.lastArrival()
+	if host.claimed {
+		arrived = later(arrived, host.Since) // the servers may know only of an earlier stay
+	}
+	if !host.Held() || arrived.IsZero() {
 		return false
 	}
-	arrived := slices.MaxFunc(host.standing.Arrivals, time.Time.Compare)
 	return allMainTasks(a, func(state decide.TaskState) bool {
 		return state.Started.After(arrived) && state.Crashes == 0 && c.Now.Sub(state.At) <= overdue
 	})

@@ -100,6 +100,23 @@ func TestAJobThatServedBetweenTwoMovesGetsItsTimeAgain(t *testing.T) {
 	}
 }
 
+func TestServingInAnEarlierStayOnTheHolderExcusesNoOutage(t *testing.T) {
+	// The VIP left n1 34 s ago, and only Consul knows that it is back.
+	cluster := reporttest.Candidates(2)
+	moved(&cluster, 1, 0, ago(200))
+	moved(&cluster, 0, 1, ago(34))
+	reporttest.Stand(&cluster, 1, func(s *vip.Standing) { s.Left = ago(10) })
+	reporttest.Claim(&cluster, "n1", ago(7))
+	reporttest.Allocate(&cluster, reporttest.Follower(), "n1", ago(9))
+	cluster.Allocations[0].Live, cluster.Allocations[0].Tasks["main"] = false, decide.TaskState{State: "dead", Started: ago(190), At: ago(9)}
+	reporttest.Allocate(&cluster, reporttest.Follower(), "n2", ago(6), "running")
+	cluster.Allocations[1].Tasks["main"] = decide.TaskState{State: "running", Started: ago(6), At: ago(6)}
+	got := Judge(cluster).Jobs
+	if i := slices.IndexFunc(got, func(p Placement) bool { return p.Node == "n2" }); i < 0 || got[i].State != decide.Stuck {
+		t.Errorf("the job is %+v, want it stuck", got)
+	}
+}
+
 func TestNoClientWaitsForAJobOnTheBackup(t *testing.T) {
 	cluster := reporttest.Candidates(2)
 	moved(&cluster, 0, 1, ago(28))
