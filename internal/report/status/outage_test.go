@@ -117,6 +117,17 @@ func TestServingInAnEarlierStayOnTheHolderExcusesNoOutage(t *testing.T) {
 	}
 }
 
+// The nodes are read before the allocations, so a job can seem to be placed ahead of its VIP.
+func TestAnAllocationThatHasJustBeenPlacedIsNotOverdue(t *testing.T) {
+	cluster := reporttest.Candidates(2)
+	moved(&cluster, 1, 0, reporttest.LongAgo)
+	reporttest.Allocate(&cluster, reporttest.Follower(), "n2", ago(0))
+	cluster.Allocations[0].Tasks = nil
+	if got := Judge(cluster).Jobs; len(got) != 1 || got[0].State != decide.Moving {
+		t.Errorf("the job is %+v, want it moving", got)
+	}
+}
+
 func TestNoClientWaitsForAJobOnTheBackup(t *testing.T) {
 	cluster := reporttest.Candidates(2)
 	moved(&cluster, 0, 1, ago(28))

@@ -30,7 +30,8 @@ func (c cluster) markIfStuck(d *jobRow, action decide.Action, n nomadapi.Node) {
 	for _, s := range snapshot.VIPsOf(n) {
 		moved = later(moved, changed(c.byVIP[s.Name]))
 	}
-	idle := c.Now.Sub(later(moved, a.LastEvent())) > overdue
+	// An allocation with no event may have been placed since the nodes were read.
+	idle := !a.LastEvent().IsZero() && c.Now.Sub(later(moved, a.LastEvent())) > overdue
 	switch watcher := c.watcherOn(n.ID); {
 	case action != decide.Leave && watcher == snapshot.WatcherMissing:
 		d.markStuck("no watcher runs on " + n.Name + " to " + string(action) + " it")
@@ -40,7 +41,7 @@ func (c cluster) markIfStuck(d *jobRow, action decide.Action, n nomadapi.Node) {
 		d.markStuck(notActive)
 	case action != decide.Leave && idle:
 		d.markStuck("the watcher on " + n.Name + " has not acted: run `nomad-vip doctor` there")
-	case idle && !a.LastEvent().IsZero():
+	case idle:
 		d.markStuck("it has made no progress on " + n.Name + " for " + overdue.String() + ": see `nomad alloc status`")
 	}
 }
