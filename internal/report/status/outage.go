@@ -42,13 +42,10 @@ func (c cluster) servedLately(g decide.Group, candidacies []candidacy) bool {
 // its host, until less than overdue ago. A standby looks so until the servers hear that the VIP has left.
 func (c cluster) justStoppedOnHolder(a decide.Allocation, host candidacy) bool {
 	arrived := host.lastArrival()
-	if host.claimed {
-		arrived = later(arrived, host.Since) // the servers may know only of an earlier stay
+	if host.claimed || !host.hasStanding {
+		arrived = later(arrived, host.Since) // the servers may know only of an earlier stay, or of none
 	}
-	if !host.Held() || arrived.IsZero() {
-		return false
-	}
-	return allMainTasks(a, func(state decide.TaskState) bool {
+	return host.Held() && allMainTasks(a, func(state decide.TaskState) bool {
 		return state.Started.After(arrived) && state.Crashes == 0 && c.Now.Sub(state.At) <= overdue
 	})
 }

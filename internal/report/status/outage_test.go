@@ -151,3 +151,17 @@ func TestAStandbyThatGivesWayBeforeTheServersKnowIsNoOutage(t *testing.T) {
 		}
 	}
 }
+
+func TestAStandbyThatGivesWayOnTheFirstHolderIsNoOutage(t *testing.T) {
+	// n1 had the VIP before its plugin started, so it tells of no arrival.
+	cluster := reporttest.Candidates(2)
+	for i := range cluster.Nodes {
+		cluster.Nodes[i].Driver.UpdateTime = ago(28)
+	}
+	reporttest.Allocate(&cluster, reporttest.Standby(), "n1", ago(1), "running")
+	cluster.Allocations[0].Tasks["main"] = decide.TaskState{State: "pending", Started: ago(10), At: ago(1)}
+	got := Judge(cluster).Jobs
+	if i := slices.IndexFunc(got, func(p Placement) bool { return p.Node == "n1" }); i < 0 || got[i].State != decide.Moving {
+		t.Errorf("the job is %+v, want it moving", got)
+	}
+}
