@@ -55,6 +55,10 @@ func allMainTasks(a decide.Allocation, passes func(decide.TaskState) bool) bool 
 	return !slices.ContainsFunc(a.Group.Tasks, func(t decide.Task) bool { return t.Hook == "" && !passes(a.Tasks[t.Name]) })
 }
 
+// takeover is how long keepalived may leave a VIP without a holder. The end of a stay
+// may be known only from the next arrival, and tasks gave way that much earlier.
+const takeover = 4 * time.Second
+
 // stay is a time for which one host held a VIP.
 type stay struct{ start, end time.Time }
 
@@ -87,7 +91,7 @@ func (s stay) endedWhileRunning(a decide.Allocation) bool {
 	return allMainTasks(a, func(state decide.TaskState) bool {
 		started := !state.Started.IsZero() && state.Started.Before(s.end)
 		// A task that is back behind its gate may have last started in an earlier stay.
-		stoppedLater := state.At.After(s.end) && (state.State == "dead" || state.Started.After(s.start))
+		stoppedLater := state.At.After(s.end.Add(-takeover)) && (state.State == "dead" || state.Started.After(s.start))
 		return started && (state.State == "running" || stoppedLater)
 	})
 }

@@ -72,13 +72,14 @@ func TestAJobThatServedBetweenTwoMovesGetsItsTimeAgain(t *testing.T) {
 		onN2 decide.TaskState
 		want decide.Progress
 	}{
-		"still runs":                  {decide.TaskState{State: "running", Started: ago(18), At: ago(2)}, decide.Moving},
-		"ran until the VIP left":      {decide.TaskState{State: "dead", Started: ago(18), At: ago(2)}, decide.Moving},
-		"ended before the VIP did":    {decide.TaskState{State: "dead", Started: ago(18), At: ago(17)}, decide.Stuck},
-		"started too late":            {decide.TaskState{State: "dead", Started: ago(4), At: ago(2)}, decide.Stuck},
-		"was restarted since":         {decide.TaskState{State: "pending", Started: ago(27), At: ago(4)}, decide.Moving},
-		"last ran in an earlier stay": {decide.TaskState{State: "pending", Started: ago(90), At: ago(4)}, decide.Stuck},
-		"never started":               {decide.TaskState{State: "dead", At: ago(2)}, decide.Stuck},
+		"still runs":                   {decide.TaskState{State: "running", Started: ago(18), At: ago(2)}, decide.Moving},
+		"ran until the VIP left":       {decide.TaskState{State: "dead", Started: ago(18), At: ago(2)}, decide.Moving},
+		"gave way before the takeover": {decide.TaskState{State: "dead", Started: ago(18), At: ago(6)}, decide.Moving},
+		"ended before the VIP did":     {decide.TaskState{State: "dead", Started: ago(18), At: ago(17)}, decide.Stuck},
+		"started too late":             {decide.TaskState{State: "dead", Started: ago(4), At: ago(2)}, decide.Stuck},
+		"was restarted since":          {decide.TaskState{State: "pending", Started: ago(27), At: ago(4)}, decide.Moving},
+		"last ran in an earlier stay":  {decide.TaskState{State: "pending", Started: ago(90), At: ago(4)}, decide.Stuck},
+		"never started":                {decide.TaskState{State: "dead", At: ago(2)}, decide.Stuck},
 	} {
 		for known, moveBack := range map[string]func(*snapshot.Cluster){
 			"Nomad":       func(c *snapshot.Cluster) { moved(c, 1, 0, ago(5)) },
