@@ -260,5 +260,7 @@ func TestGatesThatNameTheirVIPThroughVariablesShutAgain(t *testing.T) {
 	expect("standby", "pending")
 	l.N1.Sh("ip addr add " + lab.VIP + "/24 dev eth0")
 	expect("active", "running")
-	l.N1.MustHaveActed(len(jobs))
+	// Restarts for gate_jammed are not counted, since they depend on how fast this machine starts a task.
+	shut, err := l.N1.Metric("nomad_vip_moves_total", `reason="gate_open"`)
+	l.Must(cmp.Or(err, lab.Equal(int(shut), len(jobs))))
 }
