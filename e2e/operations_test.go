@@ -157,6 +157,7 @@ func TestOperationsDrainNodesAndAddAVIP(t *testing.T) {
 			l.AwaitRunning(job, hosts...)
 		}
 	}
+	l.SettleOn(l.N1)
 	awaitCopies(l.N1, l.Clients...)
 
 	// First a backup, and then the holder.

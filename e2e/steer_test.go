@@ -217,9 +217,7 @@ func TestCoreTheShippedJobSurvivesKillsMovesAndDrains(t *testing.T) {
 	s := startSteered(t, lab.Config{Clients: 3}, false)
 	n3 := s.Clients[2]
 	s.Submit(s.Example("run", "candidates=3"))
-	for _, h := range s.Clients {
-		h.AwaitSteering("web", vip.SteeringFit)
-	}
+	s.SettleOn(s.N1)
 	arrivals := s.arrivals.Load()
 
 	token := func(name, rules string) string {

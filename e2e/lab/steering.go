@@ -48,6 +48,22 @@ func (h *Host) AwaitSteering(name string, want vip.SteeringState) {
 	})
 }
 
+// SettleOn waits until every client is fit, and then puts the VIP on holder. A scenario that
+// counts on a holder needs this after it first runs a job that steers, because the VIP goes
+// to whichever host has its copy ready first.
+func (l *Lab) SettleOn(holder *Host) {
+	l.t.Helper()
+	for _, h := range l.Clients {
+		h.AwaitTrackValue("web", "1")
+	}
+	if !holder.Has(VIP) {
+		l.MoveVIP(holder)
+	}
+	for _, h := range l.Clients {
+		h.AwaitSteering("web", vip.SteeringFit)
+	}
+}
+
 // Holder waits until exactly one host has the VIP, and returns it.
 func (l *Lab) Holder() *Host {
 	l.t.Helper()
