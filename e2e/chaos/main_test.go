@@ -4,6 +4,20 @@
 // each round that nomad-vip has converged, has done no harm, has neither lied
 // nor fought, and has leaked nothing. `make chaos` draws the rounds from a seed;
 // `make e2e` runs a fixed series.
+//
+// A fault that is alone lasts until the cluster has done what it can despite it,
+// such as a failover, which must take under 45 s. One that calls for nothing
+// lasts 3 to 10 s. Faults that overlap strike any host.
+//
+// The run records the address on each host from the kernel. By that it judges
+// every stop, restart, gate and guard in Nomad's own records, and every change of
+// a key. An act may rest on a state up to 3 s old, or older across a freeze or a
+// lost link. Allocations that Nomad replaces by itself are counted apart.
+//
+// Each seed has a lab, and fixes the order and timing of its faults, though not
+// how the agents answer them. A broken invariant prints the seed and the round's
+// timeline. Run directly, the test also takes -faults, -overlap and -logs. A
+// machine too busy to start a task within seconds fails the run.
 package chaos
 
 import (
