@@ -140,6 +140,8 @@ func (c *cluster) wrongTaskEvents(h *lab.Host) []error {
 			}
 		}
 		switch {
+		case e.task == "gate" && e.kind == "Received": // an agent logs this again whenever it starts
+			s.gated = true
 		case e.task == "gate":
 			s.gated, s.open = true, e.kind == "Terminated" && e.message == "Exit Code: 0"
 		case e.task != "guard" && (e.kind == "Started" || e.kind == "Terminated"):
