@@ -82,14 +82,14 @@ var disruptions = []disruption{
 
 // ingress returns a new version of the shipped job, with shorter waits between the samples.
 func ingress(l *lab.Lab) *nomad.Job {
-	job := l.Example("run", "driver=raw_exec") // building chroots would slow the other labs down
+	job := l.Example("run", "driver=raw_exec") // so that no sample waits for a chroot to be built
 	group := job.TaskGroups[0]
 	group.Update.MinHealthyTime, group.RestartPolicy.Attempts = new(time.Second), new(20)
 	group.Tasks[1].Env = map[string]string{"VERSION": time.Now().String()}
 	return job
 }
 
-func (d disruption) measure(t *testing.T, quiet *sync.Mutex) (outages samples) {
+func (d disruption) measure(t *testing.T) (outages samples) {
 	l := lab.Start(t, lab.Config{Steering: true, NoConsul: true})
 	l.Submit(ingress(l))
 	awaitAtRest(l)
@@ -99,16 +99,12 @@ func (d disruption) measure(t *testing.T, quiet *sync.Mutex) (outages samples) {
 		from.AwaitNode("holding", func(n *nomad.Node) error { return lab.Equal(n.Attributes["vip.held"], "true") })
 		to.AwaitSteering("web", vip.SteeringFit)
 
-		func() {
-			quiet.Lock()
-			defer quiet.Unlock()
-			var undo func()
-			outages = append(outages, outage(l, to, func() { undo = d.begin(l, from, to) }))
-			if undo != nil {
-				undo()
-			}
-			awaitAtRest(l)
-		}()
+		var undo func()
+		outages = append(outages, outage(l, to, func() { undo = d.begin(l, from, to) }))
+		if undo != nil {
+			undo()
+		}
+		awaitAtRest(l)
 	}
 	return outages
 }
@@ -136,17 +132,12 @@ func TestSteering(t *testing.T) {
 		return
 	}
 
-	// Most of a sample is waiting for Nomad's servers, so the labs run side by side and take turns to do the rest.
-	var quiet sync.Mutex
-	var labs sync.WaitGroup
+	// Each lab has the machine to itself, as Pacemaker's had. Another lab's agents would hold up HAProxy's start.
 	for _, d := range disruptions {
-		labs.Go(func() {
-			t.Run(d.name, func(t *testing.T) {
-				outages := d.measure(t, &quiet)
-				row(fmt.Sprint("a client's whole outage: ", d.name), outages.String())
-				target(t, d.name+", median as a share of Pacemaker's", outages.median().Seconds()/baseline.median().Seconds(), d.share, "")
-			})
+		t.Run(d.name, func(t *testing.T) {
+			outages := d.measure(t)
+			row(fmt.Sprint("a client's whole outage: ", d.name), outages.String())
+			target(t, d.name+", median as a share of Pacemaker's", outages.median().Seconds()/baseline.median().Seconds(), d.share, "")
 		})
 	}
-	labs.Wait()
 }
