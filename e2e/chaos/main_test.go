@@ -17,7 +17,8 @@
 // Each seed has a lab, and fixes the order and timing of its faults, though not
 // how the agents answer them. A broken invariant prints the seed and the round's
 // timeline. Run directly, the test also takes -faults, -overlap and -logs. A
-// machine too busy to start a task within seconds fails the run.
+// machine too busy to start a task within seconds fails the run: two cores carry
+// three labs, and not six.
 package chaos
 
 import (

@@ -81,10 +81,13 @@ func (c *Client) call(ctx context.Context, rule string, limit time.Duration, do 
 	if err != nil {
 		return err
 	}
-	limited, cancel := context.WithTimeout(ctx, limit)
+	limited, cancel := withDeadline(ctx, limit)
 	defer cancel()
 	err = do(limited, client)
 	failed := err != nil && ctx.Err() == nil
+	if cause := context.Cause(limited); failed && cause != nil && !errors.Is(err, cause) {
+		err = cause // a call that is cut off may say only that it was cancelled, or that its connection is closed
+	}
 	c.release(client, failed)
 	if failed {
 		return c.explain(err, rule)

@@ -59,7 +59,7 @@ func decodeEntries[T any](body io.Reader, visit func(T) error) error {
 type indexKey struct{}
 
 // indexReporter is a transport that sends requests through a client, and reports
-// each answer's index. Nomad's own package gives either the index or the body.
+// each answer's index and progress. Nomad's own package gives either the index or the body.
 type indexReporter struct{ client *api.Client }
 
 func (t indexReporter) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -70,6 +70,7 @@ func (t indexReporter) RoundTrip(r *http.Request) (*http.Response, error) {
 	if index, ok := r.Context().Value(indexKey{}).(*uint64); ok {
 		*index, _ = strconv.ParseUint(response.Header.Get("X-Nomad-Index"), 10, 64) // a refusal has none
 	}
+	response.Body = watchedBody{response.Body, r.Context()}
 	return response, nil
 }
 
