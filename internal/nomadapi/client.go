@@ -63,7 +63,7 @@ func (c *Client) connect() (*api.Client, error) {
 		config.SecretID = strings.TrimSpace(config.SecretID)
 		client, err := api.NewClient(config)
 		if err == nil {
-			config.HttpClient = &http.Client{Transport: indexReporter{client}}
+			config.HttpClient = &http.Client{Transport: reportingTransport{client}}
 			client, err = api.NewClient(config)
 		}
 		if err != nil {

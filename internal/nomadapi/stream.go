@@ -58,11 +58,11 @@ func decodeEntries[T any](body io.Reader, visit func(T) error) error {
 // indexKey is where a request's context may have a *uint64 for the answer's index.
 type indexKey struct{}
 
-// indexReporter is a transport that sends requests through a client, and reports
+// reportingTransport is a transport that sends requests through a client, and reports
 // each answer's index and progress. Nomad's own package gives either the index or the body.
-type indexReporter struct{ client *api.Client }
+type reportingTransport struct{ client *api.Client }
 
-func (t indexReporter) RoundTrip(r *http.Request) (*http.Response, error) {
+func (t reportingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := t.client.Raw().Do(r)
 	if err != nil {
 		return nil, cmp.Or(errors.Unwrap(err), err) // the caller's client adds the URL again
@@ -74,4 +74,4 @@ func (t indexReporter) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-func (t indexReporter) CloseIdleConnections() { t.client.Close() }
+func (t reportingTransport) CloseIdleConnections() { t.client.Close() }
