@@ -71,11 +71,12 @@ type cluster struct {
 	history history
 	consuls map[*lab.Host]*consul.Client
 	// unrecord ends the recording of a host's addresses.
-	unrecord map[*lab.Host]func()
-	keys     keyLog
-	evidence evidence
-	usage    usage
-	silences silences
+	unrecord  map[*lab.Host]func()
+	eventLogs map[*lab.Host]eventLog
+	keys      keyLog
+	evidence  evidence
+	usage     usage
+	silences  silences
 
 	steering bool
 	// ineligible has the IDs of the nodes that have yet to be made eligible again.
@@ -93,7 +94,7 @@ func startCluster(t *testing.T, steering bool) *cluster {
 	c := &cluster{
 		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true, Server: server, Steering: steering}), t: t, steering: steering,
 		loadable: map[*lab.Host]string{}, reloaded: map[*lab.Host]bool{},
-		consuls: map[*lab.Host]*consul.Client{}, unrecord: map[*lab.Host]func(){},
+		consuls: map[*lab.Host]*consul.Client{}, unrecord: map[*lab.Host]func(){}, eventLogs: map[*lab.Host]eventLog{},
 		evidence: evidence{judged: map[string]bool{}, tripped: map[string]bool{}, causes: map[string]int{}},
 		usage:    usage{most: map[string]int{}, superseded: map[string]time.Time{}},
 	}

@@ -4,7 +4,7 @@ package chaos
 
 import (
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,12 +12,11 @@ import (
 )
 
 // Harm is judged from Nomad's own records, which also have what a watcher did
-// and was killed too soon to log. The watcher's log only dates a stop.
+// and was killed too soon to log. The watcher's log only dates its calls.
 
-var (
-	taskEventLine = regexp.MustCompile(`(?m)^ *(\S+) .* Task event: alloc_id=(\S+) task=(\S+) type=("[^"]*"|\S+) msg=(.*) failed=\w+$`)
-	stopLine      = regexp.MustCompile(`(?m)^(\S+) .* allocation acted on: .* allocation=(\S+) action=stop`)
-)
+// restartDeadline is how long the watcher waits for a restart of the examples: the deadline
+// of one call, and Nomad's default kill_timeout.
+const restartDeadline = reaction + 5*time.Second
 
 // wantsVIP says for each following job whether it belongs on the holder.
 var wantsVIP = map[string]bool{"web": true, "web-system": true, "backup": false}
@@ -28,6 +27,7 @@ const (
 	byRestart = "restarts by a watcher"
 	byGuard   = "allocations ended by a guard"
 	byNomad   = "allocations that Nomad replaced"
+	lateCalls = "restarts that Nomad carried out after their calls had timed out"
 	strays    = "tasks that Nomad lost track of"
 	excused   = "rounds late for Nomad's evaluation timeout"
 )
@@ -45,26 +45,6 @@ func (e *evidence) isNew(record string) bool {
 	seen := e.judged[record]
 	e.judged[record] = true
 	return !seen
-}
-
-type taskEvent struct {
-	at                              time.Time
-	allocation, task, kind, message string
-}
-
-func logTime(text string) (time.Time, error) { return time.Parse("2006-01-02T15:04:05.000Z0700", text) }
-
-func (c *cluster) taskEvents(h *lab.Host) []taskEvent {
-	var events []taskEvent
-	for _, m := range taskEventLine.FindAllStringSubmatch(h.Log("nomad"), -1) {
-		at, err := logTime(m[1])
-		c.Must(err)
-		events = append(events, taskEvent{at, m[2], m[3], strings.Trim(m[4], `"`), strings.Trim(m[5], `"`)})
-	}
-	if len(events) == 0 {
-		c.t.Fatalf("Nomad's log on %s has no task events to judge by", h)
-	}
-	return events
 }
 
 // harm returns what was stopped, restarted or released since the round began,
@@ -89,10 +69,9 @@ func (c *cluster) wrongStops(began time.Time) []error {
 	})
 	stopped := map[string]time.Time{}
 	for _, h := range c.Clients {
-		for _, m := range stopLine.FindAllStringSubmatch(h.WatcherLog(), -1) {
-			if at, err := logTime(m[1]); stopped[m[2]].IsZero() {
-				c.Must(err)
-				stopped[m[2]] = at
+		for _, stop := range c.loggedCalls(h, stopLine) {
+			if stopped[stop.allocation].IsZero() {
+				stopped[stop.allocation] = stop.at
 			}
 		}
 	}
@@ -161,12 +140,16 @@ func (c *cluster) judge(h *lab.Host, e taskEvent, before gateState) string {
 	was := func(held bool) bool { return c.history.was(h.Name, held, from, e.at) }
 	switch {
 	case e.kind == "Restart Signaled" && !strings.HasPrefix(e.message, "healthcheck:"): // only the watcher has one that restarts
-		if e.task == "gate" {
-			c.evidence.causes[byRestart]++
+		cause := byRestart
+		if !c.needsRestart(h, before, from, e.at) {
+			asked, late := c.timedOutRestart(h, e)
+			if !late || !c.needsRestart(h, before, c.history.earliest(asked), asked) {
+				return "was restarted in the right state"
+			}
+			cause = lateCalls
 		}
-		// A restart is called for while tasks are changing, since it can miss them.
-		if !before.gated || before.changed.Before(from) && !was(!before.active) && (!before.open || !was(false)) {
-			return "was restarted in the right state"
+		if e.task == "gate" {
+			c.evidence.causes[cause]++
 		}
 	case e.task != "gate" && e.task != "guard":
 	case e.kind == "Terminated" && e.task == "gate" && e.message == "Exit Code: 0":
@@ -183,4 +166,25 @@ func (c *cluster) judge(h *lab.Host, e taskEvent, before gateState) string {
 		return "failed"
 	}
 	return ""
+}
+
+// needsRestart reports whether an allocation called for a restart at any moment of a time.
+// It does while its tasks are changing, since a restart can miss them.
+func (c *cluster) needsRestart(h *lab.Host, s gateState, from, to time.Time) bool {
+	was := func(held bool) bool { return c.history.was(h.Name, held, from, to) }
+	return s.gated && (!s.changed.Before(from) || was(!s.active) || s.open && was(false))
+}
+
+// timedOutRestart returns when the watcher asked for a restart, if it gave the call up and
+// Nomad has not restarted that allocation since. Nomad first deregisters the services, which
+// can take half a minute after an outage of its servers, and no caller can take a call back.
+func (c *cluster) timedOutRestart(h *lab.Host, restart taskEvent) (asked time.Time, found bool) {
+	for _, call := range c.loggedCalls(h, timedOutRestartLine) {
+		if call.allocation == restart.allocation && call.at.Before(restart.at) && restart.at.Sub(call.at) < convergence {
+			asked, found = call.at.Add(-restartDeadline), true
+		}
+	}
+	return asked, found && !slices.ContainsFunc(c.taskEvents(h), func(e taskEvent) bool {
+		return e.allocation == restart.allocation && e.task == restart.task && e.kind == restart.kind && e.at.After(asked) && e.at.Before(restart.at)
+	})
 }

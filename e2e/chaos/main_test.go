@@ -12,13 +12,15 @@
 // The run records the address on each host from the kernel. By that it judges
 // every stop, restart, gate and guard in Nomad's own records, and every change of
 // a key. An act may rest on a state up to 3 s old, or older across a freeze or a
-// lost link. Allocations that Nomad replaces by itself are counted apart.
+// lost link. A restart that Nomad carries out after its call has timed out is judged
+// by the state when it was asked for. Such restarts are counted apart, as are the
+// allocations that Nomad replaces by itself.
 //
 // Each seed has a lab, and fixes the order and timing of its faults, though not
 // how the agents answer them. A broken invariant prints the seed and the round's
 // timeline. Run directly, the test also takes -faults, -overlap and -logs. A
 // machine too busy to start a task within seconds fails the run: two cores carry
-// three labs, and not six.
+// four labs, and not six.
 package chaos
 
 import (
