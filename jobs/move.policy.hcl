@@ -6,7 +6,8 @@ node {
   policy = "read"
 }
 
-# The namespace is the watcher's. The watchers read the requests from this variable.
+# The namespace is the watcher's. The watchers read the requests from this variable,
+# and need no rule for that as long as their group is named "watcher".
 namespace "default" {
   variables {
     path "nomad/jobs/nomad-vip/watcher" {

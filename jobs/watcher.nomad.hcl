@@ -69,7 +69,7 @@ variable "http_port" {
 }
 
 variable "require_plugin" {
-  description = "Run only on nodes that have loaded the vip driver."
+  description = "Run only on nodes that have loaded the vip driver, and with a share task, which steering needs."
   type        = bool
   default     = true
 }

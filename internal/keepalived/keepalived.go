@@ -6,6 +6,18 @@
 // them into statements. The parser follows the blocks that the statements form.
 //
 // The files hold passwords, so a message quotes at most one word of them.
+//
+// Besides the differences from keepalived in docs/keepalived-syntax.md, it has these:
+//   - The main file's path is a plain name, not a glob. So is a malformed wildcard in an include.
+//   - An include after @id, or out of a variable, is read once, where keepalived reads it
+//     twice. One in the middle of a multi-line variable is refused.
+//   - After a malformed ~LST, keepalived 2.2.7 can lose the loops that follow. Here only
+//     that line is skipped.
+//   - An interface that ${_ENV} gives is unknown, and such a priority is taken to be 100.
+//   - Addresses stay in file order when there are more than one advertisement can carry.
+//     keepalived moves the excess last.
+//   - A link that only a virtual route or rule names is not counted among those whose
+//     loss means FAULT.
 package keepalived
 
 import (

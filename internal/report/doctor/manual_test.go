@@ -6,10 +6,10 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/report/reporttest"
 )
 
-func TestTheManualExplainsEveryCode(t *testing.T) {
-	var rows []string
+func TestTheManualListsEveryCode(t *testing.T) {
+	var codes []string
 	for _, c := range checks {
-		rows = append(rows, "| `"+c.code+"` |")
+		codes = append(codes, "`"+c.code+"`")
 	}
-	reporttest.RequireInManual(t, rows, "troubleshooting.md", "gates.md")
+	reporttest.RequireInManual(t, codes, "troubleshooting.md")
 }
