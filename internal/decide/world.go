@@ -103,8 +103,11 @@ type Allocation struct {
 	// Migrating means that a stop or a drain has marked it.
 	Migrating bool
 	// Lost means that it ended because its node was down.
-	Lost  bool
-	Tasks map[string]TaskState
+	Lost bool
+	// StoppingAt is when the servers last changed their record of an allocation that
+	// they have told to stop, and that has not ended. It is zero for any other.
+	StoppingAt time.Time
+	Tasks      map[string]TaskState
 }
 
 // TaskState is the servers' copy of a task's state, some 200 ms old.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
@@ -19,19 +20,23 @@ type wireAllocation struct {
 	DesiredStatus, ClientStatus               string
 	DesiredTransition                         struct{ Migrate bool }
 	CreateIndex                               uint64
+	ModifyTime                                int64
 	Job                                       wireJob
 	TaskStates                                map[string]wireTaskState
 }
 
 // allocation returns false if the allocation uses no VIP.
 func (w wireAllocation) allocation() (decide.Allocation, bool) {
+	unfinished := w.ClientStatus == api.AllocClientStatusPending || w.ClientStatus == api.AllocClientStatusRunning
 	a := decide.Allocation{
 		ID: w.ID, Previous: w.PreviousAllocation, NodeID: w.NodeID, Created: w.CreateIndex,
-		Live: w.DesiredStatus == api.AllocDesiredStatusRun &&
-			(w.ClientStatus == api.AllocClientStatusPending || w.ClientStatus == api.AllocClientStatusRunning),
+		Live:      unfinished && w.DesiredStatus == api.AllocDesiredStatusRun,
 		Migrating: w.DesiredTransition.Migrate,
 		Lost:      w.ClientStatus == api.AllocClientStatusLost,
 		Tasks:     map[string]decide.TaskState{},
+	}
+	if unfinished && !a.Live {
+		a.StoppingAt = time.Unix(0, w.ModifyTime)
 	}
 	for _, g := range w.Job.TaskGroups {
 		if g.Name == w.TaskGroup {

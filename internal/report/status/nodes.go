@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/consulkv"
+	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/nomadapi"
 	"github.com/nomadvip/nomad-vip/internal/report/page"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
@@ -24,6 +25,7 @@ func (c cluster) reportNodes(s *Status) {
 		if n.Ready {
 			c.reportPlugin(s, n)
 			c.reportDrain(s, n)
+			c.reportOverdueStops(s, n)
 			c.reportNamesakes(s, n)
 		}
 	}
@@ -72,6 +74,24 @@ func (c cluster) reportDrain(s *Status, n nomadapi.Node) {
 				n.Name, drainPatience.Minutes(), page.Group(a.Group)))
 		}
 	}
+}
+
+// reportOverdueStops tells of allocations that should have ended. A server that was frozen can
+// put an old report of one over its last, which its client never sends again. The servers then
+// count its static ports twice, and place nothing on the node.
+func (c cluster) reportOverdueStops(s *Status, n nomadapi.Node) {
+	for _, a := range c.Allocations {
+		if a.NodeID != n.ID || a.StoppingAt.IsZero() || c.Now.Sub(a.StoppingAt) < a.Group.StopTime+overdue || c.Silent[n.ID] || runsPoststop(a) {
+			continue
+		}
+		s.problem(ProblemStopOverdue, fmt.Sprintf("node %s: %s %.8s was told to stop and has not ended, which can keep Nomad from placing anything there: "+
+			"if its processes are gone, run `nomad operator api /v1/client/allocation/%[3]s/gc`, and then restart that node's agent", n.Name, page.Group(a.Group), a.ID))
+	}
+}
+
+// runsPoststop reports whether a poststop task runs, which no timeout limits.
+func runsPoststop(a decide.Allocation) bool {
+	return slices.ContainsFunc(a.Group.Tasks, func(t decide.Task) bool { return t.Hook == "poststop" && a.Tasks[t.Name].State == "running" })
 }
 
 // watcherOn returns the state of a node's watcher, which is unknown if the watchers

@@ -23,6 +23,7 @@ const (
 	ProblemPlugin           ProblemCode = "plugin_unhealthy"
 	ProblemNoWatcher        ProblemCode = "watcher_missing"
 	ProblemDrain            ProblemCode = "drain_stalls"
+	ProblemStopOverdue      ProblemCode = "stop_overdue"
 	ProblemSameName         ProblemCode = "duplicate_node_name"
 )
 

@@ -34,6 +34,16 @@ func TestProblemsOfNamesAndNodes(t *testing.T) {
 		reporttest.Everywhere(c, reporttest.Standby(), "n2 n3", "running", "pending")
 		reporttest.Allocate(c, reporttest.Standby(), "n1", reporttest.LongAgo, "dead", "running")
 	}
+	// stopping leaves an allocation with 10 s to stop, whose task of that hook still runs, on n3.
+	stopping := func(ago time.Duration, hook string) func(*snapshot.Cluster) {
+		return func(c *snapshot.Cluster) {
+			g := reporttest.Follower()
+			g.StopTime, g.Tasks = 10*time.Second, []decide.Task{{Name: "task", Hook: hook}}
+			reporttest.Allocate(c, g, "n3", reporttest.LongAgo, "running")
+			a := &c.Allocations[len(c.Allocations)-1]
+			a.Live, a.StoppingAt = false, reporttest.Now.Add(-ago)
+		}
+	}
 	for name, c := range map[string]struct {
 		change      func(*snapshot.Cluster)
 		want, words string
@@ -66,6 +76,11 @@ func TestProblemsOfNamesAndNodes(t *testing.T) {
 		"a drain that has just begun": {func(c *snapshot.Cluster) { gated(c); reporttest.Drain(c, 2, reporttest.JustNow) }, "", ""},
 		"a drain that waits for us":   {func(c *snapshot.Cluster) { gated(c); reporttest.Drain(c, 2, reporttest.Now.Add(-3*time.Minute)) }, "drain_stalls", "node n3: its drain has waited over 2 minutes for job app"},
 		"one that waits for others":   {func(c *snapshot.Cluster) { reporttest.Drain(c, 2, reporttest.LongAgo) }, "", ""},
+
+		"a stop within its time":  {stopping(34*time.Second, ""), "", ""},
+		"a stop that is overdue":  {stopping(35*time.Second, ""), "stop_overdue", "`nomad operator api /v1/client/allocation/on-n3/gc`"},
+		"a long poststop task":    {stopping(time.Hour, "poststop"), "", ""},
+		"a stop on a silent node": {func(c *snapshot.Cluster) { stopping(time.Hour, "")(c); c.Silent = map[string]bool{"id-n3": true} }, "", ""},
 
 		"two nodes with one name": {func(c *snapshot.Cluster) { c.Nodes[2].Name = "n1" }, "duplicate_node_name", "id-n1, id-n3 are all called n1"},
 		"a reinstalled node":      {func(c *snapshot.Cluster) { c.Nodes[2].Name, c.Nodes[2].Ready = "n1", false }, "", ""},
