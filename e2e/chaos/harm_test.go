@@ -29,6 +29,7 @@ const (
 	byNomad   = "allocations that Nomad replaced"
 	lateCalls = "restarts that Nomad carried out after their calls had timed out"
 	strays    = "tasks that Nomad lost track of"
+	revived   = "ended allocations that Nomad revived"
 	excused   = "rounds late for Nomad's evaluation timeout"
 )
 

@@ -22,6 +22,10 @@ var (
 	overlap  = flag.Float64("overlap", 0.4, "the `share` of rounds with several faults")
 )
 
+// roundsPerCollection is how often Nomad is told to forget the allocations that have ended.
+// It would keep them for an hour, and sending them to the watchers would fill a small machine.
+const roundsPerCollection = 5
+
 func TestRandomFaults(t *testing.T) {
 	pattern, err := regexp.Compile(*only)
 	if err != nil {
@@ -43,8 +47,11 @@ func TestRandomFaults(t *testing.T) {
 		t.Run("seed="+text, func(t *testing.T) {
 			t.Parallel()
 			c, draw := startCluster(t, seed%2 == 1), rounds(chosen, seed)
-			for end := time.Now().Add(*duration); time.Now().Before(end); {
+			for round, end := 1, time.Now().Add(*duration); time.Now().Before(end); round++ {
 				o := c.play(draw()...)
+				if round%roundsPerCollection == 0 {
+					_ = c.Nomad.System().GarbageCollect() // if it fails, the next one does the work
+				}
 				t.Logf("%s settled in %4.1f s after %s", clock(time.Now()), o.settled.Seconds(), o.names())
 				mu.Lock()
 				outcomes = append(outcomes, o)

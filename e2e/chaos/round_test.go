@@ -136,6 +136,10 @@ func (c *cluster) settle() (time.Duration, error) {
 	stopped := time.Now()
 	c.history.note("the faults have stopped")
 	agreed, err := poll(convergence, steady, c.agrees)
+	if err != nil && c.clearRevived(stopped) {
+		c.t.Logf("excused, as Nomad revived an allocation: %v", err)
+		agreed, err = poll(convergence, steady, c.agrees)
+	}
 	if err != nil {
 		c.history.note("out of time: %v", err)
 		withheld := c.withheldEvaluation(stopped)
@@ -162,11 +166,11 @@ func (c *cluster) check(began time.Time, faults int, unconverged []error) {
 		errors []error
 	}{
 		{"does not converge", unconverged},
-		{"does harm", c.harm(began)},
 		{"lies or fights", c.lies(began, faults)},
 		{"leaves the VIP vacant", c.vacancies(began)},
 		{"says ok in an outage", c.falseOK()},
 		{"leaks", c.leaks(false)},
+		{"does harm", c.harm(began)}, // last, so that nothing ends unjudged before garbage is collected
 	} {
 		if err := errors.Join(invariant.errors...); err != nil {
 			broken += fmt.Sprintf("%s %s: %v\n", c.t.Name(), invariant.name, err)
