@@ -15,25 +15,8 @@ import (
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
 
-const (
-	// convergence is how long after the last fault everything must agree.
-	convergence = 45 * time.Second
-	// evaluationTimeout is how long Nomad's leader waits for a server that has
-	// taken an evaluation. It schedules nothing else of that job meanwhile.
-	evaluationTimeout = time.Minute
-)
-
-// withheldEvaluation names a job, if there is one, with an evaluation that has
-// been ready since the faults stopped and has yet to be run.
-func (c *cluster) withheldEvaluation(stopped time.Time) string {
-	pending, _, _ := c.Nomad.Evaluations().List(&nomad.QueryOptions{Filter: `Status == "pending"`}) // no answer is no excuse
-	for _, e := range pending {
-		if time.Unix(0, e.CreateTime).Before(stopped) && e.WaitUntil.Before(stopped) {
-			return e.JobID
-		}
-	}
-	return ""
-}
+// convergence is how long after the last fault everything must agree.
+const convergence = 45 * time.Second
 
 // agrees returns an error unless the kernels, the processes, the keys, the
 // attributes and the placement all tell of one holder.

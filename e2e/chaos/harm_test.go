@@ -30,7 +30,9 @@ const (
 	lateCalls = "restarts that Nomad carried out after their calls had timed out"
 	strays    = "tasks that Nomad lost track of"
 	revived   = "ended allocations that Nomad revived"
-	excused   = "rounds late for Nomad's evaluation timeout"
+
+	withheldEvaluation = "rounds late because Nomad withheld an evaluation"
+	delayedRead        = "rounds late because Nomad waited to read a replaced allocation again"
 )
 
 // evidence is what has been judged so far.

@@ -3,7 +3,9 @@
 package chaos
 
 import (
+	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,4 +65,36 @@ func (c *cluster) loggedCalls(h *lab.Host, pattern *regexp.Regexp) []loggedCall 
 		}
 	}
 	return calls
+}
+
+func clock(at time.Time) string { return at.UTC().Format("15:04:05.000") }
+
+// timeline merges the history, the watchers' logs, and Nomad's task events and errors.
+func (c *cluster) timeline(from time.Time) string {
+	entries := c.history.since(from)
+	for _, h := range c.Clients {
+		entries = slices.Concat(entries, logged(h.Name+" watcher", h.WatcherLog(), "", from), logged(h.Name+" nomad", h.Log("nomad"), "[ERROR] client", from))
+		for _, e := range c.taskEvents(h) {
+			if e.at.After(from) && e.kind != "Task Setup" && e.kind != "Received" {
+				entries = append(entries, entry{e.at, fmt.Sprintf("  %s task %.8s %s: %s: %.160s", h, e.allocation, e.task, e.kind, e.message)})
+			}
+		}
+	}
+	slices.SortStableFunc(entries, func(a, b entry) int { return a.at.Compare(b.at) })
+	var text strings.Builder
+	for _, e := range entries {
+		fmt.Fprintln(&text, clock(e.at), e.text)
+	}
+	return text.String()
+}
+
+// logged returns the lines of a log since a time that have this prefix after their time.
+func logged(source, log, prefix string, from time.Time) (entries []entry) {
+	for line := range strings.Lines(log) {
+		stamp, text, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if at, err := logTime(stamp); err == nil && at.After(from) && strings.HasPrefix(text, prefix) {
+			entries = append(entries, entry{at, fmt.Sprintf("  %s %.200s", source, text)})
+		}
+	}
+	return entries
 }

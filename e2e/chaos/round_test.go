@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -142,15 +141,15 @@ func (c *cluster) settle() (time.Duration, error) {
 	}
 	if err != nil {
 		c.history.note("out of time: %v", err)
-		withheld := c.withheldEvaluation(stopped)
+		pause := c.pause(stopped)
 		var never error
 		if agreed, never = poll(lastChance, steady, c.agrees); never != nil {
 			c.t.Fatalf("%s never converges: %v\n%s", c.t.Name(), never, c.timeline(stopped.Add(-2*time.Minute)))
 		}
 		err = fmt.Errorf("it took %s; after %s, %w", agreed.Sub(stopped).Round(time.Second), convergence, err)
-		if withheld != "" && agreed.Sub(stopped) < evaluationTimeout+convergence {
-			c.t.Logf("excused, as Nomad withheld an evaluation of %s: %v", withheld, err)
-			c.evidence.causes[excused]++
+		if pause != "" && agreed.Sub(stopped) < longestPause+convergence {
+			c.t.Logf("excused, and counted among the %s: %v", pause, err)
+			c.evidence.causes[pause]++
 			err = nil
 		}
 	}
@@ -188,32 +187,6 @@ func (c *cluster) finish() {
 	}
 	c.t.Logf("judged: %v", c.evidence.causes)
 	c.t.Logf("the most at rest: %v", c.usage.most)
-}
-
-func clock(at time.Time) string { return at.UTC().Format("15:04:05.000") }
-
-// timeline merges the history, the watchers' logs and the task events.
-func (c *cluster) timeline(from time.Time) string {
-	entries := c.history.since(from)
-	for _, h := range c.Clients {
-		for line := range strings.Lines(h.WatcherLog()) {
-			stamp, text, _ := strings.Cut(strings.TrimSpace(line), " ")
-			if at, err := logTime(stamp); err == nil && at.After(from) {
-				entries = append(entries, entry{at, fmt.Sprintf("  %s watcher %.200s", h, text)})
-			}
-		}
-		for _, e := range c.taskEvents(h) {
-			if e.at.After(from) && e.kind != "Task Setup" && e.kind != "Received" {
-				entries = append(entries, entry{e.at, fmt.Sprintf("  %s task %.8s %s: %s: %.160s", h, e.allocation, e.task, e.kind, e.message)})
-			}
-		}
-	}
-	slices.SortStableFunc(entries, func(a, b entry) int { return a.at.Compare(b.at) })
-	var text strings.Builder
-	for _, e := range entries {
-		fmt.Fprintln(&text, clock(e.at), e.text)
-	}
-	return text.String()
 }
 
 // probes are right while they give the name of a host that holds the VIP.

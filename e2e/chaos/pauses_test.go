@@ -1,0 +1,37 @@
+//go:build e2e || chaos
+
+package chaos
+
+import (
+	"regexp"
+	"slices"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+)
+
+// longestPause is how long Nomad can stand still by itself after a fault. Its leader waits that
+// long for a server that has taken an evaluation, and schedules nothing else of that job. A client
+// that fails to read the allocation that a new one replaces waits up to that long to try again.
+const longestPause = time.Minute
+
+var failedReadLine = regexp.MustCompile(`error querying previous alloc: alloc_id=(\S+)`)
+
+// pause returns which of those pauses is under way, or "". No answer from Nomad is no excuse.
+func (c *cluster) pause(faultsStopped time.Time) string {
+	evaluations, _, _ := c.Nomad.Evaluations().List(&nomad.QueryOptions{Filter: `Status == "pending"`})
+	if slices.ContainsFunc(evaluations, func(e *nomad.Evaluation) bool {
+		return time.Unix(0, e.CreateTime).Before(faultsStopped) && e.WaitUntil.Before(faultsStopped)
+	}) {
+		return withheldEvaluation
+	}
+	pending, _, _ := c.Nomad.Allocations().List(&nomad.QueryOptions{Filter: `ClientStatus == "pending"`})
+	for _, h := range c.Clients {
+		for _, m := range failedReadLine.FindAllStringSubmatch(h.Log("nomad"), -1) {
+			if slices.ContainsFunc(pending, func(a *nomad.AllocationListStub) bool { return a.ID == m[1] }) {
+				return delayedRead
+			}
+		}
+	}
+	return ""
+}
