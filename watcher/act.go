@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,10 +40,10 @@ func act(ctx context.Context, nomad *nomadapi.Client, d decide.Decision) error {
 // and cancels the restart if all of them are stale.
 func verify(ctx context.Context, nomad *nomadapi.Client, d decide.Decision) (stale error) {
 	for _, task := range d.TasksToVerify {
-		runs, err := nomad.Runs(ctx, d.Allocation, task)
+		runs, err := taskRuns(ctx, nomad, d.Allocation, task)
 		switch {
 		case err != nil:
-			return fmt.Errorf("asking whether task %q runs: %w", task, err)
+			return err
 		case runs == (d.Allocation.Tasks[task].State == "running"):
 			return nil
 		case runs:
@@ -51,7 +52,23 @@ func verify(ctx context.Context, nomad *nomadapi.Client, d decide.Decision) (sta
 			stale = errStopped
 		}
 	}
-	return stale
+	if len(d.GatesToVerify) == 0 {
+		return stale
+	}
+	for _, gate := range d.GatesToVerify {
+		if runs, err := taskRuns(ctx, nomad, d.Allocation, gate); runs || err != nil {
+			return cmp.Or(err, errStarted)
+		}
+	}
+	return nil
+}
+
+func taskRuns(ctx context.Context, nomad *nomadapi.Client, a decide.Allocation, task string) (bool, error) {
+	runs, err := nomad.Runs(ctx, a, task)
+	if err != nil {
+		return false, fmt.Errorf("asking whether task %q runs: %w", task, err)
+	}
+	return runs, nil
 }
 
 // finish records how an action has ended, and reports whether the next pass is due.

@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -67,6 +68,7 @@ func (a *agent) listen(t *testing.T, answer func(out http.ResponseWriter, call s
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, req *http.Request) {
 		call := req.Method + " " + req.URL.Path
 		body, _ := io.ReadAll(req.Body)
+		req.Body = io.NopCloser(bytes.NewReader(body)) // for the faults
 		a.mu.Lock()
 		a.calls = append(a.calls, call)
 		a.open[call]++

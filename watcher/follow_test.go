@@ -2,9 +2,11 @@ package watcher
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -151,6 +153,37 @@ func TestRestartIsRepeatedOnlyIfATaskRuns(t *testing.T) {
 
 	nomad.inject(signal, refuse(http.StatusInternalServerError, "this driver takes no signals"))
 	nomad.awaitCalls(t, restart, 2)
+}
+
+// The servers show a task running, and go on doing so after a restart that Nomad has accepted.
+func TestClientThatKeepsDenyingATaskIsAskedAboutTheGate(t *testing.T) {
+	for name, gateRuns := range map[string]bool{"the restart has worked": true, "the allocation has ended": false} {
+		t.Run(name, func(t *testing.T) {
+			later := time.Now().Add(time.Hour).UnixNano() // so that the servers seem to show the restart
+			r, nomad := newFollower(t, strings.Replace(wireAllocation("standby", gated), `{"State": "running"}`,
+				fmt.Sprintf(`{"State": "running", "Events": [{"Type": "Started", "Time": %d}]}`, later), 1))
+			var askedSinceGate atomic.Int32
+			nomad.inject(signal, func(out http.ResponseWriter, req *http.Request) bool {
+				body, _ := io.ReadAll(req.Body)
+				gate := strings.Contains(string(body), `"gate"`)
+				if gate || askedSinceGate.Load() > 0 {
+					askedSinceGate.Add(1)
+				}
+				return gate && gateRuns || notRunning(out, req)
+			})
+			r.read(absent("web"))
+			r.start(r.follow)
+			r.awaitMetric(`nomad_vip_moves_total{action="restart",reason="gate_open"} 1`)
+			nomad.inject(restart, refuse(http.StatusInternalServerError, "restart of an alloc that should not run"))
+			if gateRuns {
+				awaitText(t, "a question after the gate's", func() string { return strconv.FormatBool(askedSinceGate.Load() > 1) }, "true")
+				nomad.expectCalls(t, restart, 1)
+				return
+			}
+			r.awaitMetric(`nomad_vip_moves_total{action="stop",reason="end_unreported"} 1`)
+			nomad.expectCalls(t, restart, 2)
+		})
+	}
 }
 
 func TestCallsForAFullNodeAreBounded(t *testing.T) {

@@ -20,6 +20,9 @@ const (
 	// slowStartPatience replaces jamPatience after one restart. One restart fixes a
 	// stuck task. If it is still pending, it is probably starting slowly.
 	slowStartPatience = 30 * time.Second
+	// triesBeforeAskingGates is how often a repeated restart may come to nothing before the gates
+	// are asked too. Each question that a gate answers pushes out one of the ten events that Nomad keeps.
+	triesBeforeAskingGates = 5
 )
 
 // gateRule is a row of the table in gate.
@@ -131,6 +134,9 @@ func (p planner) restart(rule gateRule, tasks taskSurvey, last attempt, vipMoved
 		d.TasksToVerify = tasks.jammed
 	case d.repeats > 0:
 		d.TasksToVerify = tasks.running
+		if last.failed() && last.failures+1 >= triesBeforeAskingGates {
+			d.GatesToVerify = tasks.shouldWait
+		}
 	}
 	return d
 }

@@ -183,7 +183,7 @@ func TestGateAsksTheClientWhereTheCopyMayBeStale(t *testing.T) {
 		s.kernel(false, longAgo)
 		c.edit(s)
 		if d := s.plan(0); d.Action != Restart || !slices.Equal(d.TasksToVerify, c.want) {
-			t.Errorf("%s: got %q with the witnesses %q, want a restart with %q", name, d.Action, d.TasksToVerify, c.want)
+			t.Errorf("%s: got %q that verifies %q, want a restart that verifies %q", name, d.Action, d.TasksToVerify, c.want)
 		}
 	}
 }
