@@ -73,6 +73,11 @@ func (s services) GRPCServer(_ *goplugin.GRPCBroker, server *grpc.Server) error 
 	} else {
 		wire.RegisterDriverServer(server, newDriver(s.base.version, s.base.host.monitor.Earlier.VIPs, s.base.watch))
 	}
+	go func() {
+		if s.base.abandoned(syscall.Stderr) {
+			server.Stop()
+		}
+	}()
 	return nil
 }
 
