@@ -94,6 +94,9 @@ func (c *cluster) wrongStops(began time.Time) []error {
 		case c.evidence.tripped[a.ID]: // judged by its task events, and rightly stopped if its end went unreported
 		case a.DesiredTransition.Migrate: // nothing drains here, so only a stop marks it
 			c.evidence.causes[byStop]++
+			if !follows && c.outlivedRestart(a.NodeName, a.ID, to) {
+				wants, follows = true, true
+			}
 			if !follows || !c.history.was(a.NodeName, !wants, from, to) {
 				found = append(found, fmt.Errorf("%s %.8s was stopped on %s by %s, where it belonged", a.JobID, a.ID, a.NodeName, clock(to)))
 			}
@@ -103,6 +106,22 @@ func (c *cluster) wrongStops(began time.Time) []error {
 		}
 	}
 	return found
+}
+
+// outlivedRestart reports whether, by Nomad's own account, a task of an allocation had been told
+// to restart and still ran at a time. Only a stop then gets a gated allocation off a backup.
+func (c *cluster) outlivedRestart(host, allocation string, at time.Time) bool {
+	var running, told bool
+	for _, e := range c.taskEvents(c.hosts(func(h *lab.Host) bool { return h.Name == host })[0]) {
+		switch {
+		case e.allocation != allocation || e.task == "gate" || e.task == "guard" || e.at.After(at):
+		case e.kind == "Started" || e.kind == "Terminated":
+			running, told = e.kind == "Started", false
+		case e.kind == "Restart Signaled":
+			told = true
+		}
+	}
+	return running && told
 }
 
 // gateState is an allocation as its task events have left it.

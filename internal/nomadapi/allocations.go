@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -112,6 +113,10 @@ func (c *Client) Restart(ctx context.Context, a decide.Allocation) error {
 	return err
 }
 
+// goneByDriver matches what a driver says of a task whose container, process or executor has ended.
+// Only the executor's errors have a gRPC code: Nomad words the loss of a server or a plugin otherwise.
+var goneByDriver = regexp.MustCompile(`not running|process already finished|rpc error: code = (Canceled|Unavailable)`)
+
 // Runs asks the client itself whether a task runs. No route gives the client's
 // task states, so this sends SIGCONT, which does nothing to a running process.
 // A task that runs gets a Signaling event.
@@ -123,9 +128,9 @@ func (c *Client) Runs(ctx context.Context, a decide.Allocation, task string) (bo
 	case !errors.As(err, &response):
 	case strings.Contains(response.Body(), "Task not running"):
 		return false, nil
-	case strings.Contains(response.Body(), "not running"), strings.Contains(response.Body(), "process already finished"):
-		// This is the driver's word. An agent that restores a running task behind a pending
-		// gate never sees the task end, and no restart gets it out of that.
+	case goneByDriver.MatchString(response.Body()):
+		// An agent that restores a running task behind a pending gate never sees the
+		// task end, and no restart gets it out of that.
 		return false, ErrEnded
 	case strings.Contains(strings.ToLower(response.Body()), "signal"):
 		// The driver takes no signals. Nomad asks it only about a task that runs.

@@ -150,11 +150,14 @@ func TestOnlyWhatShouldRunAndHasNotEndedIsLive(t *testing.T) {
 
 func TestRunsTakesOnlyKnownAnswersForAVerdict(t *testing.T) {
 	for answer, want := range map[string]struct{ runs, ended, failed bool }{
-		"{}":                                     {runs: true},
-		"500 driver does not support signals":    {runs: true},
-		"500 Task not running":                   {},
-		"500 Container 4f2a is not running":      {ended: true, failed: true},
-		"500 os: process already finished":       {ended: true, failed: true},
+		"{}":                                  {runs: true},
+		"500 driver does not support signals": {runs: true},
+		"500 Task not running":                {},
+		"500 Container 4f2a is not running":   {ended: true, failed: true},
+		"500 os: process already finished":    {ended: true, failed: true},
+		"500 rpc error: code = Canceled desc = grpc: the client connection is closing": {ended: true, failed: true},
+		"500 rpc error: code = Unavailable desc = connection error":                    {ended: true, failed: true},
+		"500 plugin is shut down":                {failed: true},
 		"403 Permission denied":                  {failed: true},
 		"404 Unknown allocation":                 {failed: true},
 		"500 rpc error: No path to node or peer": {failed: true},
