@@ -174,7 +174,7 @@ type taskSurvey struct {
 	guarded  bool // a guard whose VIP is not held has started
 	failed   bool // the allocation is about to end
 	finished bool // every gated task has ended
-	// jammed are the main tasks that have been pending since a restart, though no other prestart task is at work.
+	// jammed are the main tasks that have been pending since a restart, though no other prestart task is at work, and a restart could help.
 	jammed []string
 	// shouldWait names the gates whose VIP is not held.
 	shouldWait []string
@@ -184,12 +184,12 @@ type taskSurvey struct {
 
 func (p planner) survey(a Allocation) taskSurvey {
 	s := taskSurvey{finished: true}
-	var preparing bool
+	preparing, allPending := false, true
 	for _, t := range a.Group.Tasks {
 		ts := a.Tasks[t.Name]
 		running, pending, dead := ts.State == "running", ts.State == "pending", ts.State == "dead"
 		restarted := ts.Event == "Restarting" || ts.Event == "Restart Signaled"
-		s.failed = s.failed || ts.Failed
+		s.failed, allPending = s.failed || ts.Failed, allPending && pending
 		s.startDue = later(s.startDue, ts.At.Add(ts.Delay))
 		switch {
 		case t.WaitFor != "":
@@ -214,7 +214,9 @@ func (p planner) survey(a Allocation) taskSurvey {
 			s.guarded = s.guarded || unknown == "" && !state.Held()
 		}
 	}
-	if preparing {
+	// A restart touches no pending task. With none to touch, it only makes Nomad wait for a
+	// change that has already happened. That is a jam, which shows only when the gate opens.
+	if preparing || allPending {
 		s.jammed = nil
 	}
 	return s

@@ -54,7 +54,7 @@ func TestGateWithTheVIP(t *testing.T) {
 		{"the VIP just came", func(s *scene) { jam(s); s.kernel(true, -second) }, ruling{reason: Starting, again: 2 * second}},
 		{"jammed", pending("Restarting", -3*second), unjammed},
 		{"jammed on the signal", pending("Restart Signaled", -3*second), unjammed},
-		{"jammed with its gate", func(s *scene) { jam(s); s.task("gate", "pending", "Restarting", longAgo) }, unjammed},
+		{"its gate is slow to start", func(s *scene) { jam(s); s.task("gate", "pending", "Restarting", longAgo) }, starting},
 		{"only the guard is jammed", func(s *scene) { s.add(guardTask, "pending", "Restarting") }, unjammed},
 		{"waiting out a crash", func(s *scene) {
 			s.Tasks["main"] = TaskState{State: "pending", Event: "Restarting", At: at(-5 * second), Delay: 15 * second}
@@ -76,6 +76,7 @@ func TestGateWithoutTheVIP(t *testing.T) {
 		{"running", func(*scene) {}, regated},
 		{"behind its gate", waits, standby},
 		{"just placed", func(s *scene) { s.Tasks = nil }, starting},
+		{"its gate is slow to start", func(s *scene) { waits(s); s.task("gate", "pending", "Restarting", longAgo) }, starting},
 		{"missed by a restart", func(s *scene) { s.task("gate", "running", "Started", 0) }, regated},
 		{"starting", func(s *scene) { s.task("main", "pending", "Task Setup", -500*ms) }, ruling{reason: Starting, again: second}},
 		{"starting for long", func(s *scene) { s.task("main", "pending", "Driver", -1500*ms) }, regated},
@@ -177,7 +178,11 @@ func TestGateAsksTheClientWhereTheCopyMayBeStale(t *testing.T) {
 		"after one failed":   {func(s *scene) { s.called("a", Restart, Failed, -second) }, nil},
 		"after one was done": {func(s *scene) { s.called("a", Restart, Done, -15*second) }, []string{"main"}},
 		"a jam":              {func(s *scene) { s.kernel(true, longAgo); s.task("main", "pending", "Restarting", longAgo) }, []string{"main"}},
-		"a jam on a backup":  {func(s *scene) { s.behindGate(longAgo); s.task("gate", "pending", "Restarting", longAgo) }, []string{"gate"}},
+		"a jam on a backup": {func(s *scene) {
+			s.behindGate(longAgo)
+			s.task("gate", "pending", "Restarting", longAgo)
+			s.add(Task{Name: "setup", Hook: "prestart"}, "dead", "Terminated")
+		}, []string{"gate"}},
 	} {
 		s := ousted()
 		s.kernel(false, longAgo)
