@@ -94,7 +94,7 @@ func (c *cluster) wrongStops(began time.Time) []error {
 		case c.evidence.tripped[a.ID]: // judged by its task events, and rightly stopped if its end went unreported
 		case a.DesiredTransition.Migrate: // nothing drains here, so only a stop marks it
 			c.evidence.causes[byStop]++
-			if !follows && c.outlivedRestart(a.NodeName, a.ID, to) {
+			if !follows && c.outlivedRestart(a.NodeName, a.ID) {
 				wants, follows = true, true
 			}
 			if !follows || !c.history.was(a.NodeName, !wants, from, to) {
@@ -109,12 +109,14 @@ func (c *cluster) wrongStops(began time.Time) []error {
 }
 
 // outlivedRestart reports whether, by Nomad's own account, a task of an allocation had been told
-// to restart and still ran at a time. Only a stop then gets a gated allocation off a backup.
-func (c *cluster) outlivedRestart(host, allocation string, at time.Time) bool {
+// to restart and still ran when it was stopped. Only a stop then gets a gated allocation off a backup.
+func (c *cluster) outlivedRestart(host, allocation string) bool {
 	var running, told bool
 	for _, e := range c.taskEvents(c.hosts(func(h *lab.Host) bool { return h.Name == host })[0]) {
 		switch {
-		case e.allocation != allocation || e.task == "gate" || e.task == "guard" || e.at.After(at):
+		case e.allocation != allocation || e.task == "gate" || e.task == "guard":
+		case e.kind == "Killing":
+			return running && told
 		case e.kind == "Started" || e.kind == "Terminated":
 			running, told = e.kind == "Started", false
 		case e.kind == "Restart Signaled":

@@ -14,7 +14,7 @@ import (
 
 var (
 	taskEventLine       = regexp.MustCompile(`(?m)^ *(\S+) .* Task event: alloc_id=(\S+) task=(\S+) type=("[^"]*"|\S+) msg=(.*) failed=\w+$`)
-	stopLine            = regexp.MustCompile(`allocation acted on: .* allocation=(\S+) action=stop`)
+	stopLine            = regexp.MustCompile(`allocation acted on: allocation=(\S+) .* action=stop`)
 	timedOutRestartLine = regexp.MustCompile(`cannot act on allocation; retrying: allocation=(\S+) .* action=restart .*deadline exceeded`)
 )
 
