@@ -15,6 +15,9 @@ import (
 // that fails to read the allocation that a new one replaces waits up to that long to try again.
 const longestPause = time.Minute
 
+// pauseShows is when to look for a pause first, since one that ends just before the limit still makes a round late.
+const pauseShows = convergence - 10*time.Second
+
 var failedReadLine = regexp.MustCompile(`error querying previous alloc: alloc_id=(\S+)`)
 
 // pause returns which of those pauses is under way, or "". No answer from Nomad is no excuse.

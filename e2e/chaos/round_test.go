@@ -134,14 +134,19 @@ func (c *cluster) together(faults []fault) {
 func (c *cluster) settle() (time.Duration, error) {
 	stopped := time.Now()
 	c.history.note("the faults have stopped")
-	agreed, err := poll(convergence, steady, c.agrees)
+	var pause string
+	agreed, err := poll(pauseShows, steady, c.agrees)
+	if err != nil {
+		pause = c.pause(stopped)
+		agreed, err = poll(time.Until(stopped.Add(convergence)), steady, c.agrees)
+	}
 	if err != nil && c.clearRevived(stopped) {
 		c.t.Logf("excused, as Nomad revived an allocation: %v", err)
 		agreed, err = poll(convergence, steady, c.agrees)
 	}
 	if err != nil {
 		c.history.note("out of time: %v", err)
-		pause := c.pause(stopped)
+		pause = cmp.Or(pause, c.pause(stopped))
 		var never error
 		if agreed, never = poll(lastChance, steady, c.agrees); never != nil {
 			c.t.Fatalf("%s never converges: %v\n%s", c.t.Name(), never, c.timeline(stopped.Add(-2*time.Minute)))
