@@ -71,14 +71,14 @@ func lastStay(host candidacy, candidacies []candidacy) stay {
 			last.start = later(last.start, at)
 		}
 	}
-	if !untold {
-		return last
+	if untold {
+		last.end = changed(candidacies)
 	}
-	// The host has yet to tell the servers, so its stay ended when the next began.
-	last.end = changed(candidacies)
+	// A host that has yet to tell the servers lost the VIP when the next stay began. One that
+	// noticed late, or was left in a split brain, lost its clients when the present stay did.
 	for _, other := range candidacies {
 		for _, at := range other.standing.Arrivals {
-			if at.After(last.start) && at.Before(last.end) {
+			if (untold || other.Held() && at.Equal(other.lastArrival())) && at.After(last.start) && at.Before(last.end) {
 				last.end = at
 			}
 		}

@@ -166,3 +166,16 @@ func TestAStandbyThatGivesWayOnTheFirstHolderIsNoOutage(t *testing.T) {
 		t.Errorf("the job is %+v, want it moving", got)
 	}
 }
+
+func TestAHostThatNoticesItsLossLateExcusesNoOutage(t *testing.T) {
+	// The VIP went to n2 30 s ago. The plugin on n1 was frozen until 8 s ago, and the job ran on there.
+	cluster := reporttest.Candidates(2)
+	moved(&cluster, 0, 1, ago(30))
+	reporttest.Stand(&cluster, 0, func(s *vip.Standing) { s.Left = ago(8) })
+	reporttest.Allocate(&cluster, reporttest.Follower(), "n1", ago(1))
+	cluster.Allocations[0].Live, cluster.Allocations[0].Tasks["main"] = false, decide.TaskState{State: "dead", Started: ago(60), At: ago(1)}
+	reporttest.Allocate(&cluster, reporttest.Follower(), "n2", ago(1), "pending")
+	if got := Judge(cluster).Jobs; len(got) != 1 || got[0].State != decide.Stuck {
+		t.Errorf("the job is %+v, want it stuck", got)
+	}
+}
