@@ -24,7 +24,7 @@ var executorTask = regexp.MustCompile(`/alloc/([^/]+)/([^/]+)/executor\.out`)
 func (c *cluster) killStrays(h *lab.Host) {
 	started := map[string]bool{}
 	for _, e := range c.taskEvents(h) {
-		if e.kind == "Started" || e.kind == "Terminated" {
+		if e.kind == "Started" || e.kind == "Terminated" || e.kind == "Failed Restoring Task" { // a power cut logs no end
 			started[e.allocation+e.task] = e.kind == "Started"
 		}
 	}
