@@ -28,9 +28,11 @@ func (a Allocation) waitsWell(name string, kernel *vip.Reading) bool {
 		state, found := kernel.Find(vip.CleanName(written))
 		return found && state.Name == name
 	}
+	// A restart that misses a starting task leaves the gate pending for as long as that task serves.
+	serves := slices.ContainsFunc(a.Group.Tasks, func(t Task) bool { return t.Hook == "" && a.Tasks[t.Name].State == "running" })
 	return !slices.ContainsFunc(a.Group.Tasks, func(t Task) bool {
 		state := a.Tasks[t.Name]
 		return t.Run != nil && !t.Run.Backup && means(t.Run.VIP) && state.State != "running" ||
-			t.WaitFor != "" && means(t.WaitFor) && (state.Failed || state.State == "pending")
+			t.WaitFor != "" && means(t.WaitFor) && (state.Failed || state.State == "pending" && !serves)
 	})
 }
