@@ -111,19 +111,19 @@ func (c *cluster) wrongStops(began time.Time) []error {
 // outlivedRestart reports whether, by Nomad's own account, a task of an allocation had been told
 // to restart and still ran when it was stopped. Only a stop then gets a gated allocation off a backup.
 func (c *cluster) outlivedRestart(host, allocation string) bool {
-	var running, told bool
+	told := map[string]bool{}
 	for _, e := range c.taskEvents(c.hosts(func(h *lab.Host) bool { return h.Name == host })[0]) {
 		switch {
-		case e.allocation != allocation || e.task == "gate" || e.task == "guard":
+		case e.allocation != allocation || e.task == "gate":
 		case e.kind == "Killing":
-			return running && told
-		case e.kind == "Started" || e.kind == "Terminated":
-			running, told = e.kind == "Started", false
+			return len(told) > 0
 		case e.kind == "Restart Signaled":
-			told = true
+			told[e.task] = true
+		case e.kind == "Started" || e.kind == "Terminated":
+			delete(told, e.task)
 		}
 	}
-	return running && told
+	return len(told) > 0
 }
 
 // gateState is an allocation as its task events have left it.

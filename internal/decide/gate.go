@@ -96,6 +96,9 @@ func (p planner) cannotJudge(a Allocation, unknown Reason, tasks taskSurvey, las
 		d.Reason = Restarting
 	case last.action == Restart && p.Now.Before(shown):
 		d.Reason, d.Again = Restarting, shown
+	case tasks.ending && last.repeats > 0 && !last.failed() && a.LastEvent().After(last.started):
+		// Nomad answers a restart only when the tasks have ended, so it has lost sight of this one.
+		d = p.unreported(last, last.ended)
 	}
 	return d, d.Reason != ""
 }

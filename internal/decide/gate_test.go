@@ -169,6 +169,24 @@ func TestGateRestartsOneAtATime(t *testing.T) {
 	})
 }
 
+func TestGateStopsWhatOutlastsARepeatedRestart(t *testing.T) {
+	repeated := func(outcome Outcome, ended time.Duration, event string, when time.Duration) func(*scene) {
+		return func(s *scene) {
+			s.kernel(false, longAgo)
+			s.memory.Began(Decision{Allocation: *s.Allocation, Action: Restart, repeats: 1}, at(ended-10*ms))
+			s.memory.Ended("a", outcome, at(ended))
+			s.task("main", "running", event, when)
+		}
+	}
+	judge(t, ousted, []row{
+		{"it may yet be seen to end", repeated(Done, -14*second, "Restart Signaled", -14*second), ruling{reason: Restarting, again: second}},
+		{"it is never seen to", repeated(Done, -15*second, "Restart Signaled", -15*second), ruling{reason: EndUnreported, action: Stop}},
+		{"the servers have not heard of the restart", repeated(Done, -15*second, "Restart Signaled", -30*second), regated},
+		{"the call timed out", repeated(Failed, -15*second, "Restart Signaled", -15*second), regated},
+		{"the restart missed it", repeated(Done, -15*second, "Started", -14*second), regated},
+	})
+}
+
 func TestGateAsksTheClientWhereTheCopyMayBeStale(t *testing.T) {
 	for name, c := range map[string]struct {
 		edit func(*scene)
