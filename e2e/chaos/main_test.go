@@ -16,11 +16,15 @@
 // by the state when it was asked for. Such restarts are counted apart, as are the
 // allocations that Nomad replaces by itself.
 //
+// Three faults of Nomad's own are counted and do not fail a run, each only on
+// Nomad's own evidence: a stray task, a pause, and a revived allocation. The files
+// with those names say how each is known, and docs/failure-modes.md what it costs.
+//
 // Each seed has a lab, and fixes the order and timing of its faults, though not
 // how the agents answer them. A broken invariant prints the seed and the round's
 // timeline. Run directly, the test also takes -faults, -overlap and -logs. A
 // machine too busy to start a task within seconds fails the run: two cores carry
-// four labs, and not six.
+// five labs, and not six.
 package chaos
 
 import (

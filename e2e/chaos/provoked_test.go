@@ -11,12 +11,12 @@ import (
 )
 
 // Random faults revive an allocation only once in some hundreds, so this aims at it.
-// It is a race within Nomad, which about every second attempt wins.
+// It is a race within Nomad, which only some attempts win, so it takes several minutes.
 func TestStatusGivesTheRemedyForARevivedAllocation(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, false)
 	for attempt := 1; c.evidence.causes[revived] == 0; attempt++ {
-		if attempt > 15 {
+		if attempt > 40 {
 			t.Fatal("this Nomad revives no allocation: take that limit out of docs/failure-modes.md")
 		}
 		c.stage(c.others(c.nomadLeader())[0])
