@@ -278,6 +278,17 @@ func (c *cluster) revive(h *lab.Host, program lab.Program) {
 	c.Await(fmt.Sprintf("%s on %s", program, h), func() error { return lab.Equal(len(h.PIDs(program)) > 0, true) })
 }
 
+// restartFailedAgents starts an agent again, as a service manager would, if it has exited
+// because a fault killed the plugin while it was loading that.
+func (c *cluster) restartFailedAgents() {
+	for _, h := range c.hosts(func(h *lab.Host) bool { return h.On() && !h.Listens(4646) }) {
+		log := h.Log("nomad")
+		if lab.Contains(log[max(0, len(log)-2000):], `error="signal: killed"`, "error starting agent") == nil {
+			c.revive(h, lab.NomadAgent)
+		}
+	}
+}
+
 // maintain puts the hosts in keepalived's FAULT state, or takes them out.
 func (c *cluster) maintain(on bool, hosts ...*lab.Host) {
 	for _, h := range hosts {

@@ -21,6 +21,7 @@ const convergence = 45 * time.Second
 // agrees returns an error unless the kernels, the processes, the keys, the
 // attributes and the placement all tell of one holder.
 func (c *cluster) agrees() error {
+	c.restartFailedAgents()
 	if err := c.makeEligible(); err != nil {
 		return err
 	}
