@@ -29,7 +29,9 @@ func (a Allocation) waitsWell(name string, kernel *vip.Reading) bool {
 		return found && state.Name == name
 	}
 	// A restart that misses a starting task leaves the gate pending for as long as that task serves.
-	serves := slices.ContainsFunc(a.Group.Tasks, func(t Task) bool { return t.Hook == "" && a.Tasks[t.Name].State == "running" })
+	serves := slices.ContainsFunc(a.Group.Tasks, func(t Task) bool {
+		return t.Hook == "" && t.ExitWithout == "" && !t.Share && a.Tasks[t.Name].State == "running"
+	})
 	return !slices.ContainsFunc(a.Group.Tasks, func(t Task) bool {
 		state := a.Tasks[t.Name]
 		return t.Run != nil && !t.Run.Backup && means(t.Run.VIP) && state.State != "running" ||

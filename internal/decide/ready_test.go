@@ -19,3 +19,16 @@ func TestAPendingGateMakesANodeUnreadyUnlessItsTaskRuns(t *testing.T) {
 		}
 	}
 }
+
+func TestThePluginsOwnTasksDoNotCountAsServing(t *testing.T) {
+	for _, own := range []Task{guardTask, {Name: "share", Share: true}} {
+		s := serving()
+		s.task("gate", "pending", "", longAgo)
+		s.task("main", "pending", "", longAgo)
+		s.add(own, "running", "Started")
+		ready, known := ReadyFor("web", vip.Standing{Keepalived: vip.KeepalivedRunning}, s.Kernel, &Snapshot{Node: s.Node, Allocations: s.Allocations})
+		if ready || !known {
+			t.Errorf("with only its %s task running: ready is %t, and known %t", own.Name, ready, known)
+		}
+	}
+}
