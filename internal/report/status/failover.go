@@ -151,7 +151,12 @@ func (c cluster) judgeBackup(s candidacy, candidacies []candidacy, placed []jobR
 		c.addCopyObstacle(&b, g, placed)
 	}
 	if i := slices.IndexFunc(candidacies, candidacy.Held); i >= 0 {
-		b.lasting = append(b.lasting, misfits(s, candidacies[i].node, placed)...)
+		holder := candidacies[i].node
+		followers := followersOf(s.Name, holder, placed)
+		b.lasting = append(b.lasting, misfits(s, holder, followers)...)
+		if len(followers) > 0 && len(c.overdueStops(s.node)) > 0 {
+			b.doubts = append(b.doubts, "an overdue stop may keep Nomad from placing jobs there")
+		}
 	}
 	switch s.standing.Steering {
 	case vip.SteeringBroken:

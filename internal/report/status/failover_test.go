@@ -31,6 +31,11 @@ func TestWhoWouldTakeOver(t *testing.T) {
 			reporttest.Stand(c, 2, func(s *vip.Standing) { s.Steering = n3 })
 		}
 	}
+	overdueStop := func(c *snapshot.Cluster) {
+		reporttest.Allocate(c, reporttest.Follower(), "n2", reporttest.LongAgo, "running")
+		a := &c.Allocations[len(c.Allocations)-1]
+		a.Live, a.StoppingAt = false, reporttest.LongAgo
+	}
 	web := reporttest.RunGroup(decide.Run{VIP: "web"})
 	for name, c := range map[string]struct {
 		change      func(*snapshot.Cluster)
@@ -79,6 +84,11 @@ func TestWhoWouldTakeOver(t *testing.T) {
 			"ready [n2] [no_copy]", ""},
 
 		"a follower": {func(c *snapshot.Cluster) { reporttest.Everywhere(c, reporttest.Follower(), "n1", "running") }, "ready [n2] []", ""},
+		"one whose next host has an overdue stop": {func(c *snapshot.Cluster) {
+			reporttest.Everywhere(c, reporttest.Follower(), "n1", "running")
+			overdueStop(c)
+		}, "unknown [n2] [stop_overdue]", "n2 (an overdue stop may keep"},
+		"an overdue stop, and nothing to place": {overdueStop, "ready [n2] [stop_overdue]", ""},
 		"one that is kept out of its datacenter": {func(c *snapshot.Cluster) {
 			g := reporttest.Constrained("${attr.vip.held}", "=", "true")
 			g.Datacenters, c.Nodes[0].Datacenter, c.Nodes[2].Datacenter = []string{"a"}, "a", "a"

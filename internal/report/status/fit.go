@@ -16,13 +16,7 @@ import (
 
 // misfits says which of the allocations that follow a VIP would not be placed on
 // a backup if the holder died. Each one that fits leaves less room for the next.
-func misfits(backup candidacy, holder nomadapi.Node, placed []jobRow) []string {
-	var followers []decide.Allocation
-	for _, d := range placed {
-		if d.nodeID == holder.ID && d.allocation.Live && !d.allocation.Migrating && followsVIP(d.group, backup.Name, holder) {
-			followers = append(followers, d.allocation)
-		}
-	}
+func misfits(backup candidacy, holder nomadapi.Node, followers []decide.Allocation) []string {
 	// A holder that dies gives up all its VIPs.
 	n := holding(backup.node, func(s vip.State) bool { return s.Held() || s.Name == backup.Name || holds(holder, s.Name) })
 	n.Eligible = true // judgeBackup reports an ineligible node
@@ -44,6 +38,16 @@ func misfits(backup candidacy, holder nomadapi.Node, placed []jobRow) []string {
 		}
 	}
 	return slices.Compact(reasons)
+}
+
+// followersOf returns the allocations that would leave the holder with this VIP.
+func followersOf(name string, holder nomadapi.Node, placed []jobRow) (followers []decide.Allocation) {
+	for _, d := range placed {
+		if d.nodeID == holder.ID && d.allocation.Live && !d.allocation.Migrating && followsVIP(d.group, name, holder) {
+			followers = append(followers, d.allocation)
+		}
+	}
+	return followers
 }
 
 // followsVIP reports whether a group may be on a node because that holds this VIP.

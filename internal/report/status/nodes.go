@@ -76,14 +76,20 @@ func (c cluster) reportDrain(s *Status, n nomadapi.Node) {
 	}
 }
 
-// reportOverdueStops tells of allocations that should have ended. A server that was frozen can
+// overdueStops returns a node's allocations that should have ended. A server that was frozen can
 // put an old report of one over its last, which its client never sends again. The servers then
 // count its static ports twice, and place nothing on the node.
-func (c cluster) reportOverdueStops(s *Status, n nomadapi.Node) {
+func (c cluster) overdueStops(n nomadapi.Node) (found []decide.Allocation) {
 	for _, a := range c.Allocations {
-		if a.NodeID != n.ID || a.StoppingAt.IsZero() || c.Now.Sub(a.StoppingAt) < a.Group.StopTime+overdue || c.Silent[n.ID] || runsPoststop(a) {
-			continue
+		if a.NodeID == n.ID && !a.StoppingAt.IsZero() && c.Now.Sub(a.StoppingAt) >= a.Group.StopTime+overdue && !c.Silent[n.ID] && !runsPoststop(a) {
+			found = append(found, a)
 		}
+	}
+	return found
+}
+
+func (c cluster) reportOverdueStops(s *Status, n nomadapi.Node) {
+	for _, a := range c.overdueStops(n) {
 		s.problem(ProblemStopOverdue, fmt.Sprintf("node %s: %s %.8s was told to stop and has not ended, which can keep Nomad from placing anything there: "+
 			"if its processes are gone, run `nomad operator api /v1/client/allocation/%[3]s/gc`, and then restart that node's agent", n.Name, page.Group(a.Group), a.ID))
 	}
