@@ -28,7 +28,7 @@ func TestStatusGivesTheRemedyForARevivedAllocation(t *testing.T) {
 func endBehindFrozenLeader(t target) func() {
 	leader := t.nomadLeader()
 	t.heir = t.hosts(func(h *lab.Host) bool { return h != leader && h != t.host })[0]
-	ask := func(command string) string { return strings.TrimSpace(t.heir.Try(asOperator(t.heir, command)).Stdout) }
+	ask := func(command string) string { return strings.TrimSpace(t.heir.Try(command).Stdout) }
 	id := ask(`nomad job allocs -t '{{range .}}{{if and (eq .NodeName "` + t.heir.Name + `") (eq .ClientStatus "running")}}{{.ID}}{{end}}{{end}}' writer`)
 	is := func(status string) func() error {
 		return func() error { return lab.Equal(ask(`nomad alloc status -t '{{.ClientStatus}}' `+id), status) }

@@ -27,13 +27,14 @@ func (c *cluster) clearRevived(faultsStopped time.Time) (found bool) {
 		Filter: `DesiredStatus == "stop" and (ClientStatus == "running" or ClientStatus == "pending")`,
 	})
 	for _, h := range c.Clients {
+		log := h.Log("nomad")
 		ended := slices.DeleteFunc(slices.Clone(waited), func(a *nomad.AllocationListStub) bool {
-			return !strings.Contains(h.Log("nomad"), "marking allocation for GC: alloc_id="+a.ID)
+			return !strings.Contains(log, "marking allocation for GC: alloc_id="+a.ID)
 		})
 		for _, a := range ended {
 			c.history.note("%s: Nomad has revived %s %.8s; clearing it", h, a.JobID, a.ID)
 			c.evidence.causes[revived]++
-			h.Try(asOperator(h, c.remedyFor(h, a.ID))) // it fails if the client has collected that by itself
+			h.Try(c.remedyFor(h, a.ID)) // it fails if the client has collected that by itself
 		}
 		if len(ended) > 0 {
 			c.end(h, lab.NomadAgent, syscall.SIGINT)
@@ -48,13 +49,9 @@ func (c *cluster) clearRevived(faultsStopped time.Time) (found bool) {
 func (c *cluster) remedyFor(h *lab.Host, allocation string) (command string) {
 	remedy := regexp.MustCompile("nomad operator api [^`]*" + allocation + "[^`]*")
 	c.Await(fmt.Sprintf("status to report %.8s", allocation), func() error {
-		status := h.Try(asOperator(h, "nomad-vip status"))
+		status := h.Try("nomad-vip status")
 		command = remedy.FindString(status.Stdout)
 		return cmp.Or(lab.Contains(status.Stdout, allocation), lab.Equal(status.Code, 2))
 	})
 	return command
-}
-
-func asOperator(h *lab.Host, command string) string {
-	return strings.Join(append(h.OperatorEnv(), command), " ")
 }
