@@ -226,8 +226,8 @@ func (c *cluster) end(h *lab.Host, program lab.Program, signal syscall.Signal) {
 	} else if program == lab.Keepalived {
 		c.history.set(h.Name, orphaned, h.On())
 	}
-	if program == lab.NomadAgent {
-		defer c.quitIfHung(h)()
+	if program == lab.NomadAgent || program == lab.ConsulAgent {
+		defer c.quitIfHung(h, program)()
 	}
 	h.End(program, signal)
 	c.history.set(h.Name, frozen(program), false)
@@ -237,11 +237,12 @@ func (c *cluster) end(h *lab.Host, program lab.Program, signal syscall.Signal) {
 }
 
 // quitIfHung ends an agent that takes 10 s to stop, as a service manager would. Nomad can hang
-// by itself, in Raft or on a task that was starting. The function that it returns fails the run
-// if the agent's stacks show that it was waiting for our plugin, unless that was frozen.
-func (c *cluster) quitIfHung(h *lab.Host) (judge func()) {
+// by itself, in Raft or on a task that was starting, and Consul can log the signal and run on.
+// The function that it returns fails the run if Nomad's stacks show that it was waiting for
+// our plugin, unless that was frozen.
+func (c *cluster) quitIfHung(h *lab.Host, agent lab.Program) (judge func()) {
 	logged := len(h.Log("nomad"))
-	quit := time.AfterFunc(10*time.Second, func() { h.Signal(lab.NomadAgent, syscall.SIGQUIT) })
+	quit := time.AfterFunc(10*time.Second, func() { h.Signal(agent, syscall.SIGQUIT) })
 	return func() {
 		if quit.Stop() || c.history.is(h.Name, frozen(lab.Plugin)) {
 			return
