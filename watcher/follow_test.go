@@ -74,6 +74,24 @@ func TestBrokenConfigAtStartStopsNothing(t *testing.T) {
 	nomad.expectCalls(t, "PUT", 0)
 }
 
+// followAndLoseTheVIP has the watcher see the gated allocation serve, and then the VIP leave.
+func (r *rig) followAndLoseTheVIP() {
+	r.read(holding("web"))
+	r.start(r.follow)
+	r.awaitReason("standby", "in_place", "active")
+	r.read(absent("web"))
+}
+
+// The watcher before it made the restart, and the servers have yet to hear of that.
+func TestNewWatcherDoesNotRestartWhatAlreadyWaits(t *testing.T) {
+	r, nomad := newFollower(t, wireAllocation("standby", gated))
+	nomad.inject(signal, notRunning)
+	r.read(absent("web"))
+	r.start(r.follow)
+	nomad.awaitCalls(t, signal, 2)
+	nomad.expectCalls(t, restart, 0)
+}
+
 func TestOneRestartIsInFlight(t *testing.T) {
 	r, nomad := newFollower(t, wireAllocation("standby", gated))
 	release := make(chan struct{})
@@ -110,8 +128,7 @@ func TestAllocationWhoseTaskEndedUnseenByItsClientIsStopped(t *testing.T) {
 	r, nomad := newFollower(t, strings.Replace(wireAllocation("standby", gated), `{"State": "dead"}`,
 		fmt.Sprintf(`{"State": "pending", "Events": [{"Type": "Restarting", "Time": %d}]}`, later), 1))
 	nomad.inject(signal, refuse(http.StatusInternalServerError, "Cannot kill container: aaf3: Container aaf3 is not running"))
-	r.read(absent("web"))
-	r.start(r.follow)
+	r.followAndLoseTheVIP()
 	r.awaitMetric(`nomad_vip_moves_total{action="stop",reason="end_unreported"} 1`)
 	nomad.expectCalls(t, restart, 1)
 }
@@ -139,9 +156,9 @@ func TestPendingTaskIsRestartedOnlyIfTheClientAgrees(t *testing.T) {
 func TestRestartIsRepeatedOnlyIfATaskRuns(t *testing.T) {
 	r, nomad := newFollower(t, wireAllocation("standby", gated))
 	nomad.inject(signal, notRunning)
-	r.read(absent("web"))
-	r.start(r.follow)
+	r.followAndLoseTheVIP()
 	nomad.awaitCalls(t, restart, 1)
+	nomad.expectCalls(t, signal, 0)
 	nomad.setAllocations(strings.Replace(wireAllocation("standby", gated), `{"State": "running"}`,
 		fmt.Sprintf(`{"State": "running", "Events": [{"Type": "Started", "Time": %d}]}`, time.Now().UnixNano()), 1))
 	nomad.awaitCalls(t, signal, 2)
@@ -171,8 +188,7 @@ func TestClientThatKeepsDenyingATaskIsAskedAboutTheGate(t *testing.T) {
 				}
 				return gate && gateRuns || notRunning(out, req)
 			})
-			r.read(absent("web"))
-			r.start(r.follow)
+			r.followAndLoseTheVIP()
 			r.awaitMetric(`nomad_vip_moves_total{action="restart",reason="gate_open"} 1`)
 			nomad.inject(restart, refuse(http.StatusInternalServerError, "restart of an alloc that should not run"))
 			if gateRuns {

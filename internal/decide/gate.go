@@ -65,7 +65,7 @@ func (p planner) gate(a Allocation) Decision {
 	if rule.restart == "" {
 		return Decision{Reason: rule.verdict}
 	}
-	return p.restart(rule, tasks, last, changed)
+	return p.restart(a, rule, tasks, changed)
 }
 
 // cannotJudge returns the verdict on an allocation that is ending, or whose task
@@ -114,8 +114,8 @@ func (p planner) jamPatience(a Allocation, last attempt) time.Duration {
 
 // restart carries out a rule that calls for one. It backs off while restarts
 // since the VIP last moved have not helped.
-func (p planner) restart(rule gateRule, tasks taskSurvey, last attempt, vipMoved time.Time) Decision {
-	d := Decision{Reason: rule.restart, Action: Restart}
+func (p planner) restart(a Allocation, rule gateRule, tasks taskSurvey, vipMoved time.Time) Decision {
+	d, last := Decision{Reason: rule.restart, Action: Restart}, p.memory.attempts[a.ID]
 	if last.action == Restart && last.started.After(vipMoved) {
 		d.repeats = last.repeats
 		if !last.failed() {
@@ -135,7 +135,10 @@ func (p planner) restart(rule gateRule, tasks taskSurvey, last attempt, vipMoved
 		d.TasksToVerify = tasks.shouldWait
 	case d.Reason == GateJammed:
 		d.TasksToVerify = tasks.jammed
-	case d.repeats > 0:
+	case d.repeats == 0 && p.memory.verdicts[a.ID].seenRight: // nothing has restarted it yet, so lose no time
+	case len(tasks.running) == 0:
+		d.TasksToVerify = tasks.shouldWait
+	default:
 		d.TasksToVerify = tasks.running
 		if last.failed() && last.failures+1 >= triesBeforeAskingGates {
 			d.GatesToVerify = tasks.shouldWait

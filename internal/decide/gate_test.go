@@ -195,14 +195,26 @@ func TestGateAsksTheClientWhereTheCopyMayBeStale(t *testing.T) {
 		"a first restart":    {func(*scene) {}, nil},
 		"after one failed":   {func(s *scene) { s.called("a", Restart, Failed, -second) }, nil},
 		"after one was done": {func(s *scene) { s.called("a", Restart, Done, -15*second) }, []string{"main"}},
-		"a jam":              {func(s *scene) { s.kernel(true, longAgo); s.task("main", "pending", "Restarting", longAgo) }, []string{"main"}},
+		"a new watcher":      {func(s *scene) { s.memory = Memory{} }, []string{"main"}},
+		"a new watcher, after it gave a guard its chance": {func(s *scene) {
+			s.memory = Memory{}
+			s.add(guardTask, "running", "Started")
+			s.kernel(false, -2*second)
+			s.plan(-2 * second)
+		}, []string{"main", "guard"}},
+		"a new watcher, and a task that seems to start": {func(s *scene) {
+			s.memory = Memory{}
+			s.task("main", "pending", "Driver", longAgo)
+		}, []string{"gate"}},
+		"a jam": {func(s *scene) { s.kernel(true, longAgo); s.task("main", "pending", "Restarting", longAgo) }, []string{"main"}},
 		"a jam on a backup": {func(s *scene) {
 			s.behindGate(longAgo)
 			s.task("gate", "pending", "Restarting", longAgo)
 			s.add(Task{Name: "setup", Hook: "prestart"}, "dead", "Terminated")
 		}, []string{"gate"}},
 	} {
-		s := ousted()
+		s := serving()
+		s.plan(longAgo)
 		s.kernel(false, longAgo)
 		c.edit(s)
 		if d := s.plan(0); d.Action != Restart || !slices.Equal(d.TasksToVerify, c.want) {

@@ -14,8 +14,11 @@ type Memory struct {
 type verdict struct {
 	reason Reason
 	since  time.Time
-	// lastStart is carried over from one verdict to the next.
+	// The rest is carried over from one verdict to the next.
 	lastStart start
+	// seenRight means that this watcher has found a gated allocation active or waiting.
+	// Until then, another watcher may have restarted it since the servers last heard.
+	seenRight bool
 }
 
 type attempt struct {
@@ -81,14 +84,15 @@ func (m *Memory) Note(decisions []Decision, now time.Time) []Decision {
 			changed = append(changed, d)
 		}
 		v.lastStart = v.lastStart.update(d.Allocation)
-		verdicts[d.Allocation.ID] = v
 		// What was done has helped, so the next action starts with no back-off.
 		if d.Reason.Progress() == Settled {
 			delete(m.attempts, d.Allocation.Previous)
 		}
 		if d.Reason == Standby || d.Reason == Active {
 			delete(m.attempts, d.Allocation.ID)
+			v.seenRight = true
 		}
+		verdicts[d.Allocation.ID] = v
 	}
 	m.verdicts = verdicts
 	maps.DeleteFunc(m.attempts, func(_ string, a attempt) bool { return !a.inFlight() && now.Sub(a.ended) > forgetAfter })
