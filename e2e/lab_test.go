@@ -34,3 +34,16 @@ func TestTheLabLeavesNoZombieThatKeepsAHostFromHalting(t *testing.T) {
 		}
 	})
 }
+
+func TestTheLabTellsAProgramFromItsForks(t *testing.T) {
+	l := start(t, lab.Config{NoKeepalived: true, NoConsul: true, NoNomad: true, NoWatcher: true})
+	const shell lab.Program = `^sh -c .* forking$`
+	cmd := l.N1.Command(t.Context(), "sh", "-c", "(sleep 3600; true) & wait", "forking")
+	l.Must(cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() }) // the test's context ends it
+	l.Await("the shell to fork", func() error { return lab.Equal(len(l.N1.PIDs(shell)), 2) })
+	main := l.N1.MainPIDs(shell)
+	l.Must(lab.Equal(len(main), 1))
+	parent, _ := lab.Parent(main[0])
+	l.Must(lab.Equal(parent, cmd.Process.Pid))
+}

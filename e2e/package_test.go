@@ -116,7 +116,7 @@ func TestPackageUpgradeDisturbsNothing(t *testing.T) {
 	l.N2.AwaitTask("ingress", "gate", "running")
 	l.AwaitKey("web", l.N1)
 	const workloads lab.Program = `^(nomad agent|/usr/sbin/haproxy|/bin/busybox httpd) `
-	processes := func() string { return fmt.Sprint(l.N1.PIDs(workloads), l.N2.PIDs(workloads)) }
+	processes := func() string { return fmt.Sprint(l.N1.MainPIDs(workloads), l.N2.MainPIDs(workloads)) }
 	before, old, history := processes(), installedVersion(l.N1), l.KeyHistory("web")
 	key, _, err := l.Consul.KV().Get("nomad-vip/web/holder", nil)
 	l.Must(err)

@@ -128,12 +128,8 @@ func TestCoreRestartsOfPluginAndAgentChangeNothing(t *testing.T) {
 	l.N2.AwaitTask("writer", "gate", "running")
 	const workloads lab.Program = `^/usr/sbin/haproxy|^/bin/busybox httpd`
 	l.AwaitServing(writerPort, l.N1)
-	var before string
-	l.Await("httpd's child for that request to end", func() error {
-		pids := l.N1.PIDs(workloads)
-		before = fmt.Sprint(pids)
-		return lab.Equal(len(pids), 2)
-	})
+	before := l.N1.MainPIDs(workloads)
+	l.Must(lab.Equal(len(before), 2))
 
 	restartAgent := func(signal syscall.Signal) func(*lab.Host) {
 		return func(h *lab.Host) {
@@ -153,7 +149,7 @@ func TestCoreRestartsOfPluginAndAgentChangeNothing(t *testing.T) {
 			h.PID(lab.Plugin)
 		}
 		awaitCaughtUp(l.N1, l.N2)
-		l.Must(lab.Equal(fmt.Sprint(l.N1.PIDs(workloads), l.N2.PIDs(workloads)), before+" []"))
+		l.Must(lab.Equal(fmt.Sprint(l.N1.MainPIDs(workloads), l.N2.PIDs(workloads)), fmt.Sprint(before, []int{})))
 		l.Must(lab.Equal(l.N2.AwaitTask("writer", "writer", "pending").StartedAt.IsZero(), true))
 		l.MustCount("writer", 2)
 	}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"strconv"
-	"strings"
 	"syscall"
 
 	"github.com/nomadvip/nomad-vip/e2e/lab"
@@ -41,8 +39,7 @@ func (c *cluster) killStrays(h *lab.Host) {
 func killTree(h *lab.Host, pid int) {
 	_ = syscall.Kill(pid, syscall.SIGSTOP) // any of them may have ended by itself
 	for _, other := range h.PIDs(".") {
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", other))
-		if strings.Contains(string(status), "\nPPid:\t"+strconv.Itoa(pid)+"\n") {
+		if parent, _ := lab.Parent(other); parent == pid {
 			killTree(h, other)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -43,6 +44,24 @@ func (h *Host) PIDs(program Program) []int {
 		}
 	}
 	return pids
+}
+
+// MainPIDs is PIDs without the program's forks, which have its command line for a
+// moment: a server's child for one request, or any child before it starts another program.
+func (h *Host) MainPIDs(program Program) []int {
+	all := h.PIDs(program)
+	return slices.DeleteFunc(slices.Clone(all), func(pid int) bool {
+		parent, alive := Parent(pid)
+		return !alive || slices.Contains(all, parent)
+	})
+}
+
+// Parent returns the id of a process's parent, unless the process has gone.
+func Parent(pid int) (parent int, alive bool) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // empty if it has gone
+	_, rest, _ := strings.Cut(string(status), "\nPPid:")
+	_, err := fmt.Sscan(rest, &parent)
+	return parent, err == nil
 }
 
 // PID waits until the program has exactly one process, and returns its id.
