@@ -65,7 +65,11 @@ func (p planner) gate(a Allocation) Decision {
 	if rule.restart == "" {
 		return Decision{Reason: rule.verdict}
 	}
-	return p.restart(a, rule, tasks, changed)
+	d := p.restart(rule, last, changed)
+	if d.Action == Restart {
+		d.TasksToVerify, d.GatesToVerify = tasks.toVerify(d, last, p.memory.verdicts[a.ID].seenRight)
+	}
+	return d
 }
 
 // cannotJudge returns the verdict on an allocation that is ending, or whose task
@@ -114,8 +118,8 @@ func (p planner) jamPatience(a Allocation, last attempt) time.Duration {
 
 // restart carries out a rule that calls for one. It backs off while restarts
 // since the VIP last moved have not helped.
-func (p planner) restart(a Allocation, rule gateRule, tasks taskSurvey, vipMoved time.Time) Decision {
-	d, last := Decision{Reason: rule.restart, Action: Restart}, p.memory.attempts[a.ID]
+func (p planner) restart(rule gateRule, last attempt, vipMoved time.Time) Decision {
+	d := Decision{Reason: rule.restart, Action: Restart}
 	if last.action == Restart && last.started.After(vipMoved) {
 		d.repeats = last.repeats
 		if !last.failed() {
@@ -128,23 +132,26 @@ func (p planner) restart(a Allocation, rule gateRule, tasks taskSurvey, vipMoved
 	if p.Now.Before(rule.due) {
 		return Decision{Reason: rule.verdict, Again: rule.due}
 	}
-	// A client's reports can hang on a server that has just died. A task that
-	// serves or a gate that waits then looks jammed, and a restart that has worked looks as if it missed.
-	switch {
-	case d.Reason == GateJammed && len(tasks.shouldWait) > 0:
-		d.TasksToVerify = tasks.shouldWait
-	case d.Reason == GateJammed:
-		d.TasksToVerify = tasks.jammed
-	case d.repeats == 0 && p.memory.verdicts[a.ID].seenRight: // nothing has restarted it yet, so lose no time
-	case len(tasks.running) == 0:
-		d.TasksToVerify = tasks.shouldWait
-	default:
-		d.TasksToVerify = tasks.running
-		if last.failed() && last.failures+1 >= triesBeforeAskingGates {
-			d.GatesToVerify = tasks.shouldWait
-		}
-	}
 	return d
+}
+
+// toVerify returns the tasks and gates to ask the client about before a restart.
+// A client's reports can hang on a server that has just died. A task that serves or a
+// gate that waits then looks jammed, and a restart that has worked looks as if it missed.
+func (s taskSurvey) toVerify(restart Decision, last attempt, seenRight bool) (tasks, gates []string) {
+	switch {
+	case restart.Reason == GateJammed && len(s.shouldWait) > 0:
+		return s.shouldWait, nil
+	case restart.Reason == GateJammed:
+		return s.jammed, nil
+	case restart.repeats == 0 && seenRight:
+		return nil, nil // nothing has restarted it yet, so lose no time
+	case len(s.running) == 0:
+		return s.shouldWait, nil
+	case last.failed() && last.failures+1 >= triesBeforeAskingGates:
+		return s.running, s.shouldWait
+	}
+	return s.running, nil
 }
 
 // gatesHeld reports whether every VIP that the group waits for is held, and when
@@ -168,64 +175,6 @@ func (p planner) gatesHeld(a Allocation) (held bool, changed time.Time, reason R
 		changed = later(changed, state.Since)
 	}
 	return held, changed, ""
-}
-
-// taskSurvey sums up the task states of an allocation.
-type taskSurvey struct {
-	// running names the gated tasks that run. A gated task is a main or poststart one.
-	running  []string
-	ending   bool // the servers show a gated task half way through a restart
-	waiting  bool // a gate runs
-	passed   bool // a gate whose VIP is not held has ended
-	guarded  bool // a guard whose VIP is not held has started
-	failed   bool // the allocation is about to end
-	finished bool // every gated task has ended
-	// jammed are the main tasks that have been pending since a restart, though no other prestart task is at work, and a restart could help.
-	jammed []string
-	// shouldWait names the gates whose VIP is not held.
-	shouldWait []string
-	// startDue is the time of the newest event, plus any delay that Nomad announced in it.
-	startDue time.Time
-}
-
-func (p planner) survey(a Allocation) taskSurvey {
-	s := taskSurvey{finished: true}
-	preparing, allPending := false, true
-	for _, t := range a.Group.Tasks {
-		ts := a.Tasks[t.Name]
-		running, pending, dead := ts.State == "running", ts.State == "pending", ts.State == "dead"
-		restarted := ts.Event == "Restarting" || ts.Event == "Restart Signaled"
-		s.failed, allPending = s.failed || ts.Failed, allPending && pending
-		s.startDue = later(s.startDue, ts.At.Add(ts.Delay))
-		switch {
-		case t.WaitFor != "":
-			state, _ := find(p.Kernel, t.WaitFor)
-			s.waiting = s.waiting || running
-			if !state.Held() {
-				s.passed, s.shouldWait = s.passed || dead, append(s.shouldWait, t.Name)
-			}
-		case t.Hook == "prestart":
-			preparing = preparing || running && !t.Sidecar || pending && !restarted
-		case t.Hook != "poststop":
-			if running {
-				s.running = append(s.running, t.Name)
-			} else if pending && restarted && t.Hook == "" {
-				s.jammed = append(s.jammed, t.Name)
-			}
-			s.ending = s.ending || running && (ts.Event == "Restart Signaled" || ts.Event == "Terminated")
-			s.finished = s.finished && dead
-		}
-		if t.ExitWithout != "" && !pending {
-			state, unknown := find(p.Kernel, t.ExitWithout)
-			s.guarded = s.guarded || unknown == "" && !state.Held()
-		}
-	}
-	// A restart touches no pending task. With none to touch, it only makes Nomad wait for a
-	// change that has already happened. That is a jam, which shows only when the gate opens.
-	if preparing || allPending {
-		s.jammed = nil
-	}
-	return s
 }
 
 func later(a, b time.Time) time.Time {
