@@ -118,9 +118,8 @@ func startCluster(t *testing.T, steering bool) *cluster {
 		c.Example("follow"), c.Example("follow-system"), c.Example("backup-only"),
 		c.Example("standby", "candidates=3"), c.Example("single-writer", "candidates=3"), c.Parse(bystander), c.SteeredJob("count = 3"),
 	} {
-		// Under exec the starts of all the hosts' tasks at once would stall a small machine.
 		tasks := job.TaskGroups[0].Tasks
-		tasks[len(tasks)-1].Driver = "raw_exec"
+		suitBusyMachine(tasks[len(tasks)-1])
 		c.Submit(job)
 	}
 	c.Await("every deployment to succeed", func() error {
@@ -133,6 +132,15 @@ func startCluster(t *testing.T, steering bool) *cluster {
 	t.Cleanup(background(c.watchKeys))
 	t.Cleanup(background(c.watchSilences))
 	return c
+}
+
+// suitBusyMachine changes a job's main task for a small machine that many hosts share.
+// Chroots and log collectors for all their tasks would stall it. With the examples' small
+// share of the CPU, a server that is up would answer so late that it seemed to be down.
+func suitBusyMachine(task *nomad.Task) {
+	task.Driver = "raw_exec"
+	task.LogConfig = &nomad.LogConfig{Disabled: new(true)}
+	task.Resources.CPU = new(500)
 }
 
 // keepDeadServers stops the autopilots from removing a server that has failed.
