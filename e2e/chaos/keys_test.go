@@ -17,6 +17,12 @@ import (
 // sampleEvery is how often the keys are read and the jobs are called.
 const sampleEvery = 100 * time.Millisecond
 
+// consulHold is how long a Consul without a leader keeps a call. If it finds one
+// by then, it carries the call out, even though the caller has given up.
+const consulHold = 7 * time.Second
+
+const heldWrites = "writes that Consul held until it had a leader"
+
 // keys is what Consul says of the VIP.
 type keys struct {
 	holder string
@@ -45,6 +51,8 @@ func describe(pairs consul.KVPairs) keys {
 type keyChange struct {
 	before, after keys
 	from, to      time.Time
+	// afterOutage means that Consul has only just begun to answer again.
+	afterOutage bool
 }
 
 // keyLog is safe for concurrent use.
@@ -53,6 +61,7 @@ type keyLog struct {
 	last     keys
 	asked    time.Time // when the read that gave last began
 	moved    time.Time // when the holder key was last seen to change
+	silent   time.Time // when Consul last gave no answer
 	readable bool
 	changes  []keyChange
 }
@@ -93,10 +102,13 @@ func (c *cluster) watchKeys(ctx context.Context) {
 		if err != nil {
 			agent, failures = (agent+1)%len(c.Clients), failures+1
 			k.readable = k.readable && failures < 2 // one agent's silence is not Consul's
+			if !k.readable {
+				k.silent = time.Now()
+			}
 		} else {
 			now := describe(pairs)
 			if now != k.last && !k.asked.IsZero() {
-				k.changes = append(k.changes, keyChange{k.last, now, k.asked, time.Now()})
+				k.changes = append(k.changes, keyChange{k.last, now, k.asked, time.Now(), asked.Sub(k.silent) < reaction})
 				c.history.note("Consul has %v", now)
 			}
 			if now.holder != k.last.holder {
@@ -117,7 +129,11 @@ func (c *cluster) lies(began time.Time, faults int) []error {
 	for _, change := range c.keys.take() {
 		for _, name := range change.after.names() {
 			written := !slices.Contains(change.before.names(), name) || name == change.after.holder && name != change.before.holder
-			if written && !c.history.was(name, true, c.history.earliest(change.from), change.to) {
+			switch {
+			case !written, c.history.was(name, true, c.history.earliest(change.from), change.to):
+			case change.afterOutage && c.history.was(name, true, change.from.Add(-consulHold-reaction), change.to):
+				c.evidence.causes[heldWrites]++
+			default:
 				found = append(found, fmt.Errorf("at %s the keys became %v, and %s did not hold the VIP", clock(change.to), change.after, name))
 			}
 		}

@@ -13,7 +13,8 @@
 // every stop, restart, gate and guard in Nomad's own records, and every change of
 // a key. An act may rest on a state up to 3 s old, or older across a freeze or a
 // lost link. A restart that Nomad carries out after its call has timed out is judged
-// by the state when it was asked for. Such restarts are counted apart, as are the
+// by the state when it was asked for, and a key that changes just after an outage of
+// Consul by the 7 s for which that holds a call. Both are counted apart, as are the
 // allocations that Nomad replaces by itself.
 //
 // Three faults of Nomad's own are counted and do not fail a run, each only on
