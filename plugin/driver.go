@@ -71,7 +71,7 @@ func (d *driver) StartTask(ctx context.Context, req *wire.Start) (*wire.Started,
 		err = share.Install(t.Dir)
 	}
 	if err == nil {
-		err = d.add(req.GetTask().GetId(), t)
+		t, err = d.add(req.GetTask().GetId(), t)
 	}
 	if err != nil {
 		return nil, err
@@ -83,11 +83,12 @@ func (d *driver) StartTask(ctx context.Context, req *wire.Start) (*wire.Started,
 func (d *driver) RecoverTask(_ context.Context, req *wire.Recover) (*wire.Nothing, error) {
 	t, err := recoverTask(req.GetHandle())
 	if err == nil {
-		err = d.add(req.GetHandle().GetTask().GetId(), t)
+		t, err = d.add(req.GetHandle().GetTask().GetId(), t)
 	}
 	if err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
+	t.unannounced.Store(req.GetHandle().GetTask())
 	return &wire.Nothing{}, nil
 }
 
@@ -100,6 +101,7 @@ func (d *driver) WaitTask(ctx context.Context, ref *wire.TaskRef) (*wire.Ended, 
 	}
 	for {
 		reading, changed := d.watch().monitor.Readings.Get()
+		d.announce(t, reading)
 		t.observe(reading)
 		select {
 		case <-t.done:
@@ -108,6 +110,18 @@ func (d *driver) WaitTask(ctx context.Context, ref *wire.TaskRef) (*wire.Ended, 
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
+	}
+}
+
+// announce gives a recovered task one event, now that Nomad waits for it. If the agent died while
+// the task was about to restart, Nomad has marked it as running and told nobody. Until the
+// next event the servers show it as pending, and the tasks behind a share task do not start.
+func (d *driver) announce(t *task, reading *vip.Reading) {
+	if reading == nil {
+		return
+	}
+	if nomads := t.unannounced.Swap(nil); nomads != nil {
+		d.note(nomads, t.note(reading))
 	}
 }
 
@@ -160,20 +174,20 @@ func (d *driver) note(t *wire.Task, message string) {
 	}
 }
 
-// add keeps a task that it already has: an agent that reattaches recovers those too.
-func (d *driver) add(id string, t *task) (err error) {
+// add returns the task that has the ID. That may be an earlier one: an agent that reattaches recovers those too.
+func (d *driver) add(id string, t *task) (kept *task, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if _, ok := d.tasks[id]; ok {
-		return nil
+	if earlier, ok := d.tasks[id]; ok {
+		return earlier, nil
 	}
 	if t.Role == sharer {
 		if t.stopSharing, err = d.serveShare(t.stored); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	d.tasks[id] = t
-	return nil
+	return t, nil
 }
 
 // errNoTask has the words that Nomad looks for.

@@ -234,3 +234,22 @@ func TestTaskSaysWhatItWaitsFor(t *testing.T) {
 		}
 	})
 }
+
+func TestRecoveredTaskSaysWhatItWaitsForOnceNomadWaits(t *testing.T) {
+	withAgent(t, "gate", func(a *agent) {
+		if err := a.recoverFrom(gateFormat1); err != nil {
+			a.Fatal(err)
+		}
+		a.expect("running") // the kernel has yet to be read
+		a.show(reading("-web"))
+		if n := len(a.driver.notes); n != 0 {
+			a.Fatalf("%d events came too early", n)
+		}
+		events := open(a.T, a.driver.TaskEvents)
+		a.expect("running", func() { a.show(reading("-web +db")) })
+		a.expect("running")
+		if got := events.only(a.T).GetMessage(); got != "Waiting for VIP web to arrive on this node" {
+			a.Errorf("got %q", got)
+		}
+	})
+}

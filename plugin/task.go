@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
@@ -48,6 +49,8 @@ type task struct {
 	result *wire.Ended // set before done closes
 	// stopSharing is nil but for a share task.
 	stopSharing func()
+	// unannounced is Nomad's description of a recovered task, until an event has said what it does.
+	unannounced atomic.Pointer[wire.Task]
 }
 
 func newTask(c taskConfig, nomads *wire.Task, r *vip.Reading) (*task, error) {
@@ -91,7 +94,7 @@ func recoverTask(h *wire.Handle) (*task, error) {
 	return &task{stored: s, done: make(chan struct{})}, nil
 }
 
-// note says what a task that has just started will do, and which VIP it means.
+// note says what a task that has just started or resumed will do, and which VIP it means.
 func (t *task) note(r *vip.Reading) string {
 	switch held, known := t.held(r); {
 	case t.Role == sharer:
