@@ -159,3 +159,13 @@ func TestGuardIsOverruledByTimeAlone(t *testing.T) {
 	r.start(r.follower().run)
 	nomad.awaitCalls(t, restart, 1)
 }
+
+// Nomad has carried the restart out, though its answer was lost.
+func TestFailedRestartIsRepeatedOnlyIfATaskRuns(t *testing.T) {
+	r, nomad := newFollower(t, wireAllocation("standby", gated))
+	nomad.inject(restart, down)
+	nomad.inject(signal, notRunning)
+	r.followAndLoseTheVIP()
+	nomad.awaitCalls(t, signal, 2)
+	nomad.expectCalls(t, restart, 1)
+}

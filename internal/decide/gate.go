@@ -67,7 +67,9 @@ func (p planner) gate(a Allocation) Decision {
 	}
 	d := p.restart(rule, last, changed)
 	if d.Action == Restart {
-		d.TasksToVerify, d.GatesToVerify = tasks.toVerify(d, last, p.memory.verdicts[a.ID].seenRight)
+		// A call that failed counts too, since Nomad may have carried it out.
+		untouched := p.memory.verdicts[a.ID].seenRight && !last.restartSince(changed)
+		d.TasksToVerify, d.GatesToVerify = tasks.toVerify(d.Reason, last, untouched)
 	}
 	return d
 }
@@ -120,7 +122,7 @@ func (p planner) jamPatience(a Allocation, last attempt) time.Duration {
 // since the VIP last moved have not helped.
 func (p planner) restart(rule gateRule, last attempt, vipMoved time.Time) Decision {
 	d := Decision{Reason: rule.restart, Action: Restart}
-	if last.action == Restart && last.started.After(vipMoved) {
+	if last.restartSince(vipMoved) {
 		d.repeats = last.repeats
 		if !last.failed() {
 			d.repeats++
@@ -138,13 +140,13 @@ func (p planner) restart(rule gateRule, last attempt, vipMoved time.Time) Decisi
 // toVerify returns the tasks and gates to ask the client about before a restart.
 // A client's reports can hang on a server that has just died. A task that serves or a
 // gate that waits then looks jammed, and a restart that has worked looks as if it missed.
-func (s taskSurvey) toVerify(restart Decision, last attempt, seenRight bool) (tasks, gates []string) {
+func (s taskSurvey) toVerify(reason Reason, last attempt, untouched bool) (tasks, gates []string) {
 	switch {
-	case restart.Reason == GateJammed && len(s.shouldWait) > 0:
+	case reason == GateJammed && len(s.shouldWait) > 0:
 		return s.shouldWait, nil
-	case restart.Reason == GateJammed:
+	case reason == GateJammed:
 		return s.jammed, nil
-	case restart.repeats == 0 && seenRight:
+	case untouched:
 		return nil, nil // nothing has restarted it yet, so lose no time
 	case len(s.running) == 0:
 		return s.shouldWait, nil

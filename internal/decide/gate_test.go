@@ -193,7 +193,7 @@ func TestGateAsksTheClientWhereTheCopyMayBeStale(t *testing.T) {
 		want []string
 	}{
 		"a first restart":    {func(*scene) {}, nil},
-		"after one failed":   {func(s *scene) { s.called("a", Restart, Failed, -second) }, nil},
+		"after one failed":   {func(s *scene) { s.called("a", Restart, Failed, -second) }, []string{"main"}},
 		"after one was done": {func(s *scene) { s.called("a", Restart, Done, -15*second) }, []string{"main"}},
 		"a new watcher":      {func(s *scene) { s.memory = Memory{} }, []string{"main"}},
 		"a new watcher, after it gave a guard its chance": {func(s *scene) {
