@@ -64,6 +64,20 @@ func TestAVIPThatLeftDuringASlowCallIsNotWritten(t *testing.T) {
 	consul.await(t, "web/holder", "n2 by theirs")
 }
 
+// A Consul without a leader holds a call, and may carry it out after its caller has given up.
+func TestWriteThatLandsAfterTheVIPHasLeftIsWithdrawn(t *testing.T) {
+	r, consul := newPublisher(t)
+	consul.put("web/holder", "n2", "theirs")
+	r.read(absent("web"))
+	r.start(r.publish)
+	r.awaitMetric(`nomad_vip_claims{vip="web"} 0`)
+
+	consul.put("web/holder", "n1", "session-1")
+	consul.put("web/nodes/n1", "{}", "session-1")
+	consul.await(t, "web/holder", "absent")
+	consul.await(t, "web/nodes/n1", "absent")
+}
+
 func TestTwoHoldersDoNotFight(t *testing.T) {
 	r, consul := newPublisher(t)
 	r.read(gaining("web"))
