@@ -20,11 +20,12 @@ const pauseShows = convergence - 10*time.Second
 
 var failedReadLine = regexp.MustCompile(`error querying previous alloc: alloc_id=(\S+)`)
 
-// pause returns which of those pauses is under way, or "". No answer from Nomad is no excuse.
-func (c *cluster) pause(faultsStopped time.Time) string {
+// pause returns which of those pauses is under way, or "". An evaluation counts only if it was
+// due before since. No answer from Nomad is no excuse.
+func (c *cluster) pause(since time.Time) string {
 	evaluations, _, _ := c.Nomad.Evaluations().List(&nomad.QueryOptions{Filter: `Status == "pending"`})
 	if slices.ContainsFunc(evaluations, func(e *nomad.Evaluation) bool {
-		return time.Unix(0, e.CreateTime).Before(faultsStopped) && e.WaitUntil.Before(faultsStopped)
+		return time.Unix(0, e.CreateTime).Before(since) && e.WaitUntil.Before(since)
 	}) {
 		return withheldEvaluation
 	}
@@ -37,4 +38,9 @@ func (c *cluster) pause(faultsStopped time.Time) string {
 		}
 	}
 	return ""
+}
+
+func (c *cluster) excuse(pause string, late error) {
+	c.t.Logf("excused, and counted among the %s: %v", pause, late)
+	c.evidence.causes[pause]++
 }

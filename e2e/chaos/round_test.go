@@ -96,13 +96,29 @@ func (c *cluster) alone(f fault) (err error) {
 	t := c.aim(f)
 	mend := f.strike(t)
 	if f.despite != nil {
-		if _, err = poll(convergence, steady, func() error { return f.despite(t) }); err != nil {
-			err = fmt.Errorf("%s into the fault, %w", convergence, err)
-		}
+		err = c.withstand(func() error { return f.despite(t) })
 	} else if mend != nil {
 		time.Sleep(f.lasts)
 	}
 	all(mend)()
+	return err
+}
+
+// withstand waits until the cluster has done what it can despite a fault that has just struck.
+func (c *cluster) withstand(done func() error) error {
+	struck := time.Now()
+	_, err := poll(convergence, steady, done)
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("%s into the fault, %w", convergence, err)
+	// The evaluations that a fault calls for are made once the servers hear of it.
+	if pause := c.pause(struck.Add(convergence - pauseShows)); pause != "" {
+		if _, late := poll(longestPause, steady, done); late == nil {
+			c.excuse(pause, err)
+			return nil
+		}
+	}
 	return err
 }
 
@@ -153,8 +169,7 @@ func (c *cluster) settle() (time.Duration, error) {
 		}
 		err = fmt.Errorf("it took %s; after %s, %w", agreed.Sub(stopped).Round(time.Second), convergence, err)
 		if pause != "" && agreed.Sub(stopped) < longestPause+convergence {
-			c.t.Logf("excused, and counted among the %s: %v", pause, err)
-			c.evidence.causes[pause]++
+			c.excuse(pause, err)
 			err = nil
 		}
 	}
