@@ -18,7 +18,7 @@ const mainFile = "keepalived.conf"
 type tree map[string]string
 
 // write creates the files, with conf as the main one, and returns its path.
-func (tr tree) write(t *testing.T, conf string) string {
+func (tr tree) write(t testing.TB, conf string) string {
 	t.Helper()
 	dir := t.TempDir()
 	for name, text := range tr {
@@ -58,7 +58,7 @@ func (m memoryFiles) open(name string) (fs.File, error) {
 
 func (memoryFiles) resolve(name string) string { return path.Clean("/" + name) }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

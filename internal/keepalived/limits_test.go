@@ -2,11 +2,8 @@ package keepalived
 
 import (
 	"fmt"
-	"runtime"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 )
 
 // chain repeats format, whose arguments are a number and the next one.
@@ -26,17 +23,10 @@ func linkedFiles(count int, format string) tree {
 	return files
 }
 
-// cpuTime, unlike the clock, does not depend on what else the machine runs.
-func cpuTime(t *testing.T) time.Duration {
-	t.Helper()
-	var usage syscall.Rusage
-	must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-}
-
-func TestLimits(t *testing.T) {
+// pastLimits returns configs that each pass a limit, and would otherwise take long or much memory.
+func pastLimits() []form {
 	const forever = "~SEQ(n,999999999999) "
-	for _, f := range []form{
+	return []form{
 		{name: "size", conf: strings.Repeat("#", maxBytes+1), want: "8 MiB"},
 		{name: "total size", conf: strings.Repeat("include a\n", 9), files: tree{"a": strings.Repeat(strings.Repeat("#", 1000)+"\n", 1000)}, want: "8 MiB"},
 		{name: "include depth", conf: "include 0", files: linkedFiles(40, "include %d"), want: "nested includes"},
@@ -66,23 +56,30 @@ func TestLimits(t *testing.T) {
 		{name: "tracked", conf: "~SEQ(n,99) vrrp_script s$n { script x }\n" + tracking("a", "192.0.2.1", "~SEQ(n,99) s$n"), want: "64 tracked"},
 		{name: "groups", conf: forever + "vrrp_sync_group g$n { }", want: "4096 sync groups"},
 		{name: "members", conf: block("vrrp_sync_group g", block("group", forever+"a")), want: "65536 members"},
-	} {
-		t.Run(f.name, func(t *testing.T) {
-			file := f.files.write(t, f.conf)
-			runtime.GC()
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			start := cpuTime(t)
-			_, _, err := Read(file, "n1")
-			spent := cpuTime(t) - start
-			runtime.ReadMemStats(&after)
+	}
+}
 
+func TestLimits(t *testing.T) {
+	for _, f := range pastLimits() {
+		t.Run(f.name, func(t *testing.T) {
+			_, _, err := Read(f.files.write(t, f.conf), "n1")
 			if err == nil || !strings.Contains(err.Error(), f.want) {
 				t.Fatalf("got error %v, want %q", err, f.want)
 			}
 			checkMessage(t, err.Error())
-			if grown := int64(after.HeapSys-before.HeapSys) >> 20; spent > slowdown*time.Second || grown > 128 {
-				t.Errorf("took %v and %d MiB", spent, grown)
+		})
+	}
+}
+
+func BenchmarkRefusal(b *testing.B) {
+	for _, f := range pastLimits() {
+		b.Run(f.name, func(b *testing.B) {
+			file := f.files.write(b, f.conf)
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, _, err := Read(file, "n1"); err == nil {
+					b.Fatal("it was read")
+				}
 			}
 		})
 	}

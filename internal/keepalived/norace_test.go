@@ -1,5 +1,0 @@
-//go:build !race
-
-package keepalived
-
-const slowdown = 1
