@@ -18,7 +18,7 @@ func (l *Lab) explain() {
 	report := "timeline:\n" + tail(strings.Join(l.timeline, "\n"), 100)
 	l.mu.Unlock()
 	if !l.config.NoNomad && l.Nomad != nil {
-		report += l.describeAllocations()
+		report += l.describeAllocations() + l.describeEvaluations()
 	}
 	for _, h := range l.Hosts() {
 		logs, _ := filepath.Glob(h.dir + "/*.log")
@@ -49,6 +49,19 @@ func (l *Lab) describeAllocations() string {
 				out += fmt.Sprintf("\n    %s %s: %s", time.Unix(0, e.Time).UTC().Format("15:04:05.000"), e.Type, e.DisplayMessage)
 			}
 		}
+	}
+	return out
+}
+
+func (l *Lab) describeEvaluations() string {
+	evaluations, _, err := l.Nomad.Evaluations().List(&nomad.QueryOptions{Namespace: "*", AllowStale: true})
+	if err != nil {
+		return "\n--- evaluations: " + err.Error()
+	}
+	out := "\n--- evaluations:"
+	slices.SortFunc(evaluations, func(a, b *nomad.Evaluation) int { return int(a.CreateIndex) - int(b.CreateIndex) })
+	for _, e := range evaluations[max(0, len(evaluations)-40):] {
+		out += fmt.Sprintf("\n%s %s for %s: %s %s", time.Unix(0, e.CreateTime).UTC().Format("15:04:05.000"), e.JobID, e.TriggeredBy, e.Status, e.StatusDescription)
 	}
 	return out
 }
