@@ -178,34 +178,6 @@ func (p planner) halted(g Group) bool {
 	return ok && g.Type != "system" && deployed.Created == g.Revision.Created && deployed.Version >= g.Revision.Version
 }
 
-// vacancy decides on a system job's allocation that was stopped or lost, on a node
-// that suits the job again. Nomad can leave such a node empty until the job's next
-// evaluation: always in release 1.11.2, and in others if the VIP returns just as
-// the allocation is stopped. So this asks for an evaluation, once each time the
-// VIP moves, and again when that has been forgotten.
-func (p planner) vacancy(a Allocation) Decision {
-	g, last := a.Group, p.memory.attempts[a.ID]
-	if g.Type != "system" || !g.Follows() || g.mode() == followOff || !a.Migrating && !a.Lost || a.Created != p.newest[a.Group.id()] {
-		return Decision{}
-	}
-	asked := last.action == Reevaluate && !last.inFlight() && !last.failed() && last.started.After(p.changed)
-	if met, watched := p.kernelMeets(g); asked || !met || !watched || !p.Node.Accepts(g) {
-		return Decision{}
-	}
-	d := Decision{Reason: AwaitingPlacement}
-	due := later(p.since(a, AwaitingPlacement).Add(placementPatience), last.after(0))
-	switch {
-	case p.Kernel.Unknown:
-		d.Reason = ReadingUnknown
-	case last.inFlight():
-	case p.Now.Before(due):
-		d.Again = due
-	default:
-		d.Action = Reevaluate
-	}
-	return d
-}
-
 // Departed returns the last allocation of each group that has none left alive
 // among these. Batch jobs are left out, since they are meant to end.
 func Departed(allocations []Allocation) []Allocation {

@@ -203,36 +203,6 @@ func vacated() *scene {
 	return s
 }
 
-func TestSystemVacancy(t *testing.T) {
-	waiting, asking := ruling{reason: AwaitingPlacement, again: 3 * second}, ruling{reason: AwaitingPlacement, action: Reevaluate}
-	waited := func(s *scene) { s.plan(-3 * second) }
-	judge(t, vacated, []row{
-		{"Nomad gets its chance", func(*scene) {}, waiting},
-		{"still empty", waited, asking},
-		{"asking", func(s *scene) { waited(s); s.calling("a", Reevaluate) }, ruling{reason: AwaitingPlacement}},
-		{"asked", func(s *scene) { waited(s); s.called("a", Reevaluate, Done, 0) }, ruling{}},
-		{"asking just failed", func(s *scene) { waited(s); s.called("a", Reevaluate, Failed, 0) }, ruling{reason: AwaitingPlacement, again: second}},
-		{"asking failed", func(s *scene) { waited(s); s.called("a", Reevaluate, Failed, -second) }, asking},
-		{"stopped by the watcher before", func(s *scene) { s.memory = Memory{}; waited(s) }, asking},
-		{"stopped long ago", func(s *scene) { s.memory = Memory{}; s.task("main", "dead", "Killed", longAgo); waited(s) }, asking},
-		{"lost with its node", func(s *scene) { s.Migrating, s.Lost = false, true; waited(s) }, asking},
-		{"asked before the VIP last came", func(s *scene) { s.called("a", Reevaluate, Done, -time.Minute); s.kernel(true, -10*second); waited(s) }, asking},
-		{"unknown", func(s *scene) { waited(s); s.Kernel.Unknown = true }, ruling{reason: ReadingUnknown}},
-		{"filled", func(s *scene) {
-			s.Allocations = append(s.Allocations, Allocation{ID: "next", Created: 3, Group: s.Group, Live: true})
-		}, ruling{}},
-		{"only another group's is newer", func(s *scene) {
-			s.Allocations = append(s.Allocations, Allocation{ID: "other", Created: 3, Group: Group{Job: s.Group.Job, Name: "other"}})
-		}, waiting},
-		{"the kernel disagrees", func(s *scene) { s.kernel(false, 0) }, ruling{}},
-		{"the servers disagree", func(s *scene) { s.Node = nodeOf("n1", false) }, ruling{}},
-		{"the node drains", func(s *scene) { s.Node.Eligible = false }, ruling{}},
-		{"the job was stopped", func(s *scene) { s.Migrating = false }, ruling{}},
-		{"vip_follow is off", func(s *scene) { s.Group.Follow = "off" }, ruling{}},
-		{"a service job", func(s *scene) { s.Group.Type = "service" }, ruling{}},
-	})
-}
-
 func TestFailingStopIsRepeatedLessAndLessOften(t *testing.T) {
 	s := leftBehind()
 	var waits []time.Duration

@@ -48,6 +48,8 @@ func (a attempt) inFlight() bool { return a.action != Leave && a.ended.IsZero() 
 
 func (a attempt) restartSince(t time.Time) bool { return a.action == Restart && a.started.After(t) }
 
+func (a attempt) reevaluated() bool { return a.action == Reevaluate && !a.inFlight() && !a.failed() }
+
 // after returns when to judge again. That is patience after a call that succeeded.
 // A failed restart is repeated soon, since a task may be running without its VIP.
 // A stop that keeps failing is repeated less and less often.

@@ -13,7 +13,7 @@ const (
 	AwaitingDestination Reason = "awaiting_destination" // the new holder may yet tell the servers
 	Misplaced           Reason = "misplaced"            // it is stopped
 	Stopping            Reason = "stopping"             // it has been, or its main tasks have ended
-	AwaitingPlacement   Reason = "awaiting_placement"   // a system job's node is fit again, and empty
+	AwaitingPlacement   Reason = "awaiting_placement"   // an ended allocation's place is empty, and Nomad may not fill it
 	NoDestination       Reason = "no_destination"
 	NoRoom              Reason = "no_room"          // the nodes that would do are full, or its port is taken there
 	ConstraintUnmet     Reason = "constraint_unmet" // they fail another constraint, or lack a driver or volume

@@ -104,6 +104,8 @@ type Allocation struct {
 	Migrating bool
 	// Lost means that it ended because its node was down.
 	Lost bool
+	// AwaitsScheduler means that it has failed, and Nomad has neither replaced it nor set a time to.
+	AwaitsScheduler bool
 	// StoppingAt is when the servers last changed their record of an allocation that
 	// they have told to stop, and that has not ended. It is zero for any other.
 	StoppingAt time.Time

@@ -18,6 +18,7 @@ import (
 // wireAllocation decodes both an allocation and its entry in a list, which has no Job.
 type wireAllocation struct {
 	ID, PreviousAllocation, NodeID, TaskGroup string
+	NextAllocation, FollowupEvalID            string
 	DesiredStatus, ClientStatus               string
 	DesiredTransition                         struct{ Migrate bool }
 	CreateIndex                               uint64
@@ -36,6 +37,8 @@ func (w wireAllocation) allocation() (decide.Allocation, bool) {
 		Lost:      w.ClientStatus == api.AllocClientStatusLost,
 		Tasks:     map[string]decide.TaskState{},
 	}
+	a.AwaitsScheduler = w.ClientStatus == api.AllocClientStatusFailed && w.DesiredStatus == api.AllocDesiredStatusRun &&
+		w.NextAllocation == "" && w.FollowupEvalID == ""
 	if unfinished && !a.Live {
 		a.StoppingAt = time.Unix(0, w.ModifyTime)
 	}

@@ -1,0 +1,47 @@
+package decide
+
+import "slices"
+
+// vacancy decides on an allocation that has ended. Where Nomad may leave its place empty
+// until the job's next evaluation, it asks for one.
+func (p planner) vacancy(a Allocation) Decision {
+	last := p.memory.attempts[a.ID]
+	if !p.systemNodeEmpty(a, last) && !failureOverlooked(a, last) {
+		return Decision{}
+	}
+	d := Decision{Reason: AwaitingPlacement}
+	due := later(p.since(a, AwaitingPlacement).Add(placementPatience), last.after(0))
+	switch {
+	case p.Kernel.Unknown:
+		d.Reason = ReadingUnknown
+	case last.inFlight():
+	case p.Now.Before(due):
+		d.Again = due
+	default:
+		d.Action = Reevaluate
+	}
+	return d
+}
+
+// systemNodeEmpty reports whether a system job's allocation was stopped or lost, on a node
+// that suits the job again. Nomad leaves such a node empty always in release 1.11.2, and in
+// others if the VIP returns just as the allocation is stopped. An evaluation is due once each
+// time the VIP moves, and again when that has been forgotten.
+func (p planner) systemNodeEmpty(a Allocation, last attempt) bool {
+	g := a.Group
+	if g.Type != "system" || !g.Follows() || g.mode() == followOff || !a.Migrating && !a.Lost || a.Created != p.newest[g.id()] {
+		return false
+	}
+	met, watched := p.kernelMeets(g)
+	asked := last.reevaluated() && last.started.After(p.changed)
+	return met && watched && p.Node.Accepts(g) && !asked
+}
+
+// failureOverlooked reports whether a guarded allocation has failed, and Nomad has planned
+// nothing. A leader that has just started records the failure of an allocation that it has yet
+// to load, and makes no evaluation. One is enough, and the job's reschedule block still
+// decides. Asking marks the allocation, so no later watcher asks again.
+func failureOverlooked(a Allocation, last attempt) bool {
+	guarded := slices.ContainsFunc(a.Group.Tasks, func(t Task) bool { return t.ExitWithout != "" })
+	return a.Group.Type == "service" && guarded && a.AwaitsScheduler && !a.Migrating && !last.reevaluated()
+}
