@@ -25,7 +25,7 @@
 // how the agents answer them. A broken invariant prints the seed and the round's
 // timeline. Run directly, the test also takes -faults, -overlap and -logs. A
 // machine too busy to start a task within seconds fails the run: two cores carry
-// five labs.
+// four labs, or five if they are fast.
 package chaos
 
 import (
