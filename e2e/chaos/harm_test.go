@@ -31,6 +31,8 @@ const (
 	strays    = "tasks that Nomad lost track of"
 	revived   = "ended allocations that Nomad revived"
 
+	heldWrites = "writes that Consul held until it had a leader"
+
 	withheldEvaluation = "rounds late because Nomad withheld an evaluation"
 	delayedRead        = "rounds late because Nomad waited to read a replaced allocation again"
 )

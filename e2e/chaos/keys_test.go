@@ -21,8 +21,6 @@ const sampleEvery = 100 * time.Millisecond
 // by then, it carries the call out, even though the caller has given up.
 const consulHold = 7 * time.Second
 
-const heldWrites = "writes that Consul held until it had a leader"
-
 // keys is what Consul says of the VIP.
 type keys struct {
 	holder string

@@ -18,6 +18,9 @@ const longestPause = time.Minute
 // pauseShows is when to look for a pause first, since one that ends just before the limit still makes a round late.
 const pauseShows = convergence - 10*time.Second
 
+// serversHear is how long after a fault the servers have heard of it, and made the evaluations that it calls for.
+const serversHear = 10 * time.Second
+
 var failedReadLine = regexp.MustCompile(`error querying previous alloc: alloc_id=(\S+)`)
 
 // pause returns which of those pauses is under way, or "". An evaluation counts only if it was

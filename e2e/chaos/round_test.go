@@ -112,8 +112,7 @@ func (c *cluster) withstand(done func() error) error {
 		return nil
 	}
 	err = fmt.Errorf("%s into the fault, %w", convergence, err)
-	// The evaluations that a fault calls for are made once the servers hear of it.
-	if pause := c.pause(struck.Add(convergence - pauseShows)); pause != "" {
+	if pause := c.pause(struck.Add(serversHear)); pause != "" {
 		if _, late := poll(longestPause, steady, done); late == nil {
 			c.excuse(pause, err)
 			return nil

@@ -12,8 +12,6 @@ const (
 	stopPatience = 15 * time.Second
 	// AttributeLag covers the 5 to 10 s that a client takes to tell the servers of a change.
 	AttributeLag = 15 * time.Second
-	// placementPatience is how long Nomad gets to fill a system job's node by itself.
-	placementPatience = 3 * time.Second
 	// serversPatience is how long the servers may disagree with the kernel before that counts as stuck.
 	serversPatience = 3 * AttributeLag
 )

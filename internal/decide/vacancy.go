@@ -1,6 +1,12 @@
 package decide
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
+
+// placementPatience is how long Nomad gets to fill an ended allocation's place by itself.
+const placementPatience = 3 * time.Second
 
 // vacancy decides on an allocation that has ended. Where Nomad may leave its place empty
 // until the job's next evaluation, it asks for one.
