@@ -193,16 +193,6 @@ func TestFollowBacksOffWithoutStranding(t *testing.T) {
 	}
 }
 
-// vacated is a system job's allocation that was stopped just as the VIP came back.
-func vacated() *scene {
-	s := leftBehind()
-	s.vipBack()
-	s.Group.Type, s.Live, s.Migrating = "system", false, true
-	s.task("main", "dead", "Killed", -time.Minute)
-	s.called("a", Stop, Done, -time.Minute)
-	return s
-}
-
 func TestFailingStopIsRepeatedLessAndLessOften(t *testing.T) {
 	s := leftBehind()
 	var waits []time.Duration

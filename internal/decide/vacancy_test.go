@@ -5,6 +5,16 @@ import (
 	"time"
 )
 
+// vacated is a system job's allocation that was stopped just as the VIP came back.
+func vacated() *scene {
+	s := leftBehind()
+	s.vipBack()
+	s.Group.Type, s.Live, s.Migrating = "system", false, true
+	s.task("main", "dead", "Killed", -time.Minute)
+	s.called("a", Stop, Done, -time.Minute)
+	return s
+}
+
 func TestSystemVacancy(t *testing.T) {
 	waiting, asking := ruling{reason: AwaitingPlacement, again: 3 * second}, ruling{reason: AwaitingPlacement, action: Reevaluate}
 	waited := func(s *scene) { s.plan(-3 * second) }
@@ -53,5 +63,6 @@ func TestOverlookedFailureOfAGuardedAllocation(t *testing.T) {
 		{"Nomad has set a time", func(s *scene) { s.AwaitsScheduler = false }, ruling{}},
 		{"it has no guard", func(s *scene) { s.Group.Tasks = ousted().Group.Tasks }, ruling{}},
 		{"a batch job", func(s *scene) { s.Group.Type = "batch" }, ruling{}},
+		{"a system job, which Nomad never reschedules", func(s *scene) { s.Group.Type = "system" }, ruling{}},
 	})
 }

@@ -180,3 +180,20 @@ func TestOnlyAnAllocationThatShouldEndAndHasNotIsStopping(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAFailureWithNothingPlannedAwaitsTheScheduler(t *testing.T) {
+	for fields, want := range map[string]bool{
+		`"DesiredStatus": "run", "ClientStatus": "failed"`:                        true,
+		`"DesiredStatus": "run", "ClientStatus": "failed", "NextAllocation": "b"`: false,
+		`"DesiredStatus": "run", "ClientStatus": "failed", "FollowupEvalID": "e"`: false,
+		`"DesiredStatus": "stop", "ClientStatus": "failed"`:                       false,
+		`"DesiredStatus": "run", "ClientStatus": "complete"`:                      false,
+		`"DesiredStatus": "run", "ClientStatus": "running"`:                       false,
+	} {
+		got := decodeAllocations(t, `{`+fields+`, "TaskGroup": "g",
+		  "Job": {"TaskGroups": [{"Name": "g", "Constraints": [{"LTarget": "${attr.vip.held}"}]}]}}`)
+		if len(got) != 1 || got[0].AwaitsScheduler != want {
+			t.Errorf("%s: got %+v", fields, got)
+		}
+	}
+}
