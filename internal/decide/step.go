@@ -77,6 +77,11 @@ func (f *Follower) Step(now time.Time, kernel *vip.Reading, servers Snapshot, cl
 			s.Again = sooner(s.Again, d.Again)
 		}
 	}
+	for _, a := range w.Allocations {
+		if a.ReplaceBy.After(now) { // it has no verdict until then
+			s.Again = sooner(s.Again, a.ReplaceBy)
+		}
+	}
 	return s
 }
 

@@ -12,7 +12,7 @@ const placementPatience = 3 * time.Second
 // until the job's next evaluation, it asks for one.
 func (p planner) vacancy(a Allocation) Decision {
 	last := p.memory.attempts[a.ID]
-	if !p.systemNodeEmpty(a, last) && !failureOverlooked(a, last) {
+	if !p.systemNodeEmpty(a, last) && !p.failureOverlooked(a, last) {
 		return Decision{}
 	}
 	d := Decision{Reason: AwaitingPlacement}
@@ -43,11 +43,14 @@ func (p planner) systemNodeEmpty(a Allocation, last attempt) bool {
 	return met && watched && p.Node.Accepts(g) && !asked
 }
 
-// failureOverlooked reports whether a guarded allocation has failed, and Nomad has planned
-// nothing. A leader that has just started records the failure of an allocation that it has yet
-// to load, and makes no evaluation. One is enough, and the job's reschedule block still
-// decides. Asking marks the allocation, so no later watcher asks again.
-func failureOverlooked(a Allocation, last attempt) bool {
+// failureOverlooked reports whether a guarded allocation has failed, and is still not replaced
+// when it should be. Nomad can overlook a failure in two ways. A leader that has just started
+// makes no evaluation for an allocation that it has yet to load. And a delayed evaluation that
+// meets a second failure names a later evaluation for it, but does not make that one.
+// One evaluation is enough, and the job's reschedule block still decides. Asking marks the
+// allocation, so no later watcher asks again.
+func (p planner) failureOverlooked(a Allocation, last attempt) bool {
 	guarded := slices.ContainsFunc(a.Group.Tasks, func(t Task) bool { return t.ExitWithout != "" })
-	return a.Group.Type == "service" && guarded && a.AwaitsScheduler && !a.Migrating && !last.reevaluated()
+	due := !a.ReplaceBy.IsZero() && !p.Now.Before(a.ReplaceBy)
+	return a.Group.Type == "service" && guarded && due && !a.Migrating && !last.reevaluated()
 }

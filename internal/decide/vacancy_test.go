@@ -45,24 +45,36 @@ func TestSystemVacancy(t *testing.T) {
 	})
 }
 
+// overlooked is a guarded allocation that has failed, and should have been replaced a minute ago.
+func overlooked() *scene {
+	s := ousted()
+	s.add(guardTask, "dead", "Not Restarting")
+	s.Group.Type, s.Live, s.ReplaceBy = "service", false, at(-time.Minute)
+	return s
+}
+
 func TestOverlookedFailureOfAGuardedAllocation(t *testing.T) {
-	failed := func() *scene {
-		s := ousted()
-		s.add(guardTask, "dead", "Not Restarting")
-		s.Group.Type, s.Live, s.AwaitsScheduler = "service", false, true
-		return s
-	}
 	asking := ruling{reason: AwaitingPlacement, action: Reevaluate}
 	waited := func(s *scene) { s.plan(-3 * second) }
-	judge(t, failed, []row{
+	judge(t, overlooked, []row{
 		{"Nomad gets its chance", func(*scene) {}, ruling{reason: AwaitingPlacement, again: 3 * second}},
 		{"still overlooked", waited, asking},
 		{"asked", func(s *scene) { waited(s); s.called("a", Reevaluate, Done, 0) }, ruling{}},
 		{"asking failed", func(s *scene) { waited(s); s.called("a", Reevaluate, Failed, -second) }, asking},
 		{"an earlier watcher asked", func(s *scene) { s.Migrating = true }, ruling{}},
-		{"Nomad has set a time", func(s *scene) { s.AwaitsScheduler = false }, ruling{}},
+		{"its delay is not over", func(s *scene) { s.ReplaceBy = at(time.Hour) }, ruling{}},
+		{"replaced", func(s *scene) { s.ReplaceBy = time.Time{} }, ruling{}},
 		{"it has no guard", func(s *scene) { s.Group.Tasks = ousted().Group.Tasks }, ruling{}},
 		{"a batch job", func(s *scene) { s.Group.Type = "batch" }, ruling{}},
 		{"a system job, which Nomad never reschedules", func(s *scene) { s.Group.Type = "system" }, ruling{}},
 	})
+}
+
+func TestTheWatcherWakesWhenAFailedAllocationShouldHaveBeenReplaced(t *testing.T) {
+	s := overlooked()
+	s.ReplaceBy = at(5 * second)
+	step := new(Follower).Step(at(0), s.Kernel, Snapshot{Node: s.Node, Allocations: s.Allocations}, nil)
+	if len(step.Verdicts) > 0 || !step.Again.Equal(s.ReplaceBy) {
+		t.Errorf("got %+v", step)
+	}
 }

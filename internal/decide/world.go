@@ -104,8 +104,9 @@ type Allocation struct {
 	Migrating bool
 	// Lost means that it ended because its node was down.
 	Lost bool
-	// AwaitsScheduler means that it has failed, and Nomad has neither replaced it nor set a time to.
-	AwaitsScheduler bool
+	// ReplaceBy is when the reschedule block's delay is sure to be over, for an allocation
+	// that has failed and has not been replaced. It is zero for any other.
+	ReplaceBy time.Time
 	// StoppingAt is when the servers last changed their record of an allocation that
 	// they have told to stop, and that has not ended. It is zero for any other.
 	StoppingAt time.Time

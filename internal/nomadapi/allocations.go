@@ -17,14 +17,17 @@ import (
 
 // wireAllocation decodes both an allocation and its entry in a list, which has no Job.
 type wireAllocation struct {
-	ID, PreviousAllocation, NodeID, TaskGroup string
-	NextAllocation, FollowupEvalID            string
-	DesiredStatus, ClientStatus               string
-	DesiredTransition                         struct{ Migrate bool }
-	CreateIndex                               uint64
-	ModifyTime                                int64
-	Job                                       wireJob
-	TaskStates                                map[string]wireTaskState
+	ID, NodeID, TaskGroup              string
+	PreviousAllocation, NextAllocation string
+	DesiredStatus, ClientStatus        string
+	DesiredTransition                  struct{ Migrate bool }
+	RescheduleTracker                  struct {
+		Events []struct{ Delay time.Duration }
+	}
+	CreateIndex uint64
+	ModifyTime  int64
+	Job         wireJob
+	TaskStates  map[string]wireTaskState
 }
 
 // allocation returns false if the allocation uses no VIP.
@@ -37,14 +40,12 @@ func (w wireAllocation) allocation() (decide.Allocation, bool) {
 		Lost:      w.ClientStatus == api.AllocClientStatusLost,
 		Tasks:     map[string]decide.TaskState{},
 	}
-	a.AwaitsScheduler = w.ClientStatus == api.AllocClientStatusFailed && w.DesiredStatus == api.AllocDesiredStatusRun &&
-		w.NextAllocation == "" && w.FollowupEvalID == ""
 	if unfinished && !a.Live {
 		a.StoppingAt = time.Unix(0, w.ModifyTime)
 	}
 	for _, g := range w.Job.TaskGroups {
 		if g.Name == w.TaskGroup {
-			a.Group = w.Job.group(g)
+			a.Group, a.ReplaceBy = w.Job.group(g), w.replaceBy(g)
 		}
 	}
 	for name, t := range w.TaskStates {
@@ -59,6 +60,19 @@ func (w wireAllocation) allocation() (decide.Allocation, bool) {
 		}
 	}
 	return a, a.Group.Follows() || a.Group.StandsBy() || a.Group.Runs()
+}
+
+// replaceBy returns the zero time unless the allocation has failed and has not been replaced.
+// None of Nomad's delay functions makes a delay more than twice the one before.
+func (w wireAllocation) replaceBy(g wireGroup) time.Time {
+	if w.ClientStatus != api.AllocClientStatusFailed || w.DesiredStatus != api.AllocDesiredStatusRun || w.NextAllocation != "" {
+		return time.Time{}
+	}
+	delay := g.ReschedulePolicy.Delay
+	if earlier := w.RescheduleTracker.Events; len(earlier) > 0 {
+		delay = max(delay, 2*earlier[len(earlier)-1].Delay)
+	}
+	return time.Unix(0, w.ModifyTime).Add(delay)
 }
 
 // allocationsOfNode reads all of a node's allocations, each with its job, and passes them to visit as W.

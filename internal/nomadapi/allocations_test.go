@@ -181,19 +181,22 @@ func TestOnlyAnAllocationThatShouldEndAndHasNotIsStopping(t *testing.T) {
 	}
 }
 
-func TestOnlyAFailureWithNothingPlannedAwaitsTheScheduler(t *testing.T) {
-	for fields, want := range map[string]bool{
-		`"DesiredStatus": "run", "ClientStatus": "failed"`:                        true,
-		`"DesiredStatus": "run", "ClientStatus": "failed", "NextAllocation": "b"`: false,
-		`"DesiredStatus": "run", "ClientStatus": "failed", "FollowupEvalID": "e"`: false,
-		`"DesiredStatus": "stop", "ClientStatus": "failed"`:                       false,
-		`"DesiredStatus": "run", "ClientStatus": "complete"`:                      false,
-		`"DesiredStatus": "run", "ClientStatus": "running"`:                       false,
+func TestAFailedAllocationIsToBeReplacedByTheEndOfItsLongestDelay(t *testing.T) {
+	const failed = `"DesiredStatus": "run", "ClientStatus": "failed"`
+	for fields, want := range map[string]time.Time{
+		failed: time.Unix(105, 0),
+		failed + `, "FollowupEvalID": "e", "RescheduleTracker": null`:                                  time.Unix(105, 0),
+		failed + `, "RescheduleTracker": {"Events": [{"Delay": 60000000000}, {"Delay": 20000000000}]}`: time.Unix(140, 0),
+		failed + `, "RescheduleTracker": {"Events": [{"Delay": 0}]}`:                                   time.Unix(105, 0),
+		failed + `, "NextAllocation": "b"`:                                                             {},
+		`"DesiredStatus": "stop", "ClientStatus": "failed"`:                                            {},
+		`"DesiredStatus": "run", "ClientStatus": "complete"`:                                           {},
+		`"DesiredStatus": "run", "ClientStatus": "running"`:                                            {},
 	} {
-		got := decodeAllocations(t, `{`+fields+`, "TaskGroup": "g",
-		  "Job": {"TaskGroups": [{"Name": "g", "Constraints": [{"LTarget": "${attr.vip.held}"}]}]}}`)
-		if len(got) != 1 || got[0].AwaitsScheduler != want {
-			t.Errorf("%s: got %+v", fields, got)
+		got := decodeAllocations(t, `{`+fields+`, "ModifyTime": 100000000000, "TaskGroup": "g", "Job": {"TaskGroups": [
+		  {"Name": "g", "ReschedulePolicy": {"Delay": 5000000000}, "Constraints": [{"LTarget": "${attr.vip.held}"}]}]}}`)
+		if len(got) != 1 || !got[0].ReplaceBy.Equal(want) {
+			t.Errorf("%s: got %+v, want %v", fields, got, want)
 		}
 	}
 }

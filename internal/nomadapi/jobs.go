@@ -27,11 +27,12 @@ type wireJob struct {
 }
 
 type wireGroup struct {
-	Name          string
-	Meta          map[string]string
-	Constraints   []api.Constraint
-	ShutdownDelay time.Duration
-	Tasks         []wireTask
+	Name             string
+	Meta             map[string]string
+	Constraints      []api.Constraint
+	ShutdownDelay    time.Duration
+	ReschedulePolicy struct{ Delay time.Duration }
+	Tasks            []wireTask
 	wireGroupNeeds
 }
 
