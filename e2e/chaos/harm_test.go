@@ -31,7 +31,8 @@ const (
 	strays    = "tasks that Nomad lost track of"
 	revived   = "ended allocations that Nomad revived"
 
-	heldWrites = "writes that Consul held until it had a leader"
+	heldWrites  = "writes that Consul held until it had a leader"
+	blindStatus = "silences that status missed with Consul down and Nomad's leader just elected"
 
 	withheldEvaluation = "rounds late because Nomad withheld an evaluation"
 	delayedRead        = "rounds late because Nomad waited to read a replaced allocation again"

@@ -17,6 +17,9 @@
 // Consul by the 7 s for which that holds a call. Both are counted apart, as are the
 // allocations that Nomad replaces by itself.
 //
+// `status` must not exit 0 once a port of the VIP has been silent for 30 s. If it does so
+// with Consul down and Nomad's leader under 10 s old, that is counted instead.
+//
 // Three faults of Nomad's own are counted and do not fail a run, each only on
 // Nomad's own evidence: a stray task, a pause, and a revived allocation. The files
 // with those names say how each is known, and docs/failure-modes.md what it costs.

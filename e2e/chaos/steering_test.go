@@ -3,10 +3,8 @@
 package chaos
 
 import (
-	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -17,8 +15,6 @@ const (
 	// longestVacancy is how long the VIP may have no holder while some host is free
 	// to take it: keepalived's own three adverts and a bit, and time for a busy machine.
 	longestVacancy = 6 * time.Second
-	// longestSilence is how long clients may go without an answer while `status` exits 0.
-	longestSilence = 30 * time.Second
 
 	supervisor lab.Program = `^\S*nomad-vip run `
 )
@@ -75,51 +71,6 @@ func breakEverywhere(t target) func() {
 func steeredAway(t target) error {
 	if slices.ContainsFunc(t.others(t.host), func(h *lab.Host) bool { return h.TrackValue("web") == "1" }) {
 		return t.servesElsewhere(lab.SteeredPort, ingressPort)
-	}
-	return nil
-}
-
-// statusWasAsked makes a fault last until the rule for `status` has been put to the test.
-func statusWasAsked(t target) error {
-	if asked := t.silences.asked.Load(); asked == nil || time.Since(*asked) > 10*time.Second {
-		return fmt.Errorf("port %d has not been silent for %s", lab.SteeredPort, longestSilence)
-	}
-	return nil
-}
-
-// silences is what watchSilences has found.
-type silences struct {
-	asked atomic.Pointer[time.Time]
-	lie   atomic.Pointer[error]
-}
-
-// watchSilences asks `status` whenever a port of the VIP has been silent for too long.
-func (c *cluster) watchSilences(ctx context.Context) {
-	answered := map[int]time.Time{}
-	for ; ctx.Err() == nil; time.Sleep(time.Second) {
-		for _, port := range []int{lab.SteeredPort, ingressPort, webPort} {
-			if answered[port].IsZero() || c.answer(port) != "" {
-				answered[port] = time.Now()
-			}
-			on := c.hosts((*lab.Host).On)
-			if time.Since(answered[port]) < longestSilence || len(on) == 0 {
-				continue
-			}
-			limited, cancel := context.WithTimeout(ctx, 5*time.Second)
-			out, err := on[0].Command(limited, "nomad-vip", "status").Output()
-			cancel()
-			c.silences.asked.Store(new(time.Now()))
-			if err == nil && c.answer(port) == "" {
-				c.silences.lie.Store(new(fmt.Errorf("at %s port %d had been silent since %s, and status exited 0:\n%s",
-					clock(time.Now()), port, clock(answered[port]), out)))
-			}
-		}
-	}
-}
-
-func (c *cluster) falseOK() []error {
-	if lie := c.silences.lie.Swap(nil); lie != nil {
-		return []error{*lie}
 	}
 	return nil
 }

@@ -113,11 +113,12 @@ func Judge(read snapshot.Cluster) Status {
 	case len(c.byVIP) == 0:
 		s.problem(ProblemNoVIPs, "no node declares a VIP: run `nomad-vip doctor` on a host that runs keepalived")
 	}
+	const byNomadAlone = "this is by Nomad alone, which lags by up to 10 s, and by more just after an outage of its servers. "
 	switch {
 	case c.ConsulErr != nil:
-		s.Notes = append(s.Notes, "this is by Nomad alone, which lags by up to 10 s. Consul was not read: "+c.ConsulErr.Error())
+		s.Notes = append(s.Notes, byNomadAlone+"Consul was not read: "+c.ConsulErr.Error())
 	case len(c.Records) == 0:
-		s.Notes = append(s.Notes, "this is by Nomad alone, which lags by up to 10 s. Consul shows no keys under the prefix")
+		s.Notes = append(s.Notes, byNomadAlone+"Consul shows no keys under the prefix")
 	}
 	if c.JobsErr != nil {
 		s.Notes = append(s.Notes, "jobs may be missing: "+c.JobsErr.Error())
