@@ -14,6 +14,9 @@ FOR     ?= 10m
 NOMADS  ?= 1.6.3 1.9.7 1.11.2 1.11.3
 LAB     := go test -count=1 -exec '$(AS_ROOT)'
 
+# The linter and the lab's agents spend less time collecting garbage. nomad-vip sets its own rate.
+test lint e2e chaos compat: export GOGC := 400
+
 .PHONY: help build install dist test lint unit alerts e2e demo bench chaos compat vm lab origins proto clean
 
 help: ## list the targets

@@ -47,3 +47,9 @@ func TestTheLabTellsAProgramFromItsForks(t *testing.T) {
 	parent, _ := lab.Parent(main[0])
 	l.Must(lab.Equal(parent, cmd.Process.Pid))
 }
+
+func TestTheLabKeepsTheCallersVariablesFromItsHosts(t *testing.T) {
+	t.Setenv("PREFIX", "/usr")
+	l := lab.Start(t, lab.Config{Clients: 1, NoKeepalived: true, NoConsul: true, NoNomad: true, NoWatcher: true})
+	l.Must(lab.Equal(l.N1.Sh("echo ${PREFIX-unset}"), "unset\n"))
+}

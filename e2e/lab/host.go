@@ -107,11 +107,17 @@ func (h *Host) Write(path, text string) {
 	h.lab.Must(os.WriteFile(h.Path(path), []byte(text), 0o644))
 }
 
+// environment is all that a program on a host gets from the caller. A variable such as
+// PREFIX would send an installation out of the directories that are the host's own.
+func environment() []string {
+	return []string{"PATH=" + os.Getenv("PATH"), "HOME=/tmp", "GOGC=" + os.Getenv("GOGC")}
+}
+
 // Command returns a command to run on the host, with the environment of an
 // operator who has full rights in Nomad and Consul.
 func (h *Host) Command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "nsenter", append([]string{"-t", strconv.Itoa(h.pid()), "-m", "-n", "-u", "-p", "--"}, args...)...)
-	cmd.Env = append(os.Environ(), h.OperatorEnv()...)
+	cmd.Env = append(environment(), h.OperatorEnv()...)
 	cmd.WaitDelay = time.Second
 	return cmd
 }
@@ -146,7 +152,7 @@ func (h *Host) Sh(script string) string {
 	return r.Stdout
 }
 
-// Spawn starts a program on the host, in a clean environment. Log(name) has its output.
+// Spawn starts a program on the host, without the operator's rights. Log(name) has its output.
 func (h *Host) Spawn(name string, args ...string) {
 	h.lab.t.Helper()
 	log, err := os.OpenFile(filepath.Join(h.dir, name+".log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o644)
@@ -154,7 +160,7 @@ func (h *Host) Spawn(name string, args ...string) {
 	defer log.Close()
 	// It is left to the host's process 1, as a daemon is.
 	cmd := h.Command(context.Background(), append([]string{"setsid", "-f"}, args...)...)
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=/tmp"}
+	cmd.Env = environment()
 	cmd.Stdout, cmd.Stderr = log, log
 	h.lab.Must(cmd.Run())
 }
