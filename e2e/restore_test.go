@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"slices"
 	"syscall"
 	"testing"
 
@@ -44,4 +45,16 @@ func TestCoreTasksThatWereAboutToRestartAreRestored(t *testing.T) {
 	for name := range jobs {
 		l.MustCount(name, 1)
 	}
+}
+
+// Two plugins on one host would both write the track files.
+func TestCorePluginThatTheNextAgentCannotReachIsEnded(t *testing.T) {
+	l := start(t, lab.Config{Clients: 1, NoConsul: true, NoWatcher: true})
+	l.N1.AwaitAttribute("vip.held", "true")
+	frozen := l.N1.Signal(lab.Plugin, syscall.SIGSTOP)
+	l.N1.End(lab.NomadAgent, syscall.SIGKILL)
+	l.N1.StartNomad()
+	l.N1.End(lab.Keepalived, syscall.SIGTERM)
+	l.N1.AwaitAttribute("vip.held", "false")
+	l.Must(lab.Equal(slices.Contains(frozen, l.N1.PID(lab.Plugin)), false))
 }

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"os"
 	"strings"
 	"sync"
 
@@ -35,6 +36,8 @@ type base struct {
 	kind    wire.Identity_Kind
 	version string
 	host    *host
+	// takeOver is called before the loops start.
+	takeOver func()
 
 	mu       sync.Mutex
 	watching bool
@@ -42,7 +45,13 @@ type base struct {
 
 func newBase(kind wire.Identity_Kind, version string, log hclog.Logger) *base {
 	stateFile := saved.PluginPath(strings.ToLower(kind.String()))
-	return &base{kind: kind, version: version, host: newHost(stateFile, saved.PluginPath("standing"), log)}
+	agent := os.Getppid()
+	takeOver := func() {
+		if err := endPredecessor(strings.TrimSuffix(stateFile, ".json")+".lock", agent); err != nil {
+			log.Warn("cannot look for a plugin that an earlier agent has left behind", "error", err)
+		}
+	}
+	return &base{kind: kind, version: version, host: newHost(stateFile, saved.PluginPath("standing"), log), takeOver: takeOver}
 }
 
 func (b *base) PluginInfo(context.Context, *wire.Nothing) (*wire.Identity, error) {
@@ -83,6 +92,7 @@ func (b *base) watch() *host {
 	defer b.mu.Unlock()
 	if !b.watching && b.host.monitor.Source != nil {
 		b.watching = true
+		b.takeOver()
 		go b.host.monitor.Run(context.Background())
 		if b.kind == wire.Identity_DRIVER {
 			go b.host.candidate.Run(context.Background())
