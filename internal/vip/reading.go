@@ -14,7 +14,7 @@ type Reading struct {
 	// Problem and Partial are the Declaration's.
 	Problem string `json:"problem,omitempty"`
 	Partial bool   `json:"partial,omitempty"`
-	// Unknown means that the last read of the kernel failed. The rest is the
+	// Unknown means that the last read of the kernel failed or is slow. The rest is the
 	// answer before it: it stands, but nothing may be started or stopped by it.
 	Unknown bool `json:"unknown,omitempty"`
 }

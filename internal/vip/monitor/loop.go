@@ -21,6 +21,8 @@ const (
 	// A failed read is repeated after retryFirst, doubling up to retryMost.
 	retryFirst = 10 * time.Millisecond
 	retryMost  = 250 * time.Millisecond
+	// readPatience is how long a read may take before the last answer is in doubt.
+	readPatience = 500 * time.Millisecond
 )
 
 var errEventsLost = errors.New("the kernel's event queue overflowed")
@@ -63,7 +65,9 @@ type triggers struct {
 func (m *Monitor) read(at time.Time) triggers {
 	declared, redeclared := m.Declared.Get()
 	m.tracker.declared = *declared
+	returned := m.unknownIfSlow()
 	h, err := kernel.Read(m.tracker.needsVRRP())
+	returned()
 	if err != nil {
 		m.fail(err)
 		return triggers{after: m.retry, declared: redeclared}
@@ -147,6 +151,27 @@ func (m *Monitor) fail(err error) {
 	if m.OnRead != nil {
 		m.OnRead(m.tracker.declared, err)
 	}
+	m.markUnknown()
+}
+
+// unknownIfSlow marks the last answer as unknown unless returned is called in time. While addresses
+// churn on a busy host, one read can take seconds, and no event is seen meanwhile. Nothing else
+// may publish until returned has been called.
+func (m *Monitor) unknownIfSlow() (returned func()) {
+	marked := make(chan struct{})
+	timer := time.AfterFunc(readPatience, func() {
+		defer close(marked)
+		m.Log.Warn("reading the kernel is slow; the last answer stands")
+		m.markUnknown()
+	})
+	return func() {
+		if !timer.Stop() {
+			<-marked
+		}
+	}
+}
+
+func (m *Monitor) markUnknown() {
 	if last, _ := m.Readings.Get(); last != nil {
 		unknown := *last
 		unknown.Unknown = true
