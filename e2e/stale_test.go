@@ -57,6 +57,19 @@ func TestGuardedJobServesAgainAfterItsAgentForgotItUnheard(t *testing.T) {
 	l.AwaitServing(writerPort, l.N1)
 }
 
+// An agent that is stopped while a report is on its way takes that report for delivered.
+func TestGuardedJobServesAgainThoughItsVIPWasBackBeforeItsAgent(t *testing.T) {
+	l := start(t, lab.Config{NoConsul: true})
+	tripGuardUnheard(l)
+	l.Await("the report, which is far larger than a heartbeat, to be on its way", func() error {
+		return lab.Equal(l.N1.Sh(`ss -Htn 'dport = :4647' | awk '$3 > 3000'`) != "", true)
+	})
+	l.N1.End(lab.NomadAgent, syscall.SIGINT)
+	l.MoveVIP(l.N1)
+	l.N1.StartNomad()
+	l.AwaitServing(writerPort, l.N1)
+}
+
 // tripGuardUnheard moves the VIP away from a writer on N1, whose end the servers do not hear of.
 func tripGuardUnheard(l *lab.Lab) {
 	l.Run("single-writer")

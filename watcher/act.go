@@ -52,11 +52,11 @@ func verify(ctx context.Context, nomad *nomadapi.Client, d decide.Decision) (sta
 			stale = errStopped
 		}
 	}
-	if len(d.GatesToVerify) == 0 {
+	if len(d.UnlessRunning) == 0 {
 		return stale
 	}
-	for _, gate := range d.GatesToVerify {
-		if runs, err := taskRuns(ctx, nomad, d.Allocation, gate); runs || err != nil {
+	for _, task := range d.UnlessRunning {
+		if runs, err := taskRuns(ctx, nomad, d.Allocation, task); runs || err != nil {
 			return cmp.Or(err, errStarted)
 		}
 	}

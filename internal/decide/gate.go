@@ -46,6 +46,7 @@ func (p planner) gate(a Allocation) Decision {
 		return d
 	}
 	running, jammed := len(tasks.running) > 0, len(tasks.jammed) > 0 && !tasks.waiting
+	missed := p.missedMove(a)
 
 	// The first rule that applies is taken.
 	rules := []gateRule{
@@ -54,6 +55,8 @@ func (p planner) gate(a Allocation) Decision {
 		{applies: !held && running, restart: GateOpen},
 		// It has passed its gate and is starting. A restart now would miss the task.
 		{applies: !held && tasks.passed, verdict: Starting, due: a.LastEvent().Add(startPatience), restart: GateOpen},
+		// The servers' copy is from before the VIP's last move, so the rules below cannot trust it.
+		{applies: !missed.IsZero(), verdict: ReportLost, due: missed.Add(eventPatience), restart: ReportLost},
 		{applies: !held && tasks.waiting, verdict: Standby},
 		// No gate holds it back, yet it is pending. Count from the VIP's last move if that
 		// is later than its events, which may be from before the host booted.
@@ -66,10 +69,13 @@ func (p planner) gate(a Allocation) Decision {
 		return Decision{Reason: rule.verdict}
 	}
 	d := p.restart(rule, last, changed)
-	if d.Action == Restart {
+	switch {
+	case d.Action == Restart && d.Reason == ReportLost:
+		d.UnlessRunning = a.Group.taskNames()
+	case d.Action == Restart:
 		// A call that failed counts too, since Nomad may have carried it out.
 		untouched := p.memory.verdicts[a.ID].seenRight && !last.restartSince(changed)
-		d.TasksToVerify, d.GatesToVerify = tasks.toVerify(d.Reason, last, untouched)
+		d.TasksToVerify, d.UnlessRunning = tasks.toVerify(d.Reason, last, untouched)
 	}
 	return d
 }

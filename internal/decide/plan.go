@@ -34,10 +34,10 @@ type Decision struct {
 	// restart but may be stale. The restart goes ahead only if the Nomad client
 	// confirms the state of at least one.
 	TasksToVerify []string
-	// GatesToVerify is set once the client has kept denying that those tasks run. If no
-	// gate runs either, the allocation may have ended unreported. The restart then goes
-	// ahead, since only Nomad's refusal of it shows that.
-	GatesToVerify []string
+	// UnlessRunning are tasks to ask the client about next. One that runs cancels the restart,
+	// and its answer makes the client report anew. If none does, the allocation may have ended
+	// unreported. The restart then goes ahead, since only Nomad's refusal of it shows that.
+	UnlessRunning []string
 
 	repeats int // how many such actions in a row have not helped
 }

@@ -90,6 +90,7 @@ func TestProgress(t *testing.T) {
 			AwaitingDestination: "awaiting_destination", Misplaced: "misplaced", Stopping: "stopping",
 			AwaitingPlacement: "awaiting_placement", Starting: "starting", GateOpen: "gate_open", GateJammed: "gate_jammed",
 			Restarting: "restarting", GuardEnding: "guard_ending", ReadingUnknown: "reading_unknown", NotRunning: "not_running",
+			ReportLost: "report_lost", EndUnreported: "end_unreported",
 		},
 	} {
 		for reason, word := range reasons {

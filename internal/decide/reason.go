@@ -33,6 +33,7 @@ const (
 	GateJammed      Reason = "gate_jammed" // an earlier restart left it pending: it is restarted
 	Restarting      Reason = "restarting"  // it has been
 	GuardEnding     Reason = "guard_ending"
+	ReportLost      Reason = "report_lost"    // the servers show a gate or guard that must have ended
 	EndUnreported   Reason = "end_unreported" // it has ended unknown to the servers: it is stopped
 	GateNotPrestart Reason = "gate_not_prestart"
 	VIPAmbiguous    Reason = "vip_ambiguous" // its name has a variable, and the plugin has not said what it means

@@ -1,6 +1,12 @@
 package decide
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+)
 
 // reportPatience is how long a client gets to report that an allocation has ended.
 const reportPatience = 5 * time.Second
@@ -37,4 +43,39 @@ func forgottenAt(a Allocation) (received time.Time) {
 		received = later(received, state.ReceivedAgain)
 	}
 	return received
+}
+
+// missedMove returns when the plugin saw a move that ends a gate or a guard, if the servers
+// show that task running and have had no news of it since. Otherwise it returns zero.
+//
+// That happens when an agent is stopped while a report is on its way. It takes the
+// report for delivered, and sends another only when one of the tasks has a new event.
+func (p planner) missedMove(a Allocation) (moved time.Time) {
+	for _, t := range a.Group.Tasks {
+		name, endedBy := t.WaitFor, vip.Standing.LastArrival
+		if t.ExitWithout != "" {
+			name, endedBy = t.ExitWithout, func(s vip.Standing) time.Time { return s.Left }
+		}
+		if shown := a.Tasks[t.Name]; name != "" && shown.State == "running" {
+			state, _ := find(p.Kernel, name)
+			standing, _ := attribute.Standing(p.Node.Attributes, state.Name)
+			if at := endedBy(standing); at.After(shown.At) {
+				moved = later(moved, at)
+			}
+		}
+	}
+	return moved
+}
+
+// taskNames lists gates and guards first, so that a user's task is asked whether it runs only if those do not.
+func (g Group) taskNames() []string {
+	var ours, users []string
+	for _, t := range g.Tasks {
+		if t.WaitFor+t.ExitWithout != "" {
+			ours = append(ours, t.Name)
+		} else {
+			users = append(users, t.Name)
+		}
+	}
+	return slices.Concat(ours, users)
 }

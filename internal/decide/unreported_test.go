@@ -1,8 +1,13 @@
 package decide
 
 import (
+	"maps"
+	"slices"
 	"testing"
 	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 func TestGateStopsWhatHasEndedUnreported(t *testing.T) {
@@ -35,4 +40,37 @@ func TestGateStopsWhatItsClientHasForgotten(t *testing.T) {
 		{"a task has started since", func(s *scene) { receive(s, -5*second, "gate") }, active},
 		{"the gate had not opened", func(s *scene) { s.behindGate(longAgo); receive(s, -5*second, "gate", "main") }, starting},
 	})
+}
+
+func TestGateAsksTheClientWhenTheServersHaveMissedAMove(t *testing.T) {
+	stands := func(s *scene, standing vip.Standing) {
+		maps.Copy(s.Node.Attributes, attribute.OfStandings(map[string]vip.Standing{"web": standing}))
+	}
+	guardOutlasts := func(left time.Duration) func(*scene) {
+		return func(s *scene) {
+			s.add(guardTask, "running", "Started")
+			stands(s, vip.Standing{Left: at(left), Arrivals: []time.Time{at(-second)}})
+		}
+	}
+	gateOutlasts := func(s *scene) {
+		s.behindGate(longAgo)
+		stands(s, vip.Standing{Arrivals: []time.Time{at(2 * longAgo), at(-15 * second)}})
+	}
+	asked := ruling{reason: ReportLost, action: Restart}
+	judge(t, serving, []row{
+		{"the report may yet come", guardOutlasts(-5 * second), ruling{reason: ReportLost, again: 10 * second}},
+		{"a guard outlasts a loss", guardOutlasts(-15 * second), asked},
+		{"a guard has answered since", func(s *scene) { guardOutlasts(-15 * second)(s); s.task("guard", "running", "Signaling", -second) }, active},
+		{"a guard started after the loss", guardOutlasts(2 * longAgo), active},
+		{"a gate outlasts an arrival", gateOutlasts, asked},
+		{"and the VIP has gone again", func(s *scene) { gateOutlasts(s); s.kernel(false, -second) }, asked},
+		{"a gate started after the arrival", func(s *scene) { gateOutlasts(s); s.behindGate(-second); s.kernel(false, -second) }, standby},
+		{"there is no guard to outlast a loss", func(s *scene) { stands(s, vip.Standing{Left: at(-15 * second)}) }, active},
+	})
+
+	s := serving()
+	guardOutlasts(-15 * second)(s)
+	if d := s.plan(0); !slices.Equal(d.UnlessRunning, []string{"gate", "guard", "main"}) || d.TasksToVerify != nil {
+		t.Errorf("it verifies %q, and is restarted unless one of %q runs", d.TasksToVerify, d.UnlessRunning)
+	}
 }

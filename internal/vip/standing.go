@@ -16,6 +16,14 @@ type Standing struct {
 	Cause Cause     `json:"cause,omitempty"`
 }
 
+// LastArrival returns when the VIP last came to the host, or zero.
+func (s Standing) LastArrival() time.Time {
+	if n := len(s.Arrivals); n > 0 {
+		return s.Arrivals[n-1]
+	}
+	return time.Time{}
+}
+
 // KeepalivedState says whether this host's keepalived could take a VIP.
 type KeepalivedState string
 

@@ -36,14 +36,6 @@ type candidacy struct {
 	hasStanding bool
 }
 
-// lastArrival returns when the VIP last came to the host, or zero.
-func (s candidacy) lastArrival() time.Time {
-	if n := len(s.standing.Arrivals); n > 0 {
-		return s.standing.Arrivals[n-1]
-	}
-	return time.Time{}
-}
-
 // cluster is a snapshot, with its candidacies by the name of their VIP.
 type cluster struct {
 	snapshot.Cluster
@@ -149,7 +141,7 @@ func changed(candidacies []candidacy) time.Time {
 	var moved, spoke time.Time
 	for _, s := range candidacies {
 		if s.hasStanding && !s.claimed {
-			moved = later(moved, later(s.lastArrival(), s.standing.Left))
+			moved = later(moved, later(s.standing.LastArrival(), s.standing.Left))
 		} else {
 			moved = later(moved, s.Since)
 		}

@@ -30,7 +30,7 @@ func lastMove(candidacies []candidacy) *Move {
 		if s.standing.Left.After(left.standing.Left) {
 			left = s
 		}
-		arrived := s.lastArrival()
+		arrived := s.standing.LastArrival()
 		if !s.saidHeld && s.hasStanding {
 			arrived = s.Since // its claim is ahead of its attributes
 		}
@@ -52,7 +52,7 @@ func lastMove(candidacies []candidacy) *Move {
 	for _, s := range candidacies {
 		switch {
 		case !s.saidHeld || s.Held():
-		case !held && s.lastArrival().After(move.At.Add(-decide.AttributeLag)):
+		case !held && s.standing.LastArrival().After(move.At.Add(-decide.AttributeLag)):
 			return nil // it took the VIP over and went down with it, at a time that nobody has told
 		case held && move.From == "":
 			if move.From = s.node.Name; s.stale {
@@ -84,7 +84,7 @@ func (c cluster) reportFlapping(s *Status, name string, candidacies []candidacy)
 				arrivals++
 			}
 		}
-		total, most, newest = total+arrivals, max(most, arrivals), later(newest, candidacy.lastArrival())
+		total, most, newest = total+arrivals, max(most, arrivals), later(newest, candidacy.standing.LastArrival())
 		if candidacy.standing.Left.After(last.Left) {
 			last = candidacy.standing
 		}

@@ -41,7 +41,7 @@ func (c cluster) servedLately(g decide.Group, candidacies []candidacy) bool {
 // justStoppedOnHolder reports whether an allocation's main tasks have run since the VIP came to
 // its host, until less than overdue ago. A standby looks so until the servers hear that the VIP has left.
 func (c cluster) justStoppedOnHolder(a decide.Allocation, host candidacy) bool {
-	arrived := host.lastArrival()
+	arrived := host.standing.LastArrival()
 	if host.claimed || !host.hasStanding {
 		arrived = later(arrived, host.Since) // the servers may know only of an earlier stay, or of none
 	}
@@ -78,7 +78,7 @@ func lastStay(host candidacy, candidacies []candidacy) stay {
 	// noticed late, or was left in a split brain, lost its clients when the present stay did.
 	for _, other := range candidacies {
 		for _, at := range other.standing.Arrivals {
-			if (untold || other.Held() && at.Equal(other.lastArrival())) && at.After(last.start) && at.Before(last.end) {
+			if (untold || other.Held() && at.Equal(other.standing.LastArrival())) && at.After(last.start) && at.Before(last.end) {
 				last.end = at
 			}
 		}
