@@ -113,6 +113,7 @@ func startCluster(t *testing.T, steering bool) *cluster {
 		c.record(h)
 	}
 	c.keepDeadServers()
+	c.forgetAddressesSoon()
 	c.N1.AwaitAttribute("vip.held", "true")
 	for _, job := range []*nomad.Job{
 		c.Example("follow"), c.Example("follow-system"), c.Example("backup-only"),

@@ -19,6 +19,7 @@
 //
 // `status` must not exit 0 once a port of the VIP has been silent for 30 s. If it does so
 // with Consul down and Nomad's leader under 10 s old, that is counted instead.
+// The client's ARP entries are short-lived, since `status` cannot see a stale one.
 //
 // Three faults of Nomad's own are counted and do not fail a run, each only on
 // Nomad's own evidence: a stray task, a pause, and a revived allocation. The files

@@ -43,6 +43,12 @@ func statusWasAsked(t target) error {
 	return nil
 }
 
+// forgetAddressesSoon has the lab's client drop a stale ARP entry within 6 s, and not within a minute. A split
+// brain whose loser faults or stops leaves one, and that is a silence which no host can see.
+func (c *cluster) forgetAddressesSoon() {
+	c.Switch.Sh("ip ntable change name arp_cache dev br0 base_reachable 1000 delay_probe 1000")
+}
+
 // watchSilences asks `status` whenever a port of the VIP has been silent for too long.
 func (c *cluster) watchSilences(ctx context.Context) {
 	answered := map[int]time.Time{}
