@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -48,6 +49,17 @@ func whenServing(l *lab.Lab, port int, to *lab.Host) (first, lastOther time.Time
 	}
 }
 
+// whenStopped returns when the servers last took a request to stop an allocation of the job.
+func whenStopped(l *lab.Lab, job string) time.Time {
+	evaluations, _, err := l.Nomad.Jobs().Evaluations(job, nil) // the newest comes first
+	l.Must(err)
+	i := slices.IndexFunc(evaluations, func(e *nomad.Evaluation) bool { return e.TriggeredBy == "alloc-stop" })
+	l.Must(lab.Equal(i >= 0, true))
+	return time.Unix(0, evaluations[i].CreateTime)
+}
+
+// The target is on the watcher's part. The rest is Nomad's start of the task,
+// which varies twofold between runs whatever the watcher does.
 func TestFollow(t *testing.T) {
 	const moves = 11
 	l := lab.Start(t, lab.Config{NoConsul: true})
@@ -63,12 +75,16 @@ func TestFollow(t *testing.T) {
 	l.AwaitServing(8080, l.N1)
 
 	arrived := watchArrivals(l)
-	var afterServers, afterArrival samples
+	var untilStop, afterServers, afterArrival samples
 	alternate(l, moves, func(from, to *lab.Host) {
+		began := time.Now()
 		setMeta(from, to)
 		l.MoveVIP(to)
 		known := whenServersKnow(l, to)
 		serving, _ := whenServing(l, 8080, to)
+		stopped := whenStopped(l, "web")
+		l.Must(lab.Equal(stopped.After(began), true))
+		untilStop = append(untilStop, stopped.Sub(known))
 		afterServers = append(afterServers, serving.Sub(known))
 		afterArrival = append(afterArrival, serving.Sub(arrived.of(l, to, lab.VIP)))
 	})
@@ -76,8 +92,9 @@ func TestFollow(t *testing.T) {
 	l.Must(err)
 	row("followed job: VIP arrival to first answer", afterArrival.String())
 	row("followed job: servers see both attributes to first answer", afterServers.String())
+	row("followed job: servers see both attributes to the stop", untilStop.String())
 	row("job constrained by meta that a script sets", fmt.Sprintf("followed %d of %d moves", len(scripted)-1, moves))
-	target(t, "median after the servers know", afterServers.median().Seconds(), 0.7, " s")
+	target(t, "median until the watcher's stop", millis(untilStop.median()), 50, " ms")
 }
 
 func TestIdle(t *testing.T) {
