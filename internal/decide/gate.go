@@ -100,7 +100,7 @@ func (p planner) cannotJudge(a Allocation, unknown Reason, tasks taskSurvey, las
 		d.Reason = Stopping // a restart would kill its poststop tasks
 	case p.Kernel.Unknown:
 		d.Reason = ReadingUnknown
-	case last.outcome == Refused, last.reason == EndUnreported:
+	case last.outcome == Refused && !p.noticedSince(a, last.started), last.reason == EndUnreported:
 		d = p.unreported(last, last.ended)
 	case !forgotten.IsZero():
 		d = p.unreported(last, forgotten)

@@ -29,6 +29,19 @@ func (p planner) unreported(last attempt, noticed time.Time) Decision {
 	return Decision{Reason: EndUnreported, Action: Stop}
 }
 
+// noticedSince reports whether the client has recorded anything of its own about a task.
+// A driver says that a task has ended a moment before the client hears of it, so one
+// such answer does not show that the client has lost sight of the task.
+func (p planner) noticedSince(a Allocation, asked time.Time) bool {
+	for _, t := range a.Tasks {
+		// Signaling is the watcher's own question. An event in the future is from before a step of the clock.
+		if t.Event != "Signaling" && t.At.After(asked) && !t.At.After(p.Now) {
+			return true
+		}
+	}
+	return false
+}
+
 // forgottenAt returns when a client took an allocation from the servers anew, if its
 // gate had opened and nothing has started since. Otherwise it returns zero.
 //

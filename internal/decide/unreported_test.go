@@ -12,14 +12,20 @@ import (
 
 func TestGateStopsWhatHasEndedUnreported(t *testing.T) {
 	stopped := ruling{reason: EndUnreported, action: Stop}
+	refused := func(s *scene) { s.called("a", Restart, Refused, -5*second) }
 	stop := func(s *scene) {
 		s.memory.Began(Decision{Allocation: *s.Allocation, Action: Stop, Reason: EndUnreported}, at(-2*second))
 	}
 	judge(t, ousted, []row{
 		{"just refused", func(s *scene) { s.called("a", Restart, Refused, -second) }, ruling{reason: Stopping, again: 4 * second}},
-		{"reported", func(s *scene) { s.called("a", Restart, Refused, -5*second); s.Live = false }, ruling{}},
-		{"not reported", func(s *scene) { s.called("a", Restart, Refused, -5*second) }, stopped},
-		{"the VIP is back", func(s *scene) { s.called("a", Restart, Refused, -5*second); s.kernel(true, -second) }, stopped},
+		{"reported", func(s *scene) { refused(s); s.Live = false }, ruling{}},
+		{"not reported", refused, stopped},
+		{"the VIP is back", func(s *scene) { refused(s); s.kernel(true, -second) }, stopped},
+		{"only the question has made an event", func(s *scene) { refused(s); s.task("main", "running", "Signaling", -5*second-ms) }, stopped},
+		{"the clock has stepped back", func(s *scene) { refused(s); s.task("main", "running", "Started", time.Hour) }, stopped},
+		{"the client has noticed as it answered", func(s *scene) { refused(s); s.behindGate(-5*second - ms) }, ruling{reason: Standby}},
+		{"it waits behind its gate again", func(s *scene) { refused(s); s.behindGate(-second) }, ruling{reason: Standby}},
+		{"it serves again", func(s *scene) { refused(s); s.kernel(true, -2*second); s.task("main", "running", "Started", -second) }, active},
 		{"the stop is in flight", stop, ruling{reason: Stopping}},
 		{"the stop was done", func(s *scene) { stop(s); s.memory.Ended("a", Done, at(-second)) }, ruling{reason: Stopping, again: 14 * second}},
 		{"the stop failed", func(s *scene) { stop(s); s.memory.Ended("a", Failed, at(-second)) }, stopped},
