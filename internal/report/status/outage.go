@@ -15,15 +15,45 @@ const aftermath = 45 * time.Second
 // to move. Each move alone may be recent, while clients have had no answer since the first.
 func (c cluster) markOutages(rows []jobRow) {
 	for _, candidacies := range c.byVIP {
-		if c.Now.Sub(changed(candidacies)) >= aftermath || c.Now.Sub(movesBegan(candidacies)) <= overdue {
+		if c.Now.Sub(changed(candidacies)) >= aftermath {
 			continue
 		}
+		longSeries := c.Now.Sub(movesBegan(candidacies)) > overdue
 		for i, d := range rows {
-			if d.State == decide.Moving && c.awaitedByClients(d, rows) && !c.servedLately(d.group, candidacies) {
+			if d.State == decide.Moving && c.awaitedByClients(d, rows) &&
+				(longSeries || c.missedLastStay(d.group, candidacies)) && !c.servedLately(d.group, candidacies) {
 				rows[i].markStuck("a VIP began to move over " + overdue.String() + " ago, and this does not run where it should yet")
 			}
 		}
 	}
+}
+
+// missedLastStay reports whether a group that needs the VIP never ran during its last stay, though
+// the stay and the group both began over overdue ago. However long that stay was, it ended no outage.
+func (c cluster) missedLastStay(g decide.Group, candidacies []candidacy) bool {
+	host := slices.MaxFunc(candidacies, func(a, b candidacy) int {
+		return lastStay(a, candidacies).end.Compare(lastStay(b, candidacies).end)
+	})
+	last := lastStay(host, candidacies)
+	needed := len(c.byVIP) == 1 || slices.ContainsFunc(usedNames(g, host.node), host.answersTo)
+	// The allocations of a node that is down are not read.
+	if !needed || !host.node.Ready || last.end.IsZero() || c.Now.Sub(last.start) <= overdue {
+		return false
+	}
+	old := func(at time.Time) bool { return !at.IsZero() && c.Now.Sub(at) > overdue }
+	var existed bool
+	for _, a := range c.Allocations {
+		if !sameGroup(a.Group, g) {
+			continue
+		}
+		if a.NodeID == host.node.ID && last.overlaps(a) {
+			return false
+		}
+		for _, state := range a.Tasks {
+			existed = existed || old(state.Started) || old(state.At)
+		}
+	}
+	return existed
 }
 
 // servedLately reports whether a group kept up with the VIP until less than overdue
@@ -93,6 +123,13 @@ func (s stay) endedWhileRunning(a decide.Allocation) bool {
 		// A task that is back behind its gate may have last started in an earlier stay.
 		stoppedLater := state.At.After(s.end.Add(-takeover)) && (state.State == "dead" || state.Started.After(s.start))
 		return started && (state.State == "running" || stoppedLater)
+	})
+}
+
+// overlaps reports whether all the main tasks of an allocation may have run at some time in the stay.
+func (s stay) overlaps(a decide.Allocation) bool {
+	return allMainTasks(a, func(state decide.TaskState) bool {
+		return state.Started.Before(s.end) && (state.State == "running" || !state.Started.IsZero() && state.At.After(s.start))
 	})
 }
 

@@ -101,6 +101,63 @@ func TestAJobThatServedBetweenTwoMovesGetsItsTimeAgain(t *testing.T) {
 	}
 }
 
+func TestALongStayInWhichAJobNeverRanEndsNoOutage(t *testing.T) {
+	// The VIP was on n2 from 50 s ago until 17 s ago, and is on n3. The job had run on n1.
+	ranOnN1 := decide.TaskState{State: "running", Started: ago(200), At: ago(200)}
+	for name, c := range map[string]struct {
+		tasks map[string]decide.TaskState
+		want  decide.Progress
+	}{
+		"never started on n2":      {map[string]decide.TaskState{"n1": ranOnN1, "n2": {State: "pending", At: ago(21)}}, decide.Stuck},
+		"started on n2 too late":   {map[string]decide.TaskState{"n1": ranOnN1, "n2": {State: "running", Started: ago(16), At: ago(16)}}, decide.Stuck},
+		"last ran on n2 before":    {map[string]decide.TaskState{"n2": {State: "dead", Started: ago(400), At: ago(300)}}, decide.Stuck},
+		"was never placed on n2":   {map[string]decide.TaskState{"n1": ranOnN1}, decide.Stuck},
+		"ran on n2 to the end":     {map[string]decide.TaskState{"n1": ranOnN1, "n2": {State: "dead", Started: ago(40), At: ago(8)}}, decide.Moving},
+		"was being updated on n2":  {map[string]decide.TaskState{"n1": ranOnN1, "n2": {State: "dead", Started: ago(40), At: ago(23)}}, decide.Moving},
+		"has only just been added": {map[string]decide.TaskState{"n2": {State: "pending", At: ago(19)}}, decide.Moving},
+	} {
+		for g, states := range map[*nomadapi.Group][]string{new(reporttest.Follower()): {"pending"}, new(reporttest.Standby()): {"dead", "pending"}} {
+			cluster := reporttest.Candidates(3)
+			moved(&cluster, 0, 1, ago(50))
+			moved(&cluster, 1, 2, ago(17))
+			for node, state := range c.tasks {
+				reporttest.Allocate(&cluster, *g, node, state.At)
+				ended := &cluster.Allocations[len(cluster.Allocations)-1]
+				ended.Live, ended.Tasks["main"] = false, state
+			}
+			reporttest.Allocate(&cluster, *g, "n3", ago(1), states...)
+			got := Judge(cluster).Jobs
+			if i := slices.IndexFunc(got, func(p Placement) bool { return p.Node == "n3" }); i < 0 || got[i].State != c.want {
+				t.Errorf("a job that %s is %+v, want %s", name, got, c.want)
+			}
+		}
+	}
+}
+
+func TestAStayIsMissedOnlyByAJobThatIsKnownToHaveNeededIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*cluster)
+		group  nomadapi.Group
+		want   bool
+	}{
+		"it follows the VIP":       {func(*cluster) {}, reporttest.Follower(), true},
+		"it follows the only VIP":  {func(*cluster) {}, reporttest.Constrained("${attr.vip.held}", "=", "true"), true},
+		"it follows one of two":    {func(c *cluster) { c.byVIP["db"] = nil }, reporttest.Follower(), true},
+		"it follows the other VIP": {func(c *cluster) { c.byVIP["db"] = nil }, reporttest.Constrained("${attr.vip.db.held}", "=", "true"), false},
+		"the last holder is down":  {func(c *cluster) { c.byVIP["web"][1].node.Ready = false }, reporttest.Follower(), false},
+	} {
+		read := reporttest.Candidates(3)
+		moved(&read, 0, 1, ago(50))
+		moved(&read, 1, 2, ago(17))
+		reporttest.Allocate(&read, c.group, "n1", ago(200), "running")
+		cluster := newCluster(read)
+		c.change(&cluster)
+		if got := cluster.missedLastStay(c.group.Group, cluster.byVIP["web"]); got != c.want {
+			t.Errorf("when %s, missedLastStay is %t", name, got)
+		}
+	}
+}
+
 func TestServingInAnEarlierStayOnTheHolderExcusesNoOutage(t *testing.T) {
 	// The VIP left n1 34 s ago, and only Consul knows that it is back.
 	cluster := reporttest.Candidates(2)
