@@ -69,11 +69,14 @@ func (c *cluster) loggedCalls(h *lab.Host, pattern *regexp.Regexp) []loggedCall 
 
 func clock(at time.Time) string { return at.UTC().Format("15:04:05.000") }
 
-// timeline merges the history, the watchers' logs, and Nomad's task events and errors.
+// timeline merges the history, the watchers' logs, and Nomad's task events, errors and changes of members.
 func (c *cluster) timeline(from time.Time) string {
 	entries := c.history.since(from)
 	for _, h := range c.Clients {
-		entries = slices.Concat(entries, logged(h.Name+" watcher", h.WatcherLog(), "", from), logged(h.Name+" nomad", h.Log("nomad"), "[ERROR] client", from))
+		entries = append(entries, logged(h.Name+" watcher", h.WatcherLog(), "", from)...)
+		for _, prefix := range []string{"[ERROR] client", "[INFO]  nomad: serf: EventMember", "[INFO]  nomad: cluster leadership"} {
+			entries = append(entries, logged(h.Name+" nomad", h.Log("nomad"), prefix, from)...)
+		}
 		for _, e := range c.taskEvents(h) {
 			if e.at.After(from) && e.kind != "Task Setup" && e.kind != "Received" {
 				entries = append(entries, entry{e.at, fmt.Sprintf("  %s task %.8s %s: %s: %.160s", h, e.allocation, e.task, e.kind, e.message)})

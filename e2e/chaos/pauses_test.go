@@ -3,16 +3,20 @@
 package chaos
 
 import (
+	"encoding/json"
 	"regexp"
 	"slices"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
 
 // longestPause is how long Nomad can stand still by itself after a fault. Its leader waits that
 // long for a server that has taken an evaluation, and schedules nothing else of that job. A client
 // that fails to read the allocation that a new one replaces waits up to that long to try again.
+// A server that has missed the gossip about another hears of it when it next compares its members with a peer's.
 const longestPause = time.Minute
 
 // pauseShows is when to look for a pause first, since one that ends just before the limit still makes a round late.
@@ -26,6 +30,9 @@ var failedReadLine = regexp.MustCompile(`error querying previous alloc: alloc_id
 // pause returns which of those pauses is under way, or "". An evaluation counts only if it was
 // due before since. No answer from Nomad is no excuse.
 func (c *cluster) pause(since time.Time) string {
+	if c.someServerLacksLeader() {
+		return unknownLeader
+	}
 	evaluations, _, _ := c.Nomad.Evaluations().List(&nomad.QueryOptions{Filter: `Status == "pending"`})
 	if slices.ContainsFunc(evaluations, func(e *nomad.Evaluation) bool {
 		return time.Unix(0, e.CreateTime).Before(since) && e.WaitUntil.Before(since)
@@ -41,6 +48,28 @@ func (c *cluster) pause(since time.Time) string {
 		}
 	}
 	return ""
+}
+
+// someServerLacksLeader reports whether Nomad has a leader that is not among the members which
+// some server lists. That server fails every call, and its host's watcher can ask no other.
+func (c *cluster) someServerLacksLeader() bool {
+	leader := c.nomadLeader()
+	return leader != nil && slices.ContainsFunc(c.Clients, func(h *lab.Host) bool {
+		members := nomadMembers(h)
+		return slices.Contains(members, h.IP) && !slices.Contains(members, leader.IP)
+	})
+}
+
+// nomadMembers returns the addresses of the servers that a host's server has heard of, or none if it does not answer.
+func nomadMembers(h *lab.Host) (addresses []string) {
+	var answer nomad.ServerMembers
+	if json.Unmarshal([]byte(h.Try("nomad operator api /v1/agent/members").Stdout), &answer) != nil {
+		return nil
+	}
+	for _, member := range answer.Members {
+		addresses = append(addresses, member.Addr)
+	}
+	return addresses
 }
 
 func (c *cluster) excuse(pause string, late error) {

@@ -3,7 +3,9 @@
 package chaos
 
 import (
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -46,4 +48,46 @@ func endBehindFrozenLeader(t target) func() {
 	t.thaw(leader, lab.NomadAgent)
 	_, _ = poll(5*time.Second, 0, func() error { return lab.Equal(is("failed")() == nil, false) }) // unless the attempt has lost the race
 	return func() { t.maintain(false, t.heir) }
+}
+
+// The server can still hear of its leader in time, by gossip, so this too takes some attempts.
+func TestWatcherRecoversWhenItsServerHearsOfTheLeader(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, false)
+	if c.someServerLacksLeader() {
+		t.Fatal("a server seems to lack its leader before any fault")
+	}
+	for attempt, lacked := 1, false; !lacked; attempt++ {
+		if attempt > 10 {
+			t.Fatal("this Nomad's servers always know their leader: take that limit out of docs/failure-modes.md")
+		}
+		c.play(fault{kind: kind{name: "a server misses the return of the next leader", strike: func(t target) func() {
+			missNextLeader(t)
+			lacked = t.someServerLacksLeader()
+			return nil
+		}}})
+	}
+}
+
+// missNextLeader has a server join while another is cut off, and be cut off itself while that one returns and takes the lead.
+func missNextLeader(t target) {
+	leader := t.nomadLeader()
+	next, joiner := t, t
+	next.host, joiner.host = t.others(leader)[0], t.others(leader)[1]
+
+	before := len(leader.Log("nomad"))
+	plugIn := pullCable(next)
+	t.Await("the leader to suspect a server", func() error {
+		return lab.Equal(strings.Contains(leader.Log("nomad")[before:], "Suspect "+next.host.Name), true)
+	})
+	ending(lab.NomadAgent, syscall.SIGKILL)(joiner)()
+	t.Await("the server to join", func() error { return lab.Equal(slices.Contains(nomadMembers(joiner.host), leader.IP), true) })
+	linkUp := downLink(joiner)
+	before = len(leader.Log("nomad"))
+	plugIn()
+	t.Await("the lead to pass, and the joiner to be missed", func() error {
+		leader.Try("nomad operator api -X PUT '/v1/operator/raft/transfer-leadership?address=" + next.host.IP + ":4647' </dev/null")
+		return lab.Equal(t.nomadLeader() == next.host && strings.Contains(leader.Log("nomad")[before:], "Suspect "+joiner.host.Name), true)
+	})
+	linkUp()
 }
