@@ -36,7 +36,7 @@ const (
 
 	withheldEvaluation = "rounds late because Nomad withheld an evaluation"
 	delayedRead        = "rounds late because Nomad waited to read a replaced allocation again"
-	unknownLeader      = "rounds late because a Nomad server had not heard of its leader"
+	unknownLeader      = "rounds late because a Nomad server had lost sight of its leader"
 )
 
 // evidence is what has been judged so far.

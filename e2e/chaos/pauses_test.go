@@ -16,7 +16,7 @@ import (
 // longestPause is how long Nomad can stand still by itself after a fault. Its leader waits that
 // long for a server that has taken an evaluation, and schedules nothing else of that job. A client
 // that fails to read the allocation that a new one replaces waits up to that long to try again.
-// A server that has missed the gossip about another hears of it when it next compares its members with a peer's.
+// A server that has not heard of its leader, or takes it for failed, is put right when it next compares members with a peer.
 const longestPause = time.Minute
 
 // pauseShows is when to look for a pause first, since one that ends just before the limit still makes a round late.
@@ -30,9 +30,6 @@ var failedReadLine = regexp.MustCompile(`error querying previous alloc: alloc_id
 // pause returns which of those pauses is under way, or "". An evaluation counts only if it was
 // due before since. No answer from Nomad is no excuse.
 func (c *cluster) pause(since time.Time) string {
-	if c.someServerLacksLeader() {
-		return unknownLeader
-	}
 	evaluations, _, _ := c.Nomad.Evaluations().List(&nomad.QueryOptions{Filter: `Status == "pending"`})
 	if slices.ContainsFunc(evaluations, func(e *nomad.Evaluation) bool {
 		return time.Unix(0, e.CreateTime).Before(since) && e.WaitUntil.Before(since)
@@ -50,24 +47,34 @@ func (c *cluster) pause(since time.Time) string {
 	return ""
 }
 
-// someServerLacksLeader reports whether Nomad has a leader that is not among the members which
-// some server lists. That server fails every call, and its host's watcher can ask no other.
+// pauseAfterFaults is pause for when every host is in reach again. Before that, a server may well lack its leader.
+func (c *cluster) pauseAfterFaults(stopped time.Time) string {
+	if c.someServerLacksLeader() {
+		return unknownLeader
+	}
+	return c.pause(stopped)
+}
+
+// someServerLacksLeader reports whether Nomad has a leader that some server does not list as
+// alive. That server fails every call, and its host's watcher can ask no other.
 func (c *cluster) someServerLacksLeader() bool {
 	leader := c.nomadLeader()
 	return leader != nil && slices.ContainsFunc(c.Clients, func(h *lab.Host) bool {
-		members := nomadMembers(h)
+		members := liveServers(h)
 		return slices.Contains(members, h.IP) && !slices.Contains(members, leader.IP)
 	})
 }
 
-// nomadMembers returns the addresses of the servers that a host's server has heard of, or none if it does not answer.
-func nomadMembers(h *lab.Host) (addresses []string) {
+// liveServers returns the addresses of the servers that a host's server takes for alive, or none if it does not answer.
+func liveServers(h *lab.Host) (addresses []string) {
 	var answer nomad.ServerMembers
 	if json.Unmarshal([]byte(h.Try("nomad operator api /v1/agent/members").Stdout), &answer) != nil {
 		return nil
 	}
 	for _, member := range answer.Members {
-		addresses = append(addresses, member.Addr)
+		if member.Status == "alive" {
+			addresses = append(addresses, member.Addr)
+		}
 	}
 	return addresses
 }

@@ -81,7 +81,7 @@ func missNextLeader(t target) {
 		return lab.Equal(strings.Contains(leader.Log("nomad")[before:], "Suspect "+next.host.Name), true)
 	})
 	ending(lab.NomadAgent, syscall.SIGKILL)(joiner)()
-	t.Await("the server to join", func() error { return lab.Equal(slices.Contains(nomadMembers(joiner.host), leader.IP), true) })
+	t.Await("the server to join", func() error { return lab.Equal(slices.Contains(liveServers(joiner.host), leader.IP), true) })
 	linkUp := downLink(joiner)
 	before = len(leader.Log("nomad"))
 	plugIn()

@@ -152,7 +152,7 @@ func (c *cluster) settle() (time.Duration, error) {
 	var pause string
 	agreed, err := poll(pauseShows, steady, c.agrees)
 	if err != nil {
-		pause = c.pause(stopped)
+		pause = c.pauseAfterFaults(stopped)
 		agreed, err = poll(time.Until(stopped.Add(convergence)), steady, c.agrees)
 	}
 	if err != nil && c.clearRevived(stopped) {
@@ -161,7 +161,7 @@ func (c *cluster) settle() (time.Duration, error) {
 	}
 	if err != nil {
 		c.history.note("out of time: %v", err)
-		pause = cmp.Or(pause, c.pause(stopped))
+		pause = cmp.Or(pause, c.pauseAfterFaults(stopped))
 		var never error
 		if agreed, never = poll(lastChance, steady, c.agrees); never != nil {
 			c.t.Fatalf("%s never converges: %v\n%s", c.t.Name(), never, c.timeline(stopped.Add(-2*time.Minute)))
