@@ -75,19 +75,26 @@ func missNextLeader(t target) {
 	next, joiner := t, t
 	next.host, joiner.host = t.others(leader)[0], t.others(leader)[1]
 
-	before := len(leader.Log("nomad"))
+	nextIsMissed := missedBy(leader, next.host)
 	plugIn := pullCable(next)
-	t.Await("the leader to suspect a server", func() error {
-		return lab.Equal(strings.Contains(leader.Log("nomad")[before:], "Suspect "+next.host.Name), true)
-	})
+	t.Await("the leader to miss a server", func() error { return lab.Equal(nextIsMissed(), true) })
 	ending(lab.NomadAgent, syscall.SIGKILL)(joiner)()
 	t.Await("the server to join", func() error { return lab.Equal(slices.Contains(liveServers(joiner.host), leader.IP), true) })
+	joinerIsMissed := missedBy(leader, joiner.host)
 	linkUp := downLink(joiner)
-	before = len(leader.Log("nomad"))
 	plugIn()
 	t.Await("the lead to pass, and the joiner to be missed", func() error {
 		leader.Try("nomad operator api -X PUT '/v1/operator/raft/transfer-leadership?address=" + next.host.IP + ":4647' </dev/null")
-		return lab.Equal(t.nomadLeader() == next.host && strings.Contains(leader.Log("nomad")[before:], "Suspect "+joiner.host.Name), true)
+		return lab.Equal(t.nomadLeader() == next.host && joinerIsMissed(), true)
 	})
 	linkUp()
+}
+
+// missedBy returns a check of whether one server has come to suspect another, or takes it for
+// failed. It logs no suspicion if it has that from a peer, or took the other for failed already.
+func missedBy(observer, absent *lab.Host) func() bool {
+	before := len(observer.Log("nomad"))
+	return func() bool {
+		return strings.Contains(observer.Log("nomad")[before:], "Suspect "+absent.Name) || !slices.Contains(liveServers(observer), absent.IP)
+	}
 }
