@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/nomadvip/nomad-vip/internal/candidate"
+	"github.com/nomadvip/nomad-vip/internal/steering/control"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 	"github.com/nomadvip/nomad-vip/internal/vip/saved"
@@ -22,12 +22,12 @@ import (
 type host struct {
 	monitor *monitor.Monitor
 	// candidate runs only in the driver.
-	candidate *candidate.Candidate
+	candidate *control.Controller
 }
 
 func newHost(stateFile, standingFile string, log hclog.Logger) *host {
 	m := monitor.New(monitor.Config{StateFile: stateFile, Log: log})
-	return &host{m, candidate.New(&m.Readings, standingFile, log)}
+	return &host{m, control.New(&m.Readings, standingFile, log)}
 }
 
 // base answers what Nomad asks of every plugin, and owns the host's loops.
@@ -67,7 +67,7 @@ func (*base) ConfigSchema(context.Context, *wire.Nothing) (*wire.Schema, error) 
 func (b *base) SetConfig(_ context.Context, req *wire.Settings) (*wire.Nothing, error) {
 	config, err := decode[pluginConfig](req.GetCtyMsgpack())
 	var vips *source.Source
-	var steering candidate.Config
+	var steering control.Config
 	if err == nil {
 		vips, err = source.New(config.settings())
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/zclconf/go-cty/cty/gocty"
 	"github.com/zclconf/go-cty/cty/msgpack"
 
-	"github.com/nomadvip/nomad-vip/internal/candidate"
+	"github.com/nomadvip/nomad-vip/internal/steering/control"
 	"github.com/nomadvip/nomad-vip/internal/vip/source"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
@@ -23,8 +23,8 @@ type pluginConfig struct {
 	SteerNamespaces   []string `cty:"steer_namespaces"`
 }
 
-func (c pluginConfig) steering() (candidate.Config, error) {
-	config := candidate.Config{TrackDir: orEmpty(c.TrackDir), Namespaces: c.SteerNamespaces}
+func (c pluginConfig) steering() (control.Config, error) {
+	config := control.Config{TrackDir: orEmpty(c.TrackDir), Namespaces: c.SteerNamespaces}
 	if config.Namespaces == nil {
 		config.Namespaces = []string{"default"}
 	}

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/nomadvip/nomad-vip/internal/candidate"
+	"github.com/nomadvip/nomad-vip/internal/steering/control"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
@@ -64,7 +64,7 @@ func (d *driver) Fingerprint(_ *wire.Nothing, stream grpc.ServerStreamingServer[
 }
 
 // report returns the fingerprint, and whether deletions are still to be sent.
-func (d *driver) report(r *vip.Reading, standings *candidate.Published, first, due bool) (*wire.NodeReport, bool) {
+func (d *driver) report(r *vip.Reading, standings *control.Published, first, due bool) (*wire.NodeReport, bool) {
 	if r == nil {
 		return &wire.NodeReport{Health: wire.NodeReport_UNHEALTHY, Description: "cannot read this host's addresses"}, false
 	}

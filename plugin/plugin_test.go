@@ -14,7 +14,7 @@ import (
 	"github.com/zclconf/go-cty/cty/msgpack"
 	"google.golang.org/grpc"
 
-	"github.com/nomadvip/nomad-vip/internal/candidate"
+	"github.com/nomadvip/nomad-vip/internal/steering/control"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
@@ -23,7 +23,7 @@ import (
 // fakeHost stands in for the monitor. It belongs in a synctest bubble.
 type fakeHost struct {
 	monitor.Monitor
-	candidate candidate.Candidate
+	candidate control.Controller
 }
 
 func (k *fakeHost) watch() *host { return &host{&k.Monitor, &k.candidate} }
@@ -31,7 +31,7 @@ func (k *fakeHost) watch() *host { return &host{&k.Monitor, &k.candidate} }
 // show returns once the plugin has dealt with the reading.
 func (k *fakeHost) show(r vip.Reading) {
 	if published, _ := k.candidate.Published.Get(); published == nil {
-		k.candidate.Published.Set(candidate.Published{})
+		k.candidate.Published.Set(control.Published{})
 	}
 	k.Readings.Set(r)
 	synctest.Wait()

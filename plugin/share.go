@@ -3,8 +3,8 @@ package plugin
 import (
 	"slices"
 
-	"github.com/nomadvip/nomad-vip/internal/candidate"
 	"github.com/nomadvip/nomad-vip/internal/share"
+	"github.com/nomadvip/nomad-vip/internal/steering/control"
 	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
 )
 
@@ -12,7 +12,7 @@ import (
 func (d *driver) serveShare(s stored) (stop func(), err error) {
 	session := func(conn *share.Connection) {
 		host := d.watch()
-		session := &candidate.Session{Namespace: s.Namespace, Job: s.Job, Group: s.Group, Allocation: s.Allocation}
+		session := &control.Session{Namespace: s.Namespace, Job: s.Job, Group: s.Group, Allocation: s.Allocation}
 		gone := make(chan struct{})
 		defer close(gone)
 		go sendViews(conn, host, session, gone)
@@ -39,7 +39,7 @@ func (d *driver) serveShare(s stored) (stop func(), err error) {
 }
 
 // sendViews sends the plugin's view at once, and then on every change.
-func sendViews(conn *share.Connection, host *host, session *candidate.Session, gone <-chan struct{}) {
+func sendViews(conn *share.Connection, host *host, session *control.Session, gone <-chan struct{}) {
 	network := kernel.NetworkNamespace()
 	for {
 		declared, redeclared := host.monitor.Declared.Get()

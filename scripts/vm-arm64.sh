@@ -4,7 +4,7 @@ set -eu
 cd "$(dirname "$0")/.."
 
 # qemu-user refuses PR_SET_CHILD_SUBREAPER and new namespaces, which a real `run` and its tests need.
-skip=$(grep -ohP '^func \KTest\w+(?=\(t )' cmd/nomad-vip/run_test.go internal/supervise/run_test.go | paste -sd '|')
+skip=$(grep -ohP '^func \KTest\w+(?=\(t )' cmd/nomad-vip/run_test.go internal/run/run_test.go | paste -sd '|')
 # The first limits processor time. The second stats /proc/self/exe, and gets the emulator.
 # The other two start their own binary again, which the kernel cannot run.
 skip="$skip|TestLimits|TestWhatAJobPlantsTouchesNothingOutside|TestAStopIsReleasedOnceTheVIPHasLeft|TestOnlyThePluginOfADeadAgentIsEnded"

@@ -10,8 +10,9 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 )
 
 // These cancel a restart: the Nomad client knows better than the servers.
@@ -21,13 +22,13 @@ var (
 )
 
 type outcome struct {
-	decide.Decision
+	follow.Decision
 	err error
 }
 
 // act is the only place where the watcher stops or restarts anything.
-func act(ctx context.Context, nomad *nomadapi.Client, d decide.Decision) error {
-	if d.Action != decide.Restart {
+func act(ctx context.Context, nomad *nomad.Client, d follow.Decision) error {
+	if d.Action != follow.Restart {
 		return nomad.Stop(ctx, d.Allocation)
 	}
 	if err := verify(ctx, nomad, d); err != nil {
@@ -38,7 +39,7 @@ func act(ctx context.Context, nomad *nomadapi.Client, d decide.Decision) error {
 
 // verify asks the Nomad client whether the servers' task states are current,
 // and cancels the restart if all of them are stale.
-func verify(ctx context.Context, nomad *nomadapi.Client, d decide.Decision) (stale error) {
+func verify(ctx context.Context, nomad *nomad.Client, d follow.Decision) (stale error) {
 	for _, task := range d.TasksToVerify {
 		runs, err := taskRuns(ctx, nomad, d.Allocation, task)
 		switch {
@@ -63,7 +64,7 @@ func verify(ctx context.Context, nomad *nomadapi.Client, d decide.Decision) (sta
 	return nil
 }
 
-func taskRuns(ctx context.Context, nomad *nomadapi.Client, a decide.Allocation, task string) (bool, error) {
+func taskRuns(ctx context.Context, nomad *nomad.Client, a model.Allocation, task string) (bool, error) {
 	runs, err := nomad.Runs(ctx, a, task)
 	if err != nil {
 		return false, fmt.Errorf("asking whether task %q runs: %w", task, err)
@@ -73,7 +74,7 @@ func taskRuns(ctx context.Context, nomad *nomadapi.Client, a decide.Allocation, 
 
 // finish records how an action has ended, and reports whether the next pass is due.
 func (f *follower) finish(o outcome) (due bool) {
-	result, trouble := decide.Done, error(nil)
+	result, trouble := follow.Done, error(nil)
 	switch {
 	case o.err == nil:
 		f.metrics.moves.WithLabelValues(string(o.Action), string(o.Reason)).Inc()
@@ -81,18 +82,18 @@ func (f *follower) finish(o outcome) (due bool) {
 	case errors.Is(o.err, errStarted):
 		// The question made a task event, so wait for the servers to show it as after a restart.
 	case errors.Is(o.err, errStopped), errors.Is(o.err, context.Canceled):
-		result = decide.Failed // a task may yet start, so ask again soon
-	case errors.Is(o.err, nomadapi.ErrEnded):
-		result = decide.Refused
+		result = follow.Failed // a task may yet start, so ask again soon
+	case errors.Is(o.err, nomad.ErrEnded):
+		result = follow.Refused
 	default:
-		result, trouble = decide.Failed, o.err
+		result, trouble = follow.Failed, o.err
 	}
 	f.noteFailure(o.Decision, trouble)
 	return f.state.Ended(o.Allocation.ID, result, time.Now())
 }
 
 // noteFailure logs an allocation's error unless it repeats the last. Nil clears it.
-func (f *follower) noteFailure(d decide.Decision, err error) {
+func (f *follower) noteFailure(d follow.Decision, err error) {
 	id := d.Allocation.ID
 	if err == nil {
 		f.clearFailure(id)
@@ -111,9 +112,9 @@ func (f *follower) clearFailure(id string) {
 }
 
 // forgetFailures clears the errors of actions that will not be tried again.
-func (f *follower) forgetFailures(verdicts []decide.Decision) {
+func (f *follower) forgetFailures(verdicts []follow.Decision) {
 	for id := range f.failing {
-		if !slices.ContainsFunc(verdicts, func(d decide.Decision) bool { return d.Allocation.ID == id && d.Acting() }) {
+		if !slices.ContainsFunc(verdicts, func(d follow.Decision) bool { return d.Allocation.ID == id && d.Acting() }) {
 			f.clearFailure(id)
 		}
 	}

@@ -8,10 +8,10 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomadvip/nomad-vip/internal/latest"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/share"
-	"github.com/nomadvip/nomad-vip/internal/steer"
+	"github.com/nomadvip/nomad-vip/internal/steering"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
@@ -28,7 +28,7 @@ type Plugin struct {
 // whether this node drains, how the other hosts stand, and what `move` has asked.
 // It makes no query while steering is off.
 type adviser struct {
-	nomad  *nomadapi.Client
+	nomad  *nomad.Client
 	plugin Plugin
 	health *health
 	log    hclog.Logger
@@ -38,7 +38,7 @@ func (a *adviser) run(ctx context.Context, nodeID string) {
 	wake := make(chan struct{}, 1)
 	nodes := feed(a.health, wake, targetNomad, "list nodes for steering", a.nomad.Nodes)
 	requests := feed(a.health, wake, targetNomad, "read the requests to move",
-		func(ctx context.Context, b remote.Block) (map[string]nomadapi.MoveRequest, uint64, error) {
+		func(ctx context.Context, b remote.Block) (map[string]nomad.MoveRequest, uint64, error) {
 			return a.nomad.MoveRequests(ctx, a.plugin.Namespace, b)
 		})
 	var ages requestAges
@@ -89,11 +89,11 @@ type requestAges struct{ seen map[uint64]time.Time }
 
 // withoutOldTargets returns the requests with no node in those that are not new,
 // so that a plugin which has lost its memory does not act on one again.
-func (r *requestAges) withoutOldTargets(requests *map[string]nomadapi.MoveRequest, now time.Time) (current map[string]nomadapi.MoveRequest, anyNew bool) {
+func (r *requestAges) withoutOldTargets(requests *map[string]nomad.MoveRequest, now time.Time) (current map[string]nomad.MoveRequest, anyNew bool) {
 	if requests == nil {
 		return nil, false
 	}
-	current, seen := map[string]nomadapi.MoveRequest{}, map[uint64]time.Time{}
+	current, seen := map[string]nomad.MoveRequest{}, map[uint64]time.Time{}
 	for name, request := range *requests {
 		at, known := r.seen[request.Serial]
 		if !known && r.seen != nil {
@@ -110,15 +110,15 @@ func (r *requestAges) withoutOldTargets(requests *map[string]nomadapi.MoveReques
 
 // advise returns the advice by VIP, or nil if the servers do not list this node.
 // The requests are nil while they cannot be read.
-func advise(vips []vip.VIP, nodeID string, nodes []nomadapi.Node, requests map[string]nomadapi.MoveRequest) map[string]steer.Advice {
-	self := slices.IndexFunc(nodes, func(n nomadapi.Node) bool { return n.ID == nodeID })
+func advise(vips []vip.VIP, nodeID string, nodes []nomad.Node, requests map[string]nomad.MoveRequest) map[string]share.Advice {
+	self := slices.IndexFunc(nodes, func(n nomad.Node) bool { return n.ID == nodeID })
 	if self < 0 {
 		return nil
 	}
-	advice := map[string]steer.Advice{}
+	advice := map[string]share.Advice{}
 	for _, v := range vips {
 		peers := peersOf(v, nodeID, nodes)
-		a := steer.Advise(nodes[self].Eligible, peers)
+		a := steering.Advise(nodes[self].Eligible, peers)
 		if requests != nil {
 			r := requests[v.Name]
 			for _, name := range v.FormerNames {
@@ -126,11 +126,11 @@ func advise(vips []vip.VIP, nodeID string, nodes []nomadapi.Node, requests map[s
 					r = requests[name]
 				}
 			}
-			a.Request = &steer.Request{Serial: r.Serial}
+			a.Request = &share.Request{Serial: r.Serial}
 			if r.NodeID == nodeID {
-				a.Request.Target = steer.ThisHost
-			} else if slices.ContainsFunc(peers, func(p steer.Peer) bool { return p.ID == r.NodeID }) {
-				a.Request.Target = steer.OtherHost
+				a.Request.Target = share.ThisHost
+			} else if slices.ContainsFunc(peers, func(p steering.Peer) bool { return p.ID == r.NodeID }) {
+				a.Request.Target = share.OtherHost
 			}
 		}
 		advice[v.Name] = a
@@ -140,8 +140,8 @@ func advise(vips []vip.VIP, nodeID string, nodes []nomadapi.Node, requests map[s
 
 // peersOf returns the other nodes that declare a VIP. They are matched by address:
 // another site may use the name for a VIP of its own, and a peer may have renamed it.
-func peersOf(v vip.VIP, nodeID string, nodes []nomadapi.Node) []steer.Peer {
-	var peers []steer.Peer
+func peersOf(v vip.VIP, nodeID string, nodes []nomad.Node) []steering.Peer {
+	var peers []steering.Peer
 	for _, n := range nodes {
 		i := slices.IndexFunc(n.Declared, func(other vip.VIP) bool { return other.Name == v.Name && other.Overlaps(v) })
 		if i < 0 {
@@ -149,7 +149,7 @@ func peersOf(v vip.VIP, nodeID string, nodes []nomadapi.Node) []steer.Peer {
 		}
 		if i >= 0 && n.ID != nodeID {
 			standing, _ := attribute.Standing(n.Attributes, n.Declared[i].Name)
-			peers = append(peers, steer.Peer{ID: n.ID, Up: n.Ready, Eligible: n.Eligible, Standing: standing})
+			peers = append(peers, steering.Peer{ID: n.ID, Up: n.Ready, Eligible: n.Eligible, Standing: standing})
 		}
 	}
 	return peers

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomadvip/nomad-vip/internal/latest"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
@@ -23,7 +23,7 @@ const pluginProblem = "the plugin cannot read keepalived's config: `nomad-vip do
 // attributeSource is the monitor.Source of a watcher that has no other. It takes
 // the VIPs from the node's attributes, which lag the plugin by 5 to 10 seconds.
 type attributeSource struct {
-	nomad  *nomadapi.Client
+	nomad  *nomad.Client
 	nodeID *latest.Value[string]
 	health *health
 }
@@ -37,7 +37,7 @@ func (s attributeSource) Follow(ctx context.Context, earlier vip.Declaration, de
 		return
 	}
 	wake := make(chan struct{}, 1)
-	nodes := feed(s.health, wake, targetNomad, "read the attributes", func(ctx context.Context, b remote.Block) (nomadapi.Node, uint64, error) {
+	nodes := feed(s.health, wake, targetNomad, "read the attributes", func(ctx context.Context, b remote.Block) (nomad.Node, uint64, error) {
 		return s.nomad.Node(ctx, *id, b)
 	})
 	nodes.Start(ctx)
@@ -66,7 +66,7 @@ func (s attributeSource) Follow(ctx context.Context, earlier vip.Declaration, de
 
 // declaration returns what to watch, given the node and what was watched last.
 // Either declaration is nil while nothing is known.
-func declaration(node nomadapi.Node, last *vip.Declaration) *vip.Declaration {
+func declaration(node nomad.Node, last *vip.Declaration) *vip.Declaration {
 	if !node.HasDeclared {
 		return last // a plugin that has crashed undeclares nothing
 	}

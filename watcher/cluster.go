@@ -3,8 +3,9 @@ package watcher
 import (
 	"context"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 )
 
@@ -12,27 +13,27 @@ import (
 // does so only while an allocation looks for a destination, so that an idle
 // watcher's load on the servers does not grow with the cluster.
 type clusterReader struct {
-	details *nomadapi.NodeDetails
+	details *nomad.NodeDetails
 	health  *health
 	changed chan struct{}
 	// nodes is nil while nothing is read.
-	nodes  *remote.Feed[[]decide.Node]
-	halted *remote.Feed[map[decide.JobID]decide.Revision]
+	nodes  *remote.Feed[[]model.Node]
+	halted *remote.Feed[map[model.JobID]model.Revision]
 }
 
-func newClusterReader(nomad *nomadapi.Client, h *health) *clusterReader {
-	c := &clusterReader{details: &nomadapi.NodeDetails{Client: nomad}, health: h, changed: make(chan struct{}, 1)}
-	c.halted = feed(h, c.changed, targetNomad, "list deployments", nomad.Halted)
+func newClusterReader(client *nomad.Client, h *health) *clusterReader {
+	c := &clusterReader{details: &nomad.NodeDetails{Client: client}, health: h, changed: make(chan struct{}, 1)}
+	c.halted = feed(h, c.changed, targetNomad, "list deployments", client.Halted)
 	return c
 }
 
 // follow starts and stops the queries as a step asks.
-func (c *clusterReader) follow(ctx context.Context, self string, step decide.Step) {
+func (c *clusterReader) follow(ctx context.Context, self string, step follow.Step) {
 	groups := step.Seeking
 	switch {
 	case step.ReadCluster:
 		c.stopNodes()
-		c.nodes = feed(c.health, c.changed, targetNomad, "read other nodes", func(ctx context.Context, b remote.Block) ([]decide.Node, uint64, error) {
+		c.nodes = feed(c.health, c.changed, targetNomad, "read other nodes", func(ctx context.Context, b remote.Block) ([]model.Node, uint64, error) {
 			return c.details.Destinations(ctx, self, groups, b)
 		})
 		c.nodes.Start(ctx)
@@ -51,7 +52,7 @@ func (c *clusterReader) stopNodes() {
 }
 
 // value is nil unless both queries have an answer.
-func (c *clusterReader) value() *decide.Cluster {
+func (c *clusterReader) value() *follow.Cluster {
 	if c.nodes == nil {
 		return nil
 	}
@@ -59,5 +60,5 @@ func (c *clusterReader) value() *decide.Cluster {
 	if nodes == nil || halted == nil {
 		return nil
 	}
-	return &decide.Cluster{Nodes: *nodes, Halted: *halted}
+	return &follow.Cluster{Nodes: *nodes, Halted: *halted}
 }

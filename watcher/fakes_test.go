@@ -17,9 +17,9 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/nomadvip/nomad-vip/internal/consulkv"
+	"github.com/nomadvip/nomad-vip/internal/holderkey"
 	"github.com/nomadvip/nomad-vip/internal/latest"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 )
 
 // fault comes before a fake's own answer, and returns true if it took its place.
@@ -146,7 +146,7 @@ type fakeConsul struct {
 	deleted  []string        // each key that a transaction left absent
 }
 
-func newConsul(t *testing.T) (*fakeConsul, *consulkv.Store) {
+func newConsul(t *testing.T) (*fakeConsul, *holderkey.Store) {
 	c := &fakeConsul{keys: map[string]api.KVPair{}, sessions: map[string]bool{}}
 	c.listen(t, func(out http.ResponseWriter, call string, body []byte) {
 		session, renewal := strings.CutPrefix(call, "PUT /v1/session/renew/")
@@ -169,7 +169,7 @@ func newConsul(t *testing.T) (*fakeConsul, *consulkv.Store) {
 			out.WriteHeader(http.StatusNotFound)
 		}
 	})
-	store, err := consulkv.New(c.url, consulkv.DefaultPrefix)
+	store, err := holderkey.New(c.url, holderkey.DefaultPrefix)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -250,7 +250,7 @@ type fakeNomad struct {
 	meta      map[string]*string
 }
 
-func newNomad(t *testing.T) (*fakeNomad, *nomadapi.Client) {
+func newNomad(t *testing.T) (*fakeNomad, *nomad.Client) {
 	n := &fakeNomad{meta: map[string]*string{}, documents: map[string]string{
 		"/v1/agent/self":           `{"stats": {"client": {"node_id": "id1"}}}`,
 		"/v1/node/id1":             wireNode(1, false),
@@ -276,7 +276,7 @@ func newNomad(t *testing.T) (*fakeNomad, *nomadapi.Client) {
 			fmt.Fprint(out, n.documents[path])
 		}
 	})
-	client, err := nomadapi.New(n.url)
+	client, err := nomad.New(n.url)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/follow"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -34,7 +34,7 @@ func TestStopWaitsForKernelServersAndDestination(t *testing.T) {
 	nomad.expectCalls(t, "GET /v1/nodes", 0) // an idle watcher's load does not grow with the cluster
 
 	lost := absent("web")
-	lost.Since = time.Now().Add(-decide.AttributeLag)
+	lost.Since = time.Now().Add(-follow.AttributeLag)
 	r.read(lost)
 	r.awaitReason("web", "moving", "awaiting_servers")
 	nomad.set("/v1/node/id1", wireNode(1, false))
@@ -70,7 +70,7 @@ func TestBrokenConfigAtStartStopsNothing(t *testing.T) {
 
 func TestCallsForAFullNodeAreBounded(t *testing.T) {
 	var allocations []string
-	for i := range 2 * decide.MaxInFlight {
+	for i := range 2 * follow.MaxInFlight {
 		allocations = append(allocations, wireAllocation("a"+strconv.Itoa(i), gated))
 	}
 	r, nomad := newFollower(t, allocations...)
@@ -78,10 +78,10 @@ func TestCallsForAFullNodeAreBounded(t *testing.T) {
 	nomad.inject("PUT", hangUntil(release))
 	r.read(absent("web"))
 	r.start(r.follow)
-	nomad.awaitCalls(t, "PUT", decide.MaxInFlight)
+	nomad.awaitCalls(t, "PUT", follow.MaxInFlight)
 	nomad.setAllocations(allocations...) // for another pass
 	r.awaitReason("a0", "moving", "restarting")
-	nomad.expectCalls(t, "PUT", decide.MaxInFlight)
+	nomad.expectCalls(t, "PUT", follow.MaxInFlight)
 
 	close(release)
 	nomad.awaitCalls(t, fmt.Sprintf("PUT /v1/client/allocation/a%d/", len(allocations)-1), 1)

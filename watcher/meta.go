@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomadvip/nomad-vip/internal/latest"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
@@ -19,7 +19,7 @@ import (
 // metaWriter is the loop that keeps the vip.* keys in the node's dynamic meta
 // right. That meta outlasts the watcher, so each pass compares with what the node has.
 type metaWriter struct {
-	nomad    *nomadapi.Client
+	nomad    *nomad.Client
 	readings *latest.Value[vip.Reading]
 	health   *health
 	log      hclog.Logger

@@ -10,9 +10,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/nomadvip/nomad-vip/internal/consulkv"
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/holderkey"
 	"github.com/nomadvip/nomad-vip/internal/latest"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -42,8 +44,8 @@ type metrics struct {
 }
 
 type allocationLabels struct {
-	job    decide.JobID
-	reason decide.Reason
+	job    model.JobID
+	reason verdict.Reason
 }
 
 func newMetrics(version string, readings *latest.Value[vip.Reading]) *metrics {
@@ -113,7 +115,7 @@ func (m *metrics) noteCall(target string, failed, up bool) {
 	m.up.WithLabelValues(target).Set(oneIf(up))
 }
 
-func (m *metrics) setPlan(plan []decide.Decision) {
+func (m *metrics) setPlan(plan []follow.Decision) {
 	counts := map[allocationLabels]int{}
 	for _, d := range plan {
 		counts[allocationLabels{d.Allocation.Group.Job, d.Reason}]++
@@ -121,7 +123,7 @@ func (m *metrics) setPlan(plan []decide.Decision) {
 	m.allocations.Store(&counts)
 }
 
-func (m *metrics) setClaims(reading *vip.Reading, records map[string]consulkv.Record) {
+func (m *metrics) setClaims(reading *vip.Reading, records map[string]holderkey.Record) {
 	counts := map[string]int{}
 	before := m.claims.Load()
 	for _, s := range reading.States {

@@ -9,9 +9,10 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/follow"
 	"github.com/nomadvip/nomad-vip/internal/latest"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -26,7 +27,7 @@ func orHostName(name string) string {
 }
 
 // findNode returns the ID of the agent's own node, or "" once ctx has ended.
-func findNode(ctx context.Context, nomad *nomadapi.Client, name string, health *health) string {
+func findNode(ctx context.Context, nomad *nomad.Client, name string, health *health) string {
 	for retry := remote.Retry(0); ; retry = remote.Retry(retry) {
 		id, err := nomad.LocalNodeID(ctx, name)
 		health.reporter(targetNomad, "find this node")(err)
@@ -39,7 +40,7 @@ func findNode(ctx context.Context, nomad *nomadapi.Client, name string, health *
 // nodeReader is the loop that reads this node and its allocations from the
 // servers, for the other loops.
 type nodeReader struct {
-	nomad *nomadapi.Client
+	nomad *nomad.Client
 	// name is the -node-name flag.
 	name     string
 	readings *latest.Value[vip.Reading]
@@ -47,23 +48,23 @@ type nodeReader struct {
 	log      hclog.Logger
 
 	// These are what it writes.
-	snapshots *latest.Value[decide.Snapshot]
+	snapshots *latest.Value[follow.Snapshot]
 	identity  *latest.Value[identity]
 }
 
 func (r *nodeReader) run(ctx context.Context, id string) {
 	wake := make(chan struct{}, 1)
-	nodes := feed(r.health, wake, targetNomad, "read this node", func(ctx context.Context, b remote.Block) (nomadapi.Node, uint64, error) {
+	nodes := feed(r.health, wake, targetNomad, "read this node", func(ctx context.Context, b remote.Block) (nomad.Node, uint64, error) {
 		return r.nomad.Node(ctx, id, b)
 	})
-	lists := feed(r.health, wake, targetNomad, "read allocations", func(ctx context.Context, b remote.Block) ([]decide.Allocation, uint64, error) {
+	lists := feed(r.health, wake, targetNomad, "read allocations", func(ctx context.Context, b remote.Block) ([]model.Allocation, uint64, error) {
 		return r.nomad.Allocations(ctx, id, b)
 	})
 	nodes.Start(ctx)
 	lists.Start(ctx)
 	go r.checkReadJob(ctx)
 
-	var snapshot decide.Snapshot
+	var snapshot follow.Snapshot
 	for everRead := false; ; {
 		r.health.beat("node")
 		reading, changed := r.readings.Get()
@@ -93,7 +94,7 @@ func (r *nodeReader) run(ctx context.Context, id string) {
 	}
 }
 
-func (r *nodeReader) identify(node decide.Node) {
+func (r *nodeReader) identify(node model.Node) {
 	// The watcher's job passes the name that the node had when the task started.
 	// A flag that only repeats Nomad's name must not outlast a rename.
 	if r.name == node.Name {

@@ -10,22 +10,21 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/nomadvip/nomad-vip/internal/consulkv"
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/holderkey"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 const (
-	renewEvery = consulkv.SessionTTL / 2
+	renewEvery = holderkey.SessionTTL / 2
 	// nameWait is how long Nomad gets to name the node before the host's name is used.
 	nameWait = time.Second
 )
 
 // publisher is the loop that keeps this node's keys in Consul right.
 type publisher struct {
-	consul   *consulkv.Store
+	consul   *holderkey.Store
 	readings *latest.Value[vip.Reading]
 	identity *latest.Value[identity]
 	health   *health
@@ -36,7 +35,7 @@ type publisher struct {
 	byFlags    identity
 	awaitsName bool
 
-	records *remote.Feed[map[string]consulkv.Record]
+	records *remote.Feed[map[string]holderkey.Record]
 
 	session string
 	renewed time.Time
@@ -56,7 +55,7 @@ type publisher struct {
 // update is the changes to one VIP's keys, which go in one transaction.
 type update struct {
 	state   vip.State
-	changes []consulkv.Change
+	changes []holderkey.Change
 }
 
 func (p *publisher) run(ctx context.Context) {
@@ -84,10 +83,10 @@ func (p *publisher) run(ctx context.Context) {
 				report(nil)
 			}
 		} else {
-			if !errors.Is(err, consulkv.ErrConflict) && !errors.Is(err, consulkv.ErrSessionLost) && ctx.Err() == nil {
+			if !errors.Is(err, holderkey.ErrConflict) && !errors.Is(err, holderkey.ErrSessionLost) && ctx.Err() == nil {
 				report(err)
 			}
-			if errors.Is(err, consulkv.ErrSessionLost) {
+			if errors.Is(err, holderkey.ErrSessionLost) {
 				p.log.Warn("consul session ended; making a new one")
 				p.session = ""
 			}
@@ -111,7 +110,7 @@ func (p *publisher) run(ctx context.Context) {
 	}
 }
 
-func (p *publisher) reconcile(ctx context.Context, reading *vip.Reading, self identity, records *map[string]consulkv.Record) error {
+func (p *publisher) reconcile(ctx context.Context, reading *vip.Reading, self identity, records *map[string]holderkey.Record) error {
 	if err := p.keepSession(ctx, self); err != nil || reading == nil {
 		return err
 	}
@@ -122,13 +121,13 @@ func (p *publisher) reconcile(ctx context.Context, reading *vip.Reading, self id
 	}
 	// A lost race holds up only its own transaction.
 	var conflict error
-	for batch := range slices.Chunk(updates, consulkv.MaxChanges/maxChangesPerVIP) {
+	for batch := range slices.Chunk(updates, holderkey.MaxChanges/maxChangesPerVIP) {
 		// The call before may have taken seconds. If a VIP has moved since, the next pass plans anew.
 		if current, _ := p.readings.Get(); current != reading {
 			p.records.Restart(ctx)
 			return conflict
 		}
-		if err := p.apply(ctx, batch); errors.Is(err, consulkv.ErrConflict) {
+		if err := p.apply(ctx, batch); errors.Is(err, holderkey.ErrConflict) {
 			conflict = err
 		} else if err != nil {
 			return err
@@ -177,8 +176,8 @@ const maxChangesPerVIP = 2
 
 // plan returns what to change. Without records it returns only the gains, which
 // need no read and so reach Consul in one round trip.
-func (p *publisher) plan(reading *vip.Reading, self identity, records *map[string]consulkv.Record) []update {
-	var known map[string]consulkv.Record
+func (p *publisher) plan(reading *vip.Reading, self identity, records *map[string]holderkey.Record) []update {
+	var known map[string]holderkey.Record
 	if records != nil {
 		known = *records
 	}
@@ -208,7 +207,7 @@ func (p *publisher) plan(reading *vip.Reading, self identity, records *map[strin
 		restored = restored || !s.Held() && claim.Index != 0 && claim.Index < p.newest[name]
 		// Another watcher on this host, such as one that was run by hand, may have taken the keys over.
 		justLost := !s.Held() && !p.swept[name].Equal(s.Since)
-		stake := decide.Stake{
+		stake := holderkey.Stake{
 			Node: self.name, Session: p.session, Held: s.Held(),
 			Gained: gained || restored, Adopting: p.adopted != self.name || justLost || restored,
 		}
@@ -219,18 +218,18 @@ func (p *publisher) plan(reading *vip.Reading, self identity, records *map[strin
 	return updates
 }
 
-func (p *publisher) changes(s vip.State, self identity, stake decide.Stake, record consulkv.Record) []consulkv.Change {
-	var changes []consulkv.Change
-	consider := func(key, value string, current decide.Key) {
+func (p *publisher) changes(s vip.State, self identity, stake holderkey.Stake, record holderkey.Record) []holderkey.Change {
+	var changes []holderkey.Change
+	consider := func(key, value string, current holderkey.Key) {
 		stake.Value = value
-		if reason := decide.Publish(stake, current); reason.Changes() {
-			changes = append(changes, consulkv.Change{Key: key, Value: value, Reason: reason, Index: current.Index})
+		if reason := holderkey.Publish(stake, current); reason.Changes() {
+			changes = append(changes, holderkey.Change{Key: key, Value: value, Reason: reason, Index: current.Index})
 		}
 	}
 	consider(p.consul.HolderKey(s.Name), self.name, record.Holder)
 
-	claim := consulkv.Claim{Node: self.name, NodeID: self.id, Addresses: s.Addresses, Interface: s.Link, Since: s.Since}
-	if old, err := consulkv.DecodeClaim(record.Claims[self.name].Value); err == nil && !s.Gained && !old.Since.IsZero() {
+	claim := holderkey.Claim{Node: self.name, NodeID: self.id, Addresses: s.Addresses, Interface: s.Link, Since: s.Since}
+	if old, err := holderkey.DecodeClaim(record.Claims[self.name].Value); err == nil && !s.Gained && !old.Since.IsZero() {
 		claim.Since = old.Since // the VIP was here before this watcher was
 	}
 	consider(p.consul.ClaimKey(s.Name, self.name), claim.Encode(), record.Claims[self.name])
@@ -246,7 +245,7 @@ func (p *publisher) changes(s vip.State, self identity, stake decide.Stake, reco
 }
 
 func (p *publisher) apply(ctx context.Context, batch []update) error {
-	var changes []consulkv.Change
+	var changes []holderkey.Change
 	for _, u := range batch {
 		changes = append(changes, u.changes...)
 	}
@@ -254,7 +253,7 @@ func (p *publisher) apply(ctx context.Context, batch []update) error {
 		return err
 	}
 	for _, u := range batch {
-		if s := u.state; u.changes[0].Reason == decide.KeyGained && s.Gained && !p.written[s.Name].Equal(s.Since) {
+		if s := u.state; u.changes[0].Reason == holderkey.KeyGained && s.Gained && !p.written[s.Name].Equal(s.Since) {
 			p.written[s.Name] = s.Since
 			p.metrics.publishTime.Observe(time.Since(s.Since).Seconds())
 		}

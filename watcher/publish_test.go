@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/nomadvip/nomad-vip/internal/consulkv"
+	"github.com/nomadvip/nomad-vip/internal/holderkey"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -160,12 +160,12 @@ func TestSessionIsRenewedAtHalfItsTTL(t *testing.T) {
 		p.renewed = time.Now().Add(-age)
 		return p.keepSession(t.Context(), identity{name: "n1"})
 	}
-	if err := errors.Join(keepAfter(0), keepAfter(0), keepAfter(consulkv.SessionTTL/2)); err != nil {
+	if err := errors.Join(keepAfter(0), keepAfter(0), keepAfter(holderkey.SessionTTL/2)); err != nil {
 		t.Fatal(err)
 	}
 	consul.expectCalls(t, "PUT /v1/session/renew/session-1", 1)
 	consul.endSession("session-1")
-	if err := keepAfter(consulkv.SessionTTL / 2); !errors.Is(err, consulkv.ErrSessionLost) {
+	if err := keepAfter(holderkey.SessionTTL / 2); !errors.Is(err, holderkey.ErrSessionLost) {
 		t.Errorf("renewing an ended session: %v", err)
 	}
 }

@@ -10,7 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 )
 
 const restart, signal = "PUT /v1/client/allocation/standby/restart", "PUT /v1/client/allocation/standby/signal"
@@ -148,10 +149,10 @@ func TestClientThatKeepsDenyingATaskIsAskedAboutTheGate(t *testing.T) {
 // No loop reads the node here, so only its timer can wake the follower.
 func TestGuardIsOverruledByTimeAlone(t *testing.T) {
 	r, nomad := newFollower(t)
-	tasks := []decide.Task{{Name: "gate", Hook: "prestart", WaitFor: "web"}, {Name: "guard", ExitWithout: "web"}}
-	r.snapshots.Set(decide.Snapshot{Allocations: []decide.Allocation{{
-		ID: "standby", Live: true, Group: decide.Group{Tasks: tasks},
-		Tasks: map[string]decide.TaskState{"gate": {State: "dead"}, "guard": {State: "running"}},
+	tasks := []model.Task{{Name: "gate", Hook: "prestart", WaitFor: "web"}, {Name: "guard", ExitWithout: "web"}}
+	r.snapshots.Set(follow.Snapshot{Allocations: []model.Allocation{{
+		ID: "standby", Live: true, Group: model.Group{Tasks: tasks},
+		Tasks: map[string]model.TaskState{"gate": {State: "dead"}, "guard": {State: "running"}},
 	}}})
 	lost := absent("web")
 	lost.Since = time.Now()

@@ -7,7 +7,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/follow"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -23,7 +23,7 @@ var (
 // standings shows what the plugin says of this host as a candidate, in the log and as metrics.
 type standings struct {
 	views     *latest.Value[share.View]
-	snapshots *latest.Value[decide.Snapshot]
+	snapshots *latest.Value[follow.Snapshot]
 	log       hclog.Logger
 }
 
@@ -62,7 +62,7 @@ func (s standings) Collect(out chan<- prometheus.Metric) {
 	snapshot, _ := s.snapshots.Get()
 	for name, standing := range view.Standings {
 		out <- prometheus.MustNewConstMetric(standingDesc, prometheus.GaugeValue, 1, name, string(standing.Keepalived), string(standing.Steering))
-		if ready, known := decide.ReadyFor(name, standing, &view.Reading, snapshot); known {
+		if ready, known := follow.ReadyFor(name, standing, &view.Reading, snapshot); known {
 			out <- prometheus.MustNewConstMetric(readyDesc, prometheus.GaugeValue, map[bool]float64{true: 1}[ready], name)
 		}
 	}

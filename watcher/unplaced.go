@@ -8,9 +8,11 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/follow"
 	"github.com/nomadvip/nomad-vip/internal/latest"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
 
 // unplacedPoll is how often a group that runs nowhere is asked about.
@@ -20,8 +22,8 @@ const unplacedPoll = 5 * time.Second
 // node and runs on no other. No other watcher could report it, since each sees
 // only its own node's allocations.
 type unplacedTracker struct {
-	nomad     *nomadapi.Client
-	snapshots *latest.Value[decide.Snapshot]
+	nomad     *nomad.Client
+	snapshots *latest.Value[follow.Snapshot]
 	health    *health
 	metrics   *metrics
 	log       hclog.Logger
@@ -34,7 +36,7 @@ type unplacedTracker struct {
 }
 
 type departure struct {
-	group    decide.Group
+	group    model.Group
 	asked    time.Time
 	unplaced bool
 	err      error // of the last question
@@ -61,9 +63,9 @@ func (u *unplacedTracker) run(ctx context.Context) {
 	}
 }
 
-func (u *unplacedTracker) noteDepartures(allocations []decide.Allocation) {
+func (u *unplacedTracker) noteDepartures(allocations []model.Allocation) {
 	seen := map[string]bool{}
-	for _, a := range decide.Departed(allocations) {
+	for _, a := range follow.Departed(allocations) {
 		if seen[a.ID] = true; !u.seen[a.ID] {
 			maps.DeleteFunc(u.pending, func(_ string, d *departure) bool { return d.group.Job == a.Group.Job && d.group.Name == a.Group.Name })
 			u.pending[a.ID] = &departure{group: a.Group}
@@ -88,12 +90,12 @@ func (u *unplacedTracker) ask(ctx context.Context) (trouble error) {
 			case !d.unplaced:
 				d.unplaced = true
 				u.log.Warn("group has left this node and runs on no other", "namespace", d.group.Job.Namespace,
-					"job", hclog.Quote(d.group.Job.Name), "group", hclog.Quote(d.group.Name), "reason", string(decide.Unplaced))
+					"job", hclog.Quote(d.group.Job.Name), "group", hclog.Quote(d.group.Name), "reason", string(verdict.Unplaced))
 			}
 			d.err = err
 		}
 		if d.unplaced {
-			counts[allocationLabels{d.group.Job, decide.Unplaced}]++
+			counts[allocationLabels{d.group.Job, verdict.Unplaced}]++
 		}
 	}
 	u.metrics.unplaced.Store(&counts)

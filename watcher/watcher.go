@@ -15,10 +15,10 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/nomadvip/nomad-vip/internal/consulkv"
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/holderkey"
 	"github.com/nomadvip/nomad-vip/internal/latest"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 )
@@ -30,8 +30,8 @@ type Config struct {
 	// Plugin is nil unless the allocation has a share task.
 	Plugin *Plugin
 	// Nomad and Consul are nil when turned off.
-	Nomad  *nomadapi.Client
-	Consul *consulkv.Store
+	Nomad  *nomad.Client
+	Consul *holderkey.Store
 	// NodeID and NodeName are asked of Nomad when empty.
 	NodeID, NodeName string
 	// StateFile, if set, keeps the VIPs across a restart.
@@ -49,7 +49,7 @@ type watcher struct {
 	Config
 	nodeID    latest.Value[string]
 	readings  *latest.Value[vip.Reading]
-	snapshots latest.Value[decide.Snapshot]
+	snapshots latest.Value[follow.Snapshot]
 	identity  latest.Value[identity]
 	metrics   *metrics
 	health    *health
@@ -139,7 +139,7 @@ func (w *watcher) nodeReader() *nodeReader {
 func (w *watcher) follower() *follower {
 	return &follower{
 		nomad: w.Nomad, readings: w.readings, snapshots: &w.snapshots, health: w.health, metrics: w.metrics, log: w.Log,
-		state: decide.Follower{DryRun: w.DryRun},
+		state: follow.Follower{DryRun: w.DryRun},
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 	"github.com/nomadvip/nomad-vip/internal/vip/source"
@@ -96,7 +96,7 @@ func TestOnlyAWholeListUndeclares(t *testing.T) {
 		{"the first release, unhealthy, and nothing earlier", db, "", false, nil, db, true, true},
 		{"crashed", "", "", false, whole, both, false, false},
 	} {
-		node := nomadapi.Node{
+		node := nomad.Node{
 			Declared: viptest.MustParse(c.listed), HasDeclared: c.healthy || c.listed != "",
 			Driver: &api.DriverInfo{Healthy: c.healthy, Attributes: map[string]string{attribute.List: c.list}},
 		}

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/printable"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -70,7 +70,7 @@ func checkHeld(settings source.Settings, args []string, stdout, stderr io.Writer
 	return nil
 }
 
-func localNode(ctx context.Context, nomad func() (*nomadapi.Client, error), id string) (node nomadapi.Node, err error) {
+func localNode(ctx context.Context, nomad func() (*nomad.Client, error), id string) (node nomad.Node, err error) {
 	client, err := nomad()
 	if err != nil {
 		return node, err

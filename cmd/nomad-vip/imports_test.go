@@ -99,14 +99,14 @@ func TestImportsOfEveryFile(t *testing.T) {
 func TestImportsHaveOneOwner(t *testing.T) {
 	owners := map[string][]string{
 		"github.com/vishvananda":         {"internal/vip/kernel"},
-		nomadLibrary:                     {"internal/nomadapi"},
-		consulLibrary:                    {"internal/consulkv"},
+		nomadLibrary:                     {"internal/nomad"},
+		consulLibrary:                    {"internal/holderkey"},
 		"github.com/prometheus":          {"watcher"},
 		"github.com/hashicorp/go-plugin": {"plugin"},
 		"google.golang.org":              {"plugin"},
 		"github.com/zclconf/go-cty":      {"plugin"},
-		"mvdan.cc/sh":                    {"cmd"},
-		"internal/supervise":             {"cmd", "internal/supervise", "internal/steer", "internal/share", "internal/candidate"},
+		"mvdan.cc/sh":                    {"internal/run/cmdline"},
+		"internal/run":                   {"cmd", "internal/run", "internal/nomad"},
 		"plugin":                         {"cmd", "plugin"},
 		"watcher":                        {"cmd", "watcher"},
 		"internal/report":                {"cmd", "internal/report"},
@@ -132,15 +132,15 @@ func TestImportsKeepThePartsApart(t *testing.T) {
 		dir, why string
 		never    []string
 	}{
-		{"plugin", "it must work with Nomad's and Consul's servers gone", []string{nomadLibrary, consulLibrary, "net/http", "internal/decide"}},
-		{"internal/vip", "it knows only this host", []string{nomadLibrary, consulLibrary, "net/http", "internal/decide"}},
-		{"internal/supervise", "it must work with every agent gone", []string{nomadLibrary, consulLibrary, "net/http", "internal/decide"}},
+		{"plugin", "it must work with Nomad's and Consul's servers gone", []string{nomadLibrary, consulLibrary, "net/http", "internal/follow"}},
+		{"internal/vip", "it knows only this host", []string{nomadLibrary, consulLibrary, "net/http", "internal/follow"}},
+		{"internal/run", "it must work with every agent gone", []string{nomadLibrary, consulLibrary, "net/http", "internal/follow"}},
 		{"internal/keepalived", "it only reads a file", []string{"internal/vip", "net/http", "os/exec"}},
-		{"internal/nomadapi", "following must not depend on Consul", []string{consulLibrary}},
+		{"internal/nomad", "following must not depend on Consul", []string{consulLibrary}},
 		{"internal/report/snapshot", "both reports build on it", []string{"internal/report/status", "internal/report/doctor"}},
 		{"internal/report/status", "what it shares with doctor belongs in snapshot", []string{"internal/report/doctor"}},
 		{"internal/report/doctor", "what it shares with status belongs in snapshot", []string{"internal/report/status"}},
-		{"internal/consulkv", "publishing must not depend on Nomad", []string{nomadLibrary}},
+		{"internal/holderkey", "publishing must not depend on Nomad", []string{nomadLibrary}},
 	} {
 		seen := map[string]bool{}
 		for queue := shippedUnder(t, files, rule.dir); len(queue) > 0; queue = queue[1:] {
@@ -160,15 +160,19 @@ func TestImportsKeepThePartsApart(t *testing.T) {
 
 func TestImportsLeaveDecisionsPure(t *testing.T) {
 	pure := []string{"cmp", "maps", "net/netip", "regexp", "slices", "strconv", "strings", "github.com/hashicorp/go-version",
-		"internal/vip", "internal/vip/attribute"}
+		"internal/vip", "internal/vip/attribute", "internal/nomad/model", "internal/placement", "internal/verdict"}
 	// Of the packages that can do I/O or read the clock, only these names may be used.
 	partly := map[string][]string{
-		"time":      {"Time", "Duration", "Millisecond", "Second", "Minute", "Hour"},
-		"fmt":       {"Sprintf"},
-		"supervise": {"Phase", "Starting", "Ready", "Active", "Proven", "Failing", "Stopping"},
+		"time":  {"Time", "Duration", "Millisecond", "Second", "Minute", "Hour"},
+		"fmt":   {"Sprintf"},
+		"share": {"Advice", "ThisHost", "OtherHost", "Phase", "Starting", "Ready", "Active", "Proven", "Failing", "Stopping"},
 	}
 	files := moduleFiles(t)
-	for _, f := range append(shippedUnder(t, files, "internal/decide"), shippedUnder(t, files, "internal/steer")...) {
+	var decisions []sourceFile
+	for _, dir := range []string{"internal/follow", "internal/steering", "internal/placement", "internal/verdict", "internal/nomad/model"} {
+		decisions = append(decisions, slices.DeleteFunc(shippedUnder(t, files, dir), func(f sourceFile) bool { return f.dir != dir })...)
+	}
+	for _, f := range decisions {
 		for _, pkg := range f.imports {
 			if !slices.Contains(pure, pkg) && partly[path.Base(pkg)] == nil {
 				t.Errorf("%s imports %s, which is not known to be free of I/O", f.name, pkg)

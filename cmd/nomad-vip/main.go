@@ -17,6 +17,7 @@ import (
 	"syscall"
 
 	"github.com/nomadvip/nomad-vip/internal/printable"
+	"github.com/nomadvip/nomad-vip/internal/run/cmdline"
 	"github.com/nomadvip/nomad-vip/plugin"
 )
 
@@ -50,7 +51,7 @@ var commands = []command{
 	{"check", "[NAME]", "exit 0 if this host holds the VIP, or without a name any VIP; 2 if not", 1, defineCheck},
 	{"status", "", "show each VIP's holder and the jobs that follow it; exit 2 on a problem", 0, defineStatus},
 	{"doctor", "", "say what is wrong with this host's set-up, and the fix; exit 2 if it is broken", 0, defineDoctor},
-	{"run", runArguments, "run COMMAND exactly while this host holds the VIP", math.MaxInt, defineRun},
+	{"run", cmdline.Arguments, "run COMMAND exactly while this host holds the VIP", math.MaxInt, defineRun},
 	{"move", "NAME NODE", "move the VIP to a node and keep it there; exit 2 if the node cannot take it", 2, defineMove},
 	{"version", "", "print the version", 0, defineVersion},
 }
@@ -66,10 +67,10 @@ func main() {
 		plugin.Serve(version())
 		return
 	}
-	os.Exit(run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(execute(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if len(args) == 0 {
 		usage(stderr)
 		return exitFailed

@@ -31,7 +31,7 @@ func isolate(t *testing.T) {
 // invoke splits line at each space.
 func invoke(ctx context.Context, line string) invocation {
 	var stdout, stderr strings.Builder
-	code := run(ctx, strings.FieldsFunc(line, func(r rune) bool { return r == ' ' }), &stdout, &stderr)
+	code := execute(ctx, strings.FieldsFunc(line, func(r rune) bool { return r == ' ' }), &stdout, &stderr)
 	return invocation{code, stdout.String(), stderr.String()}
 }
 

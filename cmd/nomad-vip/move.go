@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/nomadvip/nomad-vip/internal/move"
 	"github.com/nomadvip/nomad-vip/internal/printable"
+	"github.com/nomadvip/nomad-vip/internal/steering/move"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 

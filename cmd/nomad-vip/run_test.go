@@ -5,7 +5,6 @@ import (
 	"context"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -94,27 +93,6 @@ func TestRunRefusesBadInputOnAHostWithoutTheVIP(t *testing.T) {
 		got := invokeRun(t, strings.Split(line, ",")...)
 		if got.code != 1 || got.stdout != "" || !strings.HasPrefix(got.stderr, "nomad-vip: ") || !strings.Contains(got.stderr, want) || strings.Count(got.stderr, "\n") != 1 {
 			t.Errorf("%q: got %+v, want %s", line, got, want)
-		}
-	}
-}
-
-func TestSplitWords(t *testing.T) {
-	for line, want := range map[string][]string{
-		" a \t b\n c ":                    {"a", "b", "c"},
-		`a "" '' "b c"'d'e f\ g`:          {"a", "", "", "b cde", "f g"},
-		`sh -c "printf 'PING\r\n' | nc"`:  {"sh", "-c", `printf 'PING\r\n' | nc`},
-		`a "\"\\\$" '\' \n`:               {"a", `"\$`, `\`, "n"},
-		`a $B "${C}d" $(e f) ~ * {g,h} é`: {"a", "$B", "${C}d", "$(e f)", "~", "*", "{g,h}", "é"},
-		"a `b c` \\\n d#e":                {"a", "`b c`", "d#e"},
-		`a "b`:                            nil,
-		"a; b":                            nil,
-		"a && b":                          nil,
-		"a >b":                            nil,
-		"a 2>&1":                          nil,
-		"''":                              nil,
-	} {
-		if got, err := splitWords(line); !slices.Equal(got, want) || (err != nil) != (want == nil) {
-			t.Errorf("%q: got %q, %v; want %q", line, got, err, want)
 		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/printable"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/report/page"
@@ -106,7 +106,7 @@ func fitScreen(terminal io.Writer, text string) string {
 	return text
 }
 
-func requireNomad(nomad func() (*nomadapi.Client, error)) (*nomadapi.Client, error) {
+func requireNomad(nomad func() (*nomad.Client, error)) (*nomad.Client, error) {
 	client, err := nomad()
 	if client == nil && err == nil {
 		err = errors.New("this needs Nomad: give a -nomad-address")

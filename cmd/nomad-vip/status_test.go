@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/consulkv"
+	"github.com/nomadvip/nomad-vip/internal/holderkey"
 )
 
 // oneNodeCluster is a Nomad whose only node has vip.web.held as given; with ""
@@ -64,7 +64,7 @@ func TestStatusAndDoctorExitCodes(t *testing.T) {
 		{"doctor -watcher-address=9476" + at("true"), exitFailed, "not an address"},
 	} {
 		var stdout, stderr bytes.Buffer
-		code := run(t.Context(), strings.Fields(c.command), &stdout, &stderr)
+		code := execute(t.Context(), strings.Fields(c.command), &stdout, &stderr)
 		said, silent := stdout.String(), stderr.String()
 		if code == exitFailed {
 			said, silent = silent, said
@@ -89,7 +89,7 @@ func TestStatusWatchPrintsChangesAndOutlastsAnOutage(t *testing.T) {
 		return ""
 	})
 	var stdout, stderr bytes.Buffer
-	code := run(ctx, strings.Fields("status -watch -json -consul-address="+flags), &stdout, &stderr)
+	code := execute(ctx, strings.Fields("status -watch -json -consul-address="+flags), &stdout, &stderr)
 	lines := strings.Split(strings.TrimSpace(stdout.String()), "\n")
 	if code != exitFine || len(lines) != 2 || !strings.Contains(lines[1], "no_holder") || strings.Count(stderr.String(), "No cluster leader") != 1 {
 		t.Errorf("exited with %d: %s%s", code, &stdout, &stderr)
@@ -97,7 +97,7 @@ func TestStatusWatchPrintsChangesAndOutlastsAnOutage(t *testing.T) {
 }
 
 func TestStatusNamesTheHolderWhileNomadIsDown(t *testing.T) {
-	claim := consulkv.Claim{Node: "n1", Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.100")}, Since: time.Now()}
+	claim := holderkey.Claim{Node: "n1", Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.100")}, Since: time.Now()}
 	consul := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("X-Consul-Index", "1")
 		w.Header().Set("X-Consul-LastContact", "0")
@@ -106,7 +106,7 @@ func TestStatusNamesTheHolderWhileNomadIsDown(t *testing.T) {
 	defer consul.Close()
 	command := "status -consul-address=" + consul.URL + oneNodeCluster(t, func() string { return "" })
 	var stdout, stderr bytes.Buffer
-	code := run(t.Context(), strings.Fields(command), &stdout, &stderr)
+	code := execute(t.Context(), strings.Fields(command), &stdout, &stderr)
 	if code != exitFailed || !strings.Contains(stdout.String(), "web  held   n1") || !strings.Contains(stderr.String(), "No cluster leader") {
 		t.Errorf("exited with %d: %s%s", code, &stdout, &stderr)
 	}

@@ -8,8 +8,6 @@
 package share
 
 import (
-	"github.com/nomadvip/nomad-vip/internal/steer"
-	"github.com/nomadvip/nomad-vip/internal/supervise"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -38,12 +36,12 @@ type View struct {
 type Report struct {
 	Run *Run `json:"run,omitempty"`
 	// Advice comes from the watcher, by VIP.
-	Advice map[string]steer.Advice `json:"advice,omitempty"`
+	Advice map[string]Advice `json:"advice,omitempty"`
 }
 
 // Run is the state of a `run -steer`.
 type Run struct {
-	VIP   string          `json:"vip"`
-	Task  string          `json:"task"`
-	Phase supervise.Phase `json:"phase"`
+	VIP   string `json:"vip"`
+	Task  string `json:"task"`
+	Phase Phase  `json:"phase"`
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -103,8 +103,8 @@ func vipHeldEverywhere(h Host) []Finding {
 	var findings []Finding
 	for _, name := range names(h.Candidates()) {
 		nodes := h.candidatesFor(name)
-		settledHolder := func(s vip.State) bool { return s.Name == name && s.Held() && h.Now.Sub(s.Since) > decide.AttributeLag }
-		lacks := func(n nomadapi.Node) bool { return !slices.ContainsFunc(snapshot.VIPsOf(n), settledHolder) }
+		settledHolder := func(s vip.State) bool { return s.Name == name && s.Held() && h.Now.Sub(s.Since) > follow.AttributeLag }
+		lacks := func(n nomad.Node) bool { return !slices.ContainsFunc(snapshot.VIPsOf(n), settledHolder) }
 		if len(nodes) > 1 && !slices.ContainsFunc(nodes, lacks) {
 			findings = append(findings, broken(fmt.Sprintf("every candidate says that it holds VIP %s: %s", name, nodeNames(nodes)),
 				"unless one of them has just died, take the address out of the hosts' own network config, so that only keepalived adds it; "+

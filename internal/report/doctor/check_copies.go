@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/report/page"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
@@ -18,7 +19,7 @@ func copyMissing(h Host) []Finding {
 			if !job.Due || g.Count == 0 || placedByVIP(g) {
 				continue
 			}
-			for _, name := range snapshot.AwaitedVIPs(g.Group, nomadapi.Node{}) {
+			for _, name := range snapshot.AwaitedVIPs(g.Group, nomad.Node{}) {
 				// A name that still has a variable has no candidates, and so no findings.
 				findings = append(findings, missingCopies(job, g, name, h.candidatesFor(name))...)
 			}
@@ -28,15 +29,15 @@ func copyMissing(h Host) []Finding {
 }
 
 // missingCopies does not report ineligible nodes, and those that the job leaves to another of its groups.
-func missingCopies(job nomadapi.Job, g nomadapi.Group, name string, candidates []nomadapi.Node) []Finding {
-	placement := decide.Group{Datacenters: g.Datacenters, Pool: g.Pool, Constraints: g.AllConstraints}
-	admitted := where(candidates, func(n nomadapi.Node) bool { return n.Accepts(placement) })
-	bare := where(admitted, func(n nomadapi.Node) bool { return !slices.Contains(g.LiveOn, n.ID) })
-	excluded := where(candidates, func(n nomadapi.Node) bool {
+func missingCopies(job nomad.Job, g nomad.Group, name string, candidates []nomad.Node) []Finding {
+	needs := model.Group{Datacenters: g.Datacenters, Pool: g.Pool, Constraints: g.AllConstraints}
+	admitted := where(candidates, func(n nomad.Node) bool { return placement.Accepts(n.Node, needs) })
+	bare := where(admitted, func(n nomad.Node) bool { return !slices.Contains(g.LiveOn, n.ID) })
+	excluded := where(candidates, func(n nomad.Node) bool {
 		_, hasOtherGroup := job.Nodes[n.ID]
-		return n.Eligible && !n.Accepts(placement) && !hasOtherGroup
+		return n.Eligible && !placement.Accepts(n.Node, needs) && !hasOtherGroup
 	})
-	seen := func(nodes []nomadapi.Node) string {
+	seen := func(nodes []nomad.Node) string {
 		return fmt.Sprintf("%s: it has no copy on %s, where VIP %s can go", page.Group(g.Group), nodeNames(nodes), name)
 	}
 
@@ -56,8 +57,8 @@ func missingCopies(job nomadapi.Job, g nomadapi.Group, name string, candidates [
 }
 
 // copiesNotDistinct does not report a group with a static port, which keeps its copies apart as well.
-func copiesNotDistinct(_ Host, g nomadapi.Group) []Finding {
-	apart := len(g.StaticPorts) > 0 || slices.ContainsFunc(g.AllConstraints, func(c decide.Constraint) bool {
+func copiesNotDistinct(_ Host, g nomad.Group) []Finding {
+	apart := len(g.StaticPorts) > 0 || slices.ContainsFunc(g.AllConstraints, func(c model.Constraint) bool {
 		return c.Operator == "distinct_hosts" && c.Right != "false" || c.Operator == "distinct_property"
 	})
 	if !snapshot.WaitsEverywhere(g.Group) || g.Type != "service" || g.Count < 2 || apart {
@@ -67,7 +68,7 @@ func copiesNotDistinct(_ Host, g nomadapi.Group) []Finding {
 }
 
 // gateBypassed does not report a task that only runs `true`, which is how an image is pulled ahead of time.
-func gateBypassed(_ Host, g nomadapi.Group) []Finding {
+func gateBypassed(_ Host, g nomad.Group) []Finding {
 	var findings []Finding
 	for _, t := range g.Tasks {
 		detail := g.Details[t.Name]
@@ -85,13 +86,13 @@ func gateBypassed(_ Host, g nomadapi.Group) []Finding {
 
 // deploysSystemJobs reports whether Nomad is of a release that waits for a system job's health.
 func (h Host) deploysSystemJobs() bool {
-	recent := only(decide.Constraint{Left: "${attr.nomad.version}", Operator: "version", Right: ">= 1.11"})
-	return slices.ContainsFunc(h.Nodes, func(n nomadapi.Node) bool { return n.Meets(recent) })
+	recent := only(model.Constraint{Left: "${attr.nomad.version}", Operator: "version", Right: ">= 1.11"})
+	return slices.ContainsFunc(h.Nodes, func(n nomad.Node) bool { return placement.Meets(n.Node, recent) })
 }
 
-func standbyUpdateStalls(h Host, g nomadapi.Group) []Finding {
+func standbyUpdateStalls(h Host, g nomad.Group) []Finding {
 	const cause = "a standby never becomes healthy, so an update will stall"
-	nodes := slices.DeleteFunc(h.Candidates(), func(n nomadapi.Node) bool { return !n.Accepts(g.Group) })
+	nodes := slices.DeleteFunc(h.Candidates(), func(n nomad.Node) bool { return !placement.Accepts(n.Node, g.Group) })
 	switch {
 	case !g.StandsBy():
 	case g.Type == "service" && g.MaxParallel > 0:
@@ -104,7 +105,7 @@ func standbyUpdateStalls(h Host, g nomadapi.Group) []Finding {
 
 // drainStalls rests on how Nomad drains: it stops a copy only while more than
 // count - max_parallel copies have had their health decided.
-func drainStalls(h Host, g nomadapi.Group) []Finding {
+func drainStalls(h Host, g nomad.Group) []Finding {
 	if g.Type != "service" || g.Migrate == nil || g.Migrate.MaxParallel >= g.Count {
 		return nil
 	}

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/nomadvip/nomad-vip/internal/keepalived"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/report/reporttest"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
@@ -20,7 +20,7 @@ func stands(i int, s vip.Standing) func(*Host) {
 
 func servers(release string) func(*Host) {
 	return func(h *Host) {
-		h.Servers = []nomadapi.Server{{Name: "s1", Version: "1.11.3"}, {Name: "s2", Version: release}}
+		h.Servers = []nomad.Server{{Name: "s1", Version: "1.11.3"}, {Name: "s2", Version: release}}
 	}
 }
 
@@ -38,7 +38,7 @@ func noKeepalived(h *Host) { h.NoKeepalived, h.Local[0].Reason = true, vip.Absen
 
 func poolAll(h *Host) { h.Jobs[0].Pool = "all" }
 
-func asSystemJob(g *nomadapi.Group) { g.Type = "system" }
+func asSystemJob(g *nomad.Group) { g.Type = "system" }
 
 var hostDiagnoses = []diagnosis{
 	{"broken plugin_unhealthy: says: conf:3: bad; worse", cannotRead(attribute.ListLastGood)},

@@ -5,16 +5,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/report/page"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // eachGroup turns a check of one group into a check of them all.
-func eachGroup(find func(Host, nomadapi.Group) []Finding) func(Host) []Finding {
+func eachGroup(find func(Host, nomad.Group) []Finding) func(Host) []Finding {
 	return func(h Host) []Finding {
 		var findings []Finding
 		for _, g := range h.Groups() {
@@ -28,7 +31,7 @@ func eachGroup(find func(Host, nomadapi.Group) []Finding) func(Host) []Finding {
 }
 
 // heldValue finds a comparison that comes out the same for true and for false.
-func heldValue(_ Host, g nomadapi.Group) []Finding {
+func heldValue(_ Host, g nomad.Group) []Finding {
 	var findings []Finding
 	for _, c := range g.Constraints {
 		compares := slices.Contains([]string{"=", "==", "is", "!=", "not"}, c.Operator) && !strings.HasPrefix(c.Right, "${")
@@ -39,23 +42,23 @@ func heldValue(_ Host, g nomadapi.Group) []Finding {
 	return findings
 }
 
-// verdict returns what a watcher makes of the group, whatever its node holds.
-func verdict(g decide.Group) decide.Reason {
-	world := decide.World{Kernel: &vip.Reading{}, Allocations: []decide.Allocation{{Group: g, Live: true}}}
-	for _, d := range decide.Plan(world, &decide.Memory{}) {
+// verdictOn returns what a watcher makes of the group, whatever its node holds.
+func verdictOn(g model.Group) verdict.Reason {
+	world := follow.World{Kernel: &vip.Reading{}, Allocations: []model.Allocation{{Group: g, Live: true}}}
+	for _, d := range follow.Plan(world, &follow.Memory{}) {
 		return d.Reason
 	}
 	return ""
 }
 
-func followInvalid(_ Host, g nomadapi.Group) []Finding {
-	if g.Tasks = nil; verdict(g.Group) != decide.FollowInvalid {
+func followInvalid(_ Host, g nomad.Group) []Finding {
+	if g.Tasks = nil; verdictOn(g.Group) != verdict.FollowInvalid {
 		return nil
 	}
 	return []Finding{broken(fmt.Sprintf("vip_follow is %q, so it is never moved", g.Follow), "write auto, strict or off")}
 }
 
-func vipTaskInvalid(_ Host, g nomadapi.Group) []Finding {
+func vipTaskInvalid(_ Host, g nomad.Group) []Finding {
 	var findings []Finding
 	for _, t := range g.Tasks {
 		roles := where([]bool{t.WaitFor != "", t.ExitWithout != "", t.Share}, func(set bool) bool { return set })
@@ -67,10 +70,10 @@ func vipTaskInvalid(_ Host, g nomadapi.Group) []Finding {
 	return findings
 }
 
-func gateNotPrestart(_ Host, g nomadapi.Group) []Finding {
+func gateNotPrestart(_ Host, g nomad.Group) []Finding {
 	var findings []Finding
 	for _, t := range g.Tasks {
-		if verdict(decide.Group{Tasks: []decide.Task{t}}) == decide.GateNotPrestart {
+		if verdictOn(model.Group{Tasks: []model.Task{t}}) == verdict.GateNotPrestart {
 			findings = append(findings, broken("the gate "+t.Name+" holds nothing back, so the other tasks run on every node",
 				`give it lifecycle { hook = "prestart" }, without sidecar`))
 		}
@@ -78,7 +81,7 @@ func gateNotPrestart(_ Host, g nomadapi.Group) []Finding {
 	return findings
 }
 
-func shareNotSidecar(_ Host, g nomadapi.Group) []Finding {
+func shareNotSidecar(_ Host, g nomad.Group) []Finding {
 	var findings []Finding
 	for _, t := range g.Tasks {
 		if t.Share && (t.Hook != "prestart" || !t.Sidecar) {
@@ -91,7 +94,7 @@ func shareNotSidecar(_ Host, g nomadapi.Group) []Finding {
 
 // hostnameUnsupported rests on a rule of Nomad's: with a hostname, every driver
 // of the group must make the network itself, and only one may.
-func hostnameUnsupported(_ Host, g nomadapi.Group) []Finding {
+func hostnameUnsupported(_ Host, g nomad.Group) []Finding {
 	if g.Hostname == "" || len(g.DriverTasks) == 0 {
 		return nil
 	}
@@ -100,7 +103,7 @@ func hostnameUnsupported(_ Host, g nomadapi.Group) []Finding {
 }
 
 // disconnectDefeatsFollow does not report a reconcile strategy, which acts only with lost_after.
-func disconnectDefeatsFollow(_ Host, g nomadapi.Group) []Finding {
+func disconnectDefeatsFollow(_ Host, g nomad.Group) []Finding {
 	const fix = "take the disconnect block, max_client_disconnect and prevent_reschedule_on_lost out of the group"
 	switch {
 	case g.Type != "service" || !placedByVIP(g):
@@ -113,10 +116,10 @@ func disconnectDefeatsFollow(_ Host, g nomadapi.Group) []Finding {
 }
 
 // heldIsSet does not report a group that waits on every candidate, for which is_set picks out the candidates.
-func heldIsSet(_ Host, g nomadapi.Group) []Finding {
+func heldIsSet(_ Host, g nomad.Group) []Finding {
 	var findings []Finding
 	for _, c := range g.Constraints {
-		narrowed := slices.ContainsFunc(g.Constraints, func(other decide.Constraint) bool {
+		narrowed := slices.ContainsFunc(g.Constraints, func(other model.Constraint) bool {
 			return snapshot.HeldKey(other) == snapshot.HeldKey(c) && other.Operator != "is_set"
 		})
 		if c.Operator == "is_set" && snapshot.HeldKey(c) != "" && !narrowed && !snapshot.WaitsEverywhere(g.Group) {
@@ -127,15 +130,15 @@ func heldIsSet(_ Host, g nomadapi.Group) []Finding {
 	return findings
 }
 
-func heldAmbiguous(h Host, g nomadapi.Group) []Finding {
-	i := slices.IndexFunc(g.Constraints, func(c decide.Constraint) bool {
+func heldAmbiguous(h Host, g nomad.Group) []Finding {
+	i := slices.IndexFunc(g.Constraints, func(c model.Constraint) bool {
 		return snapshot.HeldKey(c) == attribute.AnyHeld && !strings.HasSuffix(c.Operator, "_set")
 	})
 	if i < 0 {
 		return nil
 	}
-	anywhere := decide.Group{Datacenters: g.Datacenters, Pool: g.Pool}
-	declared := names(slices.DeleteFunc(h.Candidates(), func(n nomadapi.Node) bool { return !n.Accepts(anywhere) }))
+	anywhere := model.Group{Datacenters: g.Datacenters, Pool: g.Pool}
+	declared := names(slices.DeleteFunc(h.Candidates(), func(n nomad.Node) bool { return !placement.Accepts(n.Node, anywhere) }))
 	if len(declared) < 2 {
 		return nil
 	}
@@ -143,8 +146,8 @@ func heldAmbiguous(h Host, g nomadapi.Group) []Finding {
 		"name the one that you mean, such as "+attribute.Key(declared[0], attribute.FieldHeld))}
 }
 
-func portsUnreachable(h Host, g nomadapi.Group) []Finding {
-	promotes := slices.ContainsFunc(runTasks(g), func(t decide.Task) bool { return t.Run.Promotes })
+func portsUnreachable(h Host, g nomad.Group) []Finding {
+	promotes := slices.ContainsFunc(runTasks(g), func(t model.Task) bool { return t.Run.Promotes })
 	if !runsOnHolder(g) && !promotes || len(g.StaticPorts)+len(g.DynamicPorts) == 0 {
 		return nil
 	}
@@ -163,7 +166,7 @@ func portsUnreachable(h Host, g nomadapi.Group) []Finding {
 		}
 	}
 	candidates := h.Candidates()
-	if i := slices.IndexFunc(candidates, func(n nomadapi.Node) bool { return n.HasHostNetworks }); i >= 0 && g.Bridged {
+	if i := slices.IndexFunc(candidates, func(n nomad.Node) bool { return n.HasHostNetworks }); i >= 0 && g.Bridged {
 		seen = append(seen, "since "+candidates[i].Name+" defines a host_network, bridge ports there are on the node's own address, not on the VIP")
 	}
 	if len(seen) == 0 {

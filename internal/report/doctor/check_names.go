@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
@@ -18,12 +19,12 @@ type mention struct {
 	// what is the mention as a finding words it, and name its VIP, if it has one.
 	what, name string
 	// on reports whether a node has what it asks for.
-	on func(nomadapi.Node) bool
+	on func(nomad.Node) bool
 	// survivesRename means that the plugin resolves it, and so knows the VIP's former names.
 	survivesRename bool
 }
 
-func mentions(g nomadapi.Group) []mention {
+func mentions(g nomad.Group) []mention {
 	var found []mention
 	targets := slices.Clone(g.Targets)
 	for _, c := range g.Constraints {
@@ -31,16 +32,16 @@ func mentions(g nomadapi.Group) []mention {
 	}
 	for _, target := range targets {
 		// A VIP need not have an interface, so its held key is asked for instead.
-		isSet := decide.Constraint{Left: strings.Replace(target, ".interface}", ".held}", 1), Operator: "is_set"}
+		isSet := model.Constraint{Left: strings.Replace(target, ".interface}", ".held}", 1), Operator: "is_set"}
 		if keys := isSet.Keys(); slices.Contains(g.Targets, target) || len(keys) > 0 {
 			name, _ := attribute.SplitKey(strings.Join(keys, ""))
-			found = append(found, mention{what: target, name: name, on: func(n nomadapi.Node) bool { return n.Meets(only(isSet)) }})
+			found = append(found, mention{what: target, name: name, on: func(n nomad.Node) bool { return placement.Meets(n.Node, only(isSet)) }})
 		}
 	}
 	for _, d := range g.Devices {
 		found = append(found, mention{
 			what: "the device " + path.Join(attribute.DeviceVendor, attribute.DeviceType, d.Name), name: d.Name,
-			on: func(n nomadapi.Node) bool {
+			on: func(n nomad.Node) bool {
 				_, has := n.Devices[d.Name]
 				return has || d.Name == "" && len(n.Devices) > 0
 			},
@@ -51,7 +52,7 @@ func mentions(g nomadapi.Group) []mention {
 			if name, known := literalName(text); known {
 				found = append(found, mention{
 					what: fmt.Sprintf("the VIP %q of task %s", text, t.Name), name: name, survivesRename: t.Run == nil || hasShareTask(g),
-					on: func(n nomadapi.Node) bool { return slices.Contains(names([]nomadapi.Node{n}), name) },
+					on: func(n nomad.Node) bool { return slices.Contains(names([]nomad.Node{n}), name) },
 				})
 			}
 		}
@@ -62,13 +63,13 @@ func mentions(g nomadapi.Group) []mention {
 // unknownVIP finds names that no node has. Nodes that are down count too, since an
 // outage is not a mistake in a job. If some plugin has never been able to read its
 // keepalived.conf, the name may be in there, so the fix begins with that file.
-func unknownVIP(h Host, g nomadapi.Group) []Finding {
+func unknownVIP(h Host, g nomad.Group) []Finding {
 	if h.Nodes == nil {
 		return nil
 	}
 	fix := "correct the name, or declare the VIP again: the declared ones are " + vip.Abridge(names(h.Nodes)) +
 		". Attributes need the plugin, devices nomad-vip-device, and meta `watch -node-meta`"
-	if unread := where(h.Nodes, func(n nomadapi.Node) bool { return n.Attributes[attribute.List] == attribute.ListPartial }); len(unread) > 0 {
+	if unread := where(h.Nodes, func(n nomad.Node) bool { return n.Attributes[attribute.List] == attribute.ListPartial }); len(unread) > 0 {
 		fix = "first mend keepalived.conf on " + nodeNames(unread) + ", which may declare it"
 	}
 	var findings []Finding
@@ -80,7 +81,7 @@ func unknownVIP(h Host, g nomadapi.Group) []Finding {
 	return findings
 }
 
-func vipRenamed(h Host, g nomadapi.Group) []Finding {
+func vipRenamed(h Host, g nomad.Group) []Finding {
 	var findings []Finding
 	for _, m := range mentions(g) {
 		newNames := h.NewNames(m.name)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
@@ -15,16 +15,16 @@ import (
 func isOurs(name string) bool { return strings.Contains(name, "vip") }
 
 // pluginBlocks returns the agent's plugin blocks that are meant for nomad-vip, the driver's first.
-func (h Host) pluginBlocks() []nomadapi.PluginBlock {
+func (h Host) pluginBlocks() []nomad.PluginBlock {
 	if h.Agent == nil {
 		return nil
 	}
-	ours := where(h.Agent.Plugins, func(b nomadapi.PluginBlock) bool { return isOurs(b.Label) || b.Settings.Declares() })
+	ours := where(h.Agent.Plugins, func(b nomad.PluginBlock) bool { return isOurs(b.Label) || b.Settings.Declares() })
 	drivers := where(ours, isDriverBlock)
 	return append(drivers, slices.DeleteFunc(ours, isDriverBlock)...)
 }
 
-func isDriverBlock(b nomadapi.PluginBlock) bool { return !strings.HasSuffix(b.Label, "-device") }
+func isDriverBlock(b nomad.PluginBlock) bool { return !strings.HasSuffix(b.Label, "-device") }
 
 func pluginNotLoaded(h Host) []Finding {
 	if h.Self == nil || h.Self.Driver != nil {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
@@ -15,7 +15,7 @@ import (
 // sharedProgram matches the ways to write the path of a share task's copy of nomad-vip.
 var sharedProgram = regexp.MustCompile(`(^|/)(alloc|\$\{NOMAD_ALLOC_DIR\})/vip/nomad-vip$`)
 
-func shareMissing(_ Host, g nomadapi.Group) []Finding {
+func shareMissing(_ Host, g nomad.Group) []Finding {
 	if hasShareTask(g) {
 		return nil
 	}
@@ -41,22 +41,22 @@ func shareMissing(_ Host, g nomadapi.Group) []Finding {
 // activeOnlyChecks returns the checks that fail while a `run` waits. A check is
 // left out when that cannot be told: it is a script, it asks the VIP and so the
 // holder, or it may be answered by a task that always runs.
-func (h Host) activeOnlyChecks(g nomadapi.Group) []nomadapi.Check {
-	waits := func(t decide.Task) bool { return t.Run != nil && !t.Run.Promotes }
-	serving := where(g.Tasks, func(t decide.Task) bool {
+func (h Host) activeOnlyChecks(g nomad.Group) []nomad.Check {
+	waits := func(t model.Task) bool { return t.Run != nil && !t.Run.Promotes }
+	serving := where(g.Tasks, func(t model.Task) bool {
 		return (t.Hook == "" || t.Sidecar) && !slices.Contains(g.DriverTasks, t.Name)
 	})
-	return where(g.Checks, func(c nomadapi.Check) bool {
+	return where(g.Checks, func(c nomad.Check) bool {
 		asksVIP := strings.Contains(c.Address, ".vip.") ||
-			slices.ContainsFunc(h.Nodes, func(n nomadapi.Node) bool { return vipWith(snapshot.VIPsOf(n), snapshot.AddressIn(c.Address)) != "" })
-		answering := where(serving, func(t decide.Task) bool { return c.Task == "" || c.Task == t.Name })
+			slices.ContainsFunc(h.Nodes, func(n nomad.Node) bool { return vipWith(snapshot.VIPsOf(n), snapshot.AddressIn(c.Address)) != "" })
+		answering := where(serving, func(t model.Task) bool { return c.Task == "" || c.Task == t.Name })
 		return !c.Script && !asksVIP && len(answering) > 0 && len(where(answering, waits)) == len(answering)
 	})
 }
 
-func countsForHealth(c nomadapi.Check) bool { return !c.IgnoredOnUpdate }
+func countsForHealth(c nomad.Check) bool { return !c.IgnoredOnUpdate }
 
-func runUpdateStalls(h Host, g nomadapi.Group) []Finding {
+func runUpdateStalls(h Host, g nomad.Group) []Finding {
 	stalling := where(h.activeOnlyChecks(g), countsForHealth)
 	deploys := g.Type == "service" || g.Type == "system" && h.deploysSystemJobs()
 	if !deploys || g.MaxParallel == 0 || g.HealthCheck != "checks" || len(stalling) == 0 {
@@ -66,7 +66,7 @@ func runUpdateStalls(h Host, g nomadapi.Group) []Finding {
 		`write health_check = "task_states" in its update block, and test the program with -verify and -check`)}
 }
 
-func runCheckRestarts(h Host, g nomadapi.Group) []Finding {
+func runCheckRestarts(h Host, g nomad.Group) []Finding {
 	var findings []Finding
 	for _, c := range h.activeOnlyChecks(g) {
 		if c.Restarts {
@@ -77,7 +77,7 @@ func runCheckRestarts(h Host, g nomadapi.Group) []Finding {
 	return findings
 }
 
-func runKillTimeout(_ Host, g nomadapi.Group) []Finding {
+func runKillTimeout(_ Host, g nomad.Group) []Finding {
 	var findings []Finding
 	for _, t := range runTasks(g) {
 		if limit := g.Details[t.Name].KillTimeout; limit < t.Run.KillTimeout {
@@ -90,13 +90,13 @@ func runKillTimeout(_ Host, g nomadapi.Group) []Finding {
 }
 
 // runFollows does not report a group that follows one VIP and waits for another.
-func runFollows(_ Host, g nomadapi.Group) []Finding {
+func runFollows(_ Host, g nomad.Group) []Finding {
 	for _, t := range runTasks(g) {
 		name, _ := literalName(t.Run.VIP)
-		byConstraint := slices.ContainsFunc(g.Constraints, func(c decide.Constraint) bool {
+		byConstraint := slices.ContainsFunc(g.Constraints, func(c model.Constraint) bool {
 			return snapshot.MovesWithVIP(c) && (snapshot.HeldKey(c) == attribute.AnyHeld || snapshot.HeldKey(c) == attribute.Key(name, attribute.FieldHeld))
 		})
-		if byConstraint || slices.ContainsFunc(g.Devices, func(d decide.DeviceRequest) bool { return d.Name == "" || d.Name == name }) {
+		if byConstraint || slices.ContainsFunc(g.Devices, func(d model.DeviceRequest) bool { return d.Name == "" || d.Name == name }) {
 			return []Finding{advice("task "+t.Name+" uses `run`, but the group is placed by who holds the VIP, so no copy waits and a takeover needs the servers",
 				"take out that constraint or device; to keep the group on the candidates, write operator = \"is_set\"")}
 		}

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/nomadvip/nomad-vip/internal/keepalived"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
-	"github.com/nomadvip/nomad-vip/internal/steersetup"
+	"github.com/nomadvip/nomad-vip/internal/steering/setup"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
@@ -30,12 +30,12 @@ func (h Host) trackDir() string {
 
 // tracks reports whether an instance listens to the file that the plugin writes for it.
 func (h Host) tracks(in keepalived.Instance) bool {
-	_, ok := steersetup.Weight(in, filepath.Join(h.trackDir(), vip.CleanName(in.Name)))
+	_, ok := setup.Weight(in, filepath.Join(h.trackDir(), vip.CleanName(in.Name)))
 	return ok && h.trackDir() != ""
 }
 
 // steeredVIPs returns the VIPs that a group's `run -steer` tasks name.
-func steeredVIPs(g nomadapi.Group) []string {
+func steeredVIPs(g nomad.Group) []string {
 	var steered []string
 	for _, t := range runTasks(g) {
 		if name, known := literalName(t.Run.VIP); known && t.Run.Steer {
@@ -47,24 +47,24 @@ func steeredVIPs(g nomadapi.Group) []string {
 
 // wantsSteering reports whether some job has a `run -steer` for a VIP.
 func (h Host) wantsSteering(name string) bool {
-	return slices.ContainsFunc(h.Groups(), func(g nomadapi.Group) bool { return slices.Contains(steeredVIPs(g), name) })
+	return slices.ContainsFunc(h.Groups(), func(g nomad.Group) bool { return slices.Contains(steeredVIPs(g), name) })
 }
 
 // steeringOn returns what steering does on a node. With no standing, the plugin is too old to steer.
-func steeringOn(n nomadapi.Node, name string) vip.SteeringState {
+func steeringOn(n nomad.Node, name string) vip.SteeringState {
 	standing, _ := attribute.Standing(n.Attributes, name)
 	return cmp.Or(standing.Steering, vip.SteeringOff)
 }
 
 // isSteered reports whether steering works for a VIP on any candidate.
 func (h Host) isSteered(name string) bool {
-	return slices.ContainsFunc(h.candidatesFor(name), func(n nomadapi.Node) bool { return steeringOn(n, name).Works() })
+	return slices.ContainsFunc(h.candidatesFor(name), func(n nomad.Node) bool { return steeringOn(n, name).Works() })
 }
 
 func steeringOff(h Host) []Finding {
 	var findings []Finding
 	for _, name := range names(h.Candidates()) {
-		off := where(h.candidatesFor(name), func(n nomadapi.Node) bool { return steeringOn(n, name) == vip.SteeringOff })
+		off := where(h.candidatesFor(name), func(n nomad.Node) bool { return steeringOn(n, name) == vip.SteeringOff })
 		seen := ", but the plugin has no track_dir on " + nodeNames(off)
 		fix := fmt.Sprintf("add track_dir = %q to the plugin's config there, and restart the agent", usualTrackDir)
 		switch {
@@ -98,7 +98,7 @@ func steeringSetup(h Host) []Finding {
 		}
 	}
 	for _, name := range names(h.Candidates()) {
-		untracked := where(h.candidatesFor(name), func(n nomadapi.Node) bool {
+		untracked := where(h.candidatesFor(name), func(n nomad.Node) bool {
 			return steeringOn(n, name) == vip.SteeringUntracked && (!h.isSelf(n) || !explained[name])
 		})
 		if (h.wantsSteering(name) || h.isSteered(name)) && len(untracked) > 0 {
@@ -122,7 +122,7 @@ func (h Host) steeringLines(in keepalived.Instance) []Finding {
 	leftOut := h.trackDir() == "" || !h.wantsSteering(name) && !h.tracks(in) && slices.ContainsFunc(h.Instances, h.tracks)
 	f := advice("", "run doctor on every host before you reload any; then make these changes in keepalived.conf, and reload keepalived:")
 	var problems []string
-	for _, change := range steersetup.Check(in, name, cmp.Or(h.trackDir(), usualTrackDir), peers) {
+	for _, change := range setup.Check(in, name, cmp.Or(h.trackDir(), usualTrackDir), peers) {
 		problems, f.Lines = append(problems, change.Problem), append(f.Lines, change.Lines...)
 		if change.Broken && !leftOut {
 			f.Severity = Broken
@@ -136,7 +136,7 @@ func (h Host) steeringLines(in keepalived.Instance) []Finding {
 }
 
 func steeringUnadvised(h Host) []Finding {
-	nodes := where(h.Candidates(), func(n nomadapi.Node) bool {
+	nodes := where(h.Candidates(), func(n nomad.Node) bool {
 		steers := slices.ContainsFunc(snapshot.VIPsOf(n), func(s vip.State) bool { return steeringOn(n, s.Name).Works() })
 		return steers && n.Eligible && n.Attributes[attribute.Advised] != "true"
 	})
@@ -147,10 +147,10 @@ func steeringUnadvised(h Host) []Finding {
 		"run jobs/watcher.nomad.hcl of this release, which has a share task, in a namespace that the plugin's steer_namespaces lists")}
 }
 
-func steerNotAllowed(h Host, g nomadapi.Group) []Finding {
+func steerNotAllowed(h Host, g nomad.Group) []Finding {
 	var findings []Finding
 	for _, name := range steeredVIPs(g) {
-		refusing := where(h.candidatesFor(name), func(n nomadapi.Node) bool {
+		refusing := where(h.candidatesFor(name), func(n nomad.Node) bool {
 			return steeringOn(n, name) != vip.SteeringOff && !attribute.MaySteer(n.Attributes, g.Job.Namespace)
 		})
 		if len(refusing) > 0 {

@@ -2,7 +2,7 @@ package doctor
 
 import (
 	"github.com/nomadvip/nomad-vip/internal/keepalived"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/report/reporttest"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
@@ -31,7 +31,7 @@ func pasted(in *keepalived.Instance) {
 }
 
 func steeringJob(namespace string) func(*Host) {
-	return with(runner(), func(g *nomadapi.Group) { g.Job.Namespace, g.Tasks[0].Run.Steer = namespace, true; shared(g) })
+	return with(runner(), func(g *nomad.Group) { g.Job.Namespace, g.Tasks[0].Run.Steer = namespace, true; shared(g) })
 }
 
 var steeringDiagnoses = []diagnosis{

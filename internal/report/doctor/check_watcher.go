@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
-func needsWatcher(g nomadapi.Group) bool { return snapshot.NeedsWatcher(g.Group) }
+func needsWatcher(g nomad.Group) bool { return snapshot.NeedsWatcher(g.Group) }
 
 func watcherMissing(h Host) []Finding {
 	// Watchers that run outside Nomad can be seen only from their own hosts.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/keepalived"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/report/reporttest"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
@@ -24,20 +24,20 @@ import (
 func healthyHost() Host {
 	h := Host{
 		Cluster: reporttest.Healthy(),
-		Agent: &nomadapi.Agent{
-			NodeID: "id-n1", PluginDir: "/plugins", Plugins: []nomadapi.PluginBlock{{Label: "docker"}, {Label: "nomad-vip"}},
+		Agent: &nomad.Agent{
+			NodeID: "id-n1", PluginDir: "/plugins", Plugins: []nomad.PluginBlock{{Label: "docker"}, {Label: "nomad-vip"}},
 			Advertised: map[string]string{"http": "192.0.2.21:4646"},
 		},
 		PluginFiles: []string{"nomad-driver-podman", "nomad-vip"},
 		Local:       reporttest.Reading(reporttest.WebSpec + "*").States,
 		Health:      &Health{Targets: map[string]string{"nomad": "ok", "consul": "ok"}},
-		Grants:      &nomadapi.Grants{ReadNodes: true, Namespaces: map[string][]string{"*": {"read-job", "alloc-lifecycle"}}},
+		Grants:      &nomad.Grants{ReadNodes: true, Namespaces: map[string][]string{"*": {"read-job", "alloc-lifecycle"}}},
 	}
 	h.Self = &h.Nodes[0]
 	return h
 }
 
-func with(g nomadapi.Group, change func(*nomadapi.Group)) func(*Host) {
+func with(g nomad.Group, change func(*nomad.Group)) func(*Host) {
 	return func(h *Host) {
 		g.LiveOn, g.Tasks = []string{"id-n1", "id-n2"}, slices.Clone(g.Tasks)
 		if change != nil {
@@ -84,7 +84,7 @@ var diagnoses = []diagnosis{
 	{"", func(h *Host) { *h = Host{} }},
 	{"", func(h *Host) { h.Agent, h.PluginFiles, h.Grants = nil, nil, nil }},
 	{"", func(h *Host) {
-		*h = Host{Cluster: h.Cluster, Agent: &nomadapi.Agent{Server: true}, HealthErr: errors.New("refused")}
+		*h = Host{Cluster: h.Cluster, Agent: &nomad.Agent{Server: true}, HealthErr: errors.New("refused")}
 	}},
 	{"broken servers_unreachable: no leader", func(h *Host) {
 		h.Cluster, h.Self, h.ServersErr, h.Health.Targets["nomad"] = snapshot.Cluster{}, nil, errors.New("no leader"), "timeout"
@@ -93,7 +93,7 @@ var diagnoses = []diagnosis{
 	{"broken plugin_not_loaded: has no plugin block", unloaded(func(h *Host) { h.Agent.Plugins = nil })},
 	{`broken plugin_not_loaded: label the block "nomad-vip_1.0"`, unloaded(func(h *Host) { h.PluginFiles[1] = "nomad-vip_1.0" })},
 	{`broken plugin_not_loaded: labelled "keepalived"`, unloaded(func(h *Host) {
-		h.Agent.Plugins[1] = nomadapi.PluginBlock{Label: "keepalived", Settings: source.Settings{VIPs: []string{reporttest.WebSpec}}}
+		h.Agent.Plugins[1] = nomad.PluginBlock{Label: "keepalived", Settings: source.Settings{VIPs: []string{reporttest.WebSpec}}}
 	})},
 	{`broken plugin_not_loaded: /plugins has no file "nomad-vip"`, unloaded(func(h *Host) { h.PluginFiles = []string{} })},
 	{"broken plugin_not_loaded: executable", unloaded(func(*Host) {})},
@@ -146,24 +146,24 @@ var diagnoses = []diagnosis{
 		h.Grants.Namespaces["default"] = []string{"read-job"}
 	}},
 
-	{"", with(reporttest.Follower(), func(g *nomadapi.Group) { g.StaticPorts, g.DynamicPorts = staticPort, staticPort })},
+	{"", with(reporttest.Follower(), func(g *nomad.Group) { g.StaticPorts, g.DynamicPorts = staticPort, staticPort })},
 	{"", with(reporttest.Standby(), nil)},
 	{"broken unknown_vip: ${attr.vip.db.held}", with(reporttest.Constrained("${attr.vip.db.held}", "=", "true"), nil)},
 	{"broken unknown_vip: ${attr.vip.web}", with(reporttest.Constrained("${attr.vip.web}", "=", "true"), nil)},
 	{"broken unknown_vip: ${meta.vip.held}", with(reporttest.Constrained("${meta.vip.held}", "=", "true"), nil)},
 	{"", with(reporttest.Constrained("${attr.vip.web.interface}", "is_not_set", ""), nil)},
-	{"broken unknown_vip: keepalived/vip/web", with(reporttest.Follower(), func(g *nomadapi.Group) { g.Devices = []decide.DeviceRequest{{Name: "web"}} })},
-	{`broken unknown_vip: "db"`, with(reporttest.Standby(), func(g *nomadapi.Group) { g.Tasks[0].WaitFor = "db" })},
-	{"", with(reporttest.Standby(), func(g *nomadapi.Group) { g.Tasks[0].WaitFor = "${meta.mine}" })},
+	{"broken unknown_vip: keepalived/vip/web", with(reporttest.Follower(), func(g *nomad.Group) { g.Devices = []model.DeviceRequest{{Name: "web"}} })},
+	{`broken unknown_vip: "db"`, with(reporttest.Standby(), func(g *nomad.Group) { g.Tasks[0].WaitFor = "db" })},
+	{"", with(reporttest.Standby(), func(g *nomad.Group) { g.Tasks[0].WaitFor = "${meta.mine}" })},
 	{`broken held_value: "True"`, with(reporttest.Constrained("${attr.vip.held}", "=", "True"), nil)},
-	{`broken follow_invalid: "yes"`, with(reporttest.Follower(), func(g *nomadapi.Group) { g.Follow = "yes" })},
-	{"", with(reporttest.Follower(), func(g *nomadapi.Group) { g.Follow = " Strict" })},
-	{"broken vip_task_invalid: task gate", with(reporttest.Standby(), func(g *nomadapi.Group) { g.Tasks[0].ExitWithout = "web" })},
-	{"broken vip_task_invalid: task gate", with(reporttest.Standby(), func(g *nomadapi.Group) { g.Tasks[0].WaitFor = "" })},
-	{"broken gate_not_prestart: gate", with(reporttest.Standby(), func(g *nomadapi.Group) { g.Tasks[0].Hook = "" })},
-	{"broken gate_not_prestart: gate", with(reporttest.Standby(), func(g *nomadapi.Group) { g.Tasks[0].Sidecar = true })},
+	{`broken follow_invalid: "yes"`, with(reporttest.Follower(), func(g *nomad.Group) { g.Follow = "yes" })},
+	{"", with(reporttest.Follower(), func(g *nomad.Group) { g.Follow = " Strict" })},
+	{"broken vip_task_invalid: task gate", with(reporttest.Standby(), func(g *nomad.Group) { g.Tasks[0].ExitWithout = "web" })},
+	{"broken vip_task_invalid: task gate", with(reporttest.Standby(), func(g *nomad.Group) { g.Tasks[0].WaitFor = "" })},
+	{"broken gate_not_prestart: gate", with(reporttest.Standby(), func(g *nomad.Group) { g.Tasks[0].Hook = "" })},
+	{"broken gate_not_prestart: gate", with(reporttest.Standby(), func(g *nomad.Group) { g.Tasks[0].Sidecar = true })},
 	{"advice held_is_set: also matches", with(reporttest.Constrained("${attr.vip.held}", "is_set", ""), nil)},
-	{"", with(reporttest.Constrained("${attr.vip.held}", "is_set", ""), func(g *nomadapi.Group) {
+	{"", with(reporttest.Constrained("${attr.vip.held}", "is_set", ""), func(g *nomad.Group) {
 		g.Tasks, g.DriverTasks = reporttest.Standby().Tasks, reporttest.Standby().DriverTasks
 	})},
 	{"", with(reporttest.Constrained("${attr.vip.held}", "=", "true"), nil)},
@@ -171,21 +171,21 @@ var diagnoses = []diagnosis{
 		h.Nodes[1] = reporttest.Node("n2", "db=192.0.2.101")
 		reporttest.Register(&h.Cluster, reporttest.Constrained("${attr.vip.held}", "=", "true"))
 	}},
-	{"advice ports_unreachable: dynamic", with(reporttest.Follower(), func(g *nomadapi.Group) { g.DynamicPorts = staticPort })},
-	{"", with(reporttest.Constrained("${attr.vip.held}", "!=", "true"), func(g *nomadapi.Group) { g.DynamicPorts = staticPort })},
-	{"advice ports_unreachable: task main", with(reporttest.Standby(), func(g *nomadapi.Group) { g.StaticPorts, g.PortMappers = staticPort, []string{"main"} })},
-	{`advice ports_unreachable: "lan"`, with(reporttest.Follower(), func(g *nomadapi.Group) { g.StaticPorts = []api.Port{{HostNetwork: "lan"}} })},
-	{"", with(reporttest.Follower(), func(g *nomadapi.Group) { g.StaticPorts, g.Bridged = staticPort, true })},
+	{"advice ports_unreachable: dynamic", with(reporttest.Follower(), func(g *nomad.Group) { g.DynamicPorts = staticPort })},
+	{"", with(reporttest.Constrained("${attr.vip.held}", "!=", "true"), func(g *nomad.Group) { g.DynamicPorts = staticPort })},
+	{"advice ports_unreachable: task main", with(reporttest.Standby(), func(g *nomad.Group) { g.StaticPorts, g.PortMappers = staticPort, []string{"main"} })},
+	{`advice ports_unreachable: "lan"`, with(reporttest.Follower(), func(g *nomad.Group) { g.StaticPorts = []api.Port{{HostNetwork: "lan"}} })},
+	{"", with(reporttest.Follower(), func(g *nomad.Group) { g.StaticPorts, g.Bridged = staticPort, true })},
 	{"advice ports_unreachable: since n2", func(h *Host) {
 		h.Nodes[1].HasHostNetworks = true
-		with(reporttest.Follower(), func(g *nomadapi.Group) { g.StaticPorts, g.Bridged = staticPort, true })(h)
+		with(reporttest.Follower(), func(g *nomad.Group) { g.StaticPorts, g.Bridged = staticPort, true })(h)
 	}},
-	{"advice standby_update_stalls: max_parallel = 0", with(reporttest.Standby(), func(g *nomadapi.Group) { g.MaxParallel = 1 })},
-	{"advice standby_update_stalls: max_parallel = 100", with(reporttest.Standby(), func(g *nomadapi.Group) { g.Type, g.MaxParallel = "system", 1 })},
-	{"", with(reporttest.Standby(), func(g *nomadapi.Group) { g.Type, g.MaxParallel = "system", 2 })},
+	{"advice standby_update_stalls: max_parallel = 0", with(reporttest.Standby(), func(g *nomad.Group) { g.MaxParallel = 1 })},
+	{"advice standby_update_stalls: max_parallel = 100", with(reporttest.Standby(), func(g *nomad.Group) { g.Type, g.MaxParallel = "system", 1 })},
+	{"", with(reporttest.Standby(), func(g *nomad.Group) { g.Type, g.MaxParallel = "system", 2 })},
 	{"", func(h *Host) {
 		h.Nodes[0].Attributes["nomad.version"], h.Nodes[1].Attributes["nomad.version"] = "1.9.7", "1.9.7"
-		with(reporttest.Standby(), func(g *nomadapi.Group) { g.Type = "system" })(h)
+		with(reporttest.Standby(), func(g *nomad.Group) { g.Type = "system" })(h)
 	}},
 
 	{"advice slow_leader_failover: n1", func(h *Host) { h.Agent.Server = true }},

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -16,7 +16,7 @@ func where[T any](items []T, passes func(T) bool) []T {
 }
 
 // names returns the VIPs that these nodes declare, sorted.
-func names(nodes []nomadapi.Node) []string {
+func names(nodes []nomad.Node) []string {
 	set := map[string]bool{}
 	for _, n := range nodes {
 		for _, s := range snapshot.VIPsOf(n) {
@@ -27,13 +27,13 @@ func names(nodes []nomadapi.Node) []string {
 }
 
 // candidatesFor returns the ready nodes that declare one VIP.
-func (h Host) candidatesFor(name string) []nomadapi.Node {
-	return where(h.Candidates(), func(n nomadapi.Node) bool {
+func (h Host) candidatesFor(name string) []nomad.Node {
+	return where(h.Candidates(), func(n nomad.Node) bool {
 		return slices.ContainsFunc(snapshot.VIPsOf(n), func(s vip.State) bool { return s.Name == name })
 	})
 }
 
-func nodeNames(nodes []nomadapi.Node) string {
+func nodeNames(nodes []nomad.Node) string {
 	list := make([]string, len(nodes))
 	for i, n := range nodes {
 		list[i] = n.Name
@@ -48,27 +48,27 @@ func literalName(text string) (name string, known bool) {
 }
 
 // only returns a group that has these constraints and nothing else.
-func only(constraints ...decide.Constraint) decide.Group {
-	return decide.Group{Constraints: constraints}
+func only(constraints ...model.Constraint) model.Group {
+	return model.Group{Constraints: constraints}
 }
 
 // placedByVIP reports whether a move of some VIP changes where the group may run.
-func placedByVIP(g nomadapi.Group) bool {
+func placedByVIP(g nomad.Group) bool {
 	return len(g.Devices) > 0 || slices.ContainsFunc(g.Constraints, snapshot.MovesWithVIP)
 }
 
-func runTasks(g nomadapi.Group) []decide.Task {
-	return where(g.Tasks, func(t decide.Task) bool { return t.Run != nil })
+func runTasks(g nomad.Group) []model.Task {
+	return where(g.Tasks, func(t model.Task) bool { return t.Run != nil })
 }
 
 // runsOnHolder reports whether the group runs a program only where some VIP is.
-func runsOnHolder(g nomadapi.Group) bool {
+func runsOnHolder(g nomad.Group) bool {
 	return g.StandsBy() || snapshot.FollowsHolder(g.Group) ||
-		slices.ContainsFunc(runTasks(g), func(t decide.Task) bool { return !t.Run.Backup && !t.Run.Promotes })
+		slices.ContainsFunc(runTasks(g), func(t model.Task) bool { return !t.Run.Backup && !t.Run.Promotes })
 }
 
-func hasShareTask(g nomadapi.Group) bool {
-	return slices.ContainsFunc(g.Tasks, func(t decide.Task) bool { return t.Share })
+func hasShareTask(g nomad.Group) bool {
+	return slices.ContainsFunc(g.Tasks, func(t model.Task) bool { return t.Share })
 }
 
-func (h Host) isSelf(n nomadapi.Node) bool { return h.Self != nil && h.Self.ID == n.ID }
+func (h Host) isSelf(n nomad.Node) bool { return h.Self != nil && h.Self.ID == n.ID }

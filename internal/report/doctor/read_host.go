@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/keepalived"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
@@ -29,9 +29,9 @@ type Host struct {
 	// ServersErr says why the Cluster is empty, though the agent answers.
 	ServersErr error
 	// Self is nil unless this host is a Nomad client.
-	Self *nomadapi.Node
+	Self *nomad.Node
 	// Agent is nil unless this host's agent gave its config.
-	Agent *nomadapi.Agent
+	Agent *nomad.Agent
 	// PluginFiles are the names in plugin_dir; nil if that was not read.
 	PluginFiles []string
 	// Instances are keepalived's. VIPAware has the commands of their scripts
@@ -46,13 +46,13 @@ type Host struct {
 	// NoKeepalived and NoTrackDir are false if that could not be checked.
 	NoKeepalived, NoTrackDir bool
 	// Servers are Nomad's, and RPCSources the addresses from which this host reaches them.
-	Servers    []nomadapi.Server
+	Servers    []nomad.Server
 	RPCSources []netip.Addr
 	// Health is the watcher's; HealthErr says why it is nil.
 	Health    *Health
 	HealthErr error
 	// Grants is what the watcher's job may do; nil if unknown or unlimited.
-	Grants *nomadapi.Grants
+	Grants *nomad.Grants
 	Unread []Gap
 }
 
@@ -64,16 +64,16 @@ type HostOptions struct {
 
 // ReadHost reads this host and its cluster. It fails if the agent does not
 // answer, or Nomad lets the token read nothing.
-func ReadHost(ctx context.Context, nomad *nomadapi.Client, options HostOptions) (Host, error) {
-	agent, agentErr := nomad.Agent(ctx)
+func ReadHost(ctx context.Context, client *nomad.Client, options HostOptions) (Host, error) {
+	agent, agentErr := client.Agent(ctx)
 	if agentErr != nil && !snapshot.Denied(agentErr) {
-		return Host{}, snapshot.Unreadable(nomad.BlameToken(ctx, agentErr))
+		return Host{}, snapshot.Unreadable(client.BlameToken(ctx, agentErr))
 	}
 	var h Host
 	var nodesErr error
-	h.Cluster, nodesErr, h.ServersErr = snapshot.NewReader(nomad, nil).NodesAndJobs(ctx)
+	h.Cluster, nodesErr, h.ServersErr = snapshot.NewReader(client, nil).NodesAndJobs(ctx)
 	if err := cmp.Or(h.ServersErr, nodesErr); err != nil && agentErr != nil {
-		return Host{}, snapshot.Unreadable(nomad.BlameToken(ctx, err))
+		return Host{}, snapshot.Unreadable(client.BlameToken(ctx, err))
 	}
 	h.Now = time.Now()
 	if h.ServersErr != nil {
@@ -94,7 +94,7 @@ func ReadHost(ctx context.Context, nomad *nomadapi.Client, options HostOptions) 
 	}
 	if h.Nodes != nil {
 		var err error
-		h.Servers, err = nomad.Servers(ctx)
+		h.Servers, err = client.Servers(ctx)
 		h.unread("the servers' releases and addresses", err)
 		h.readRPCSources()
 	}
@@ -102,9 +102,9 @@ func ReadHost(ctx context.Context, nomad *nomadapi.Client, options HostOptions) 
 		return Host{}, err
 	}
 	h.readHealth(ctx, options.WatcherAddress)
-	if i := slices.IndexFunc(h.Jobs, func(j nomadapi.Job) bool { return j.Watcher != nil }); i >= 0 {
+	if i := slices.IndexFunc(h.Jobs, func(j nomad.Job) bool { return j.Watcher != nil }); i >= 0 {
 		var err error
-		h.Grants, err = nomad.JobGrants(ctx, h.Jobs[i].ID)
+		h.Grants, err = client.JobGrants(ctx, h.Jobs[i].ID)
 		h.unread("the watcher's ACL policies", err)
 	}
 	return h, nil
@@ -132,7 +132,7 @@ func (h *Host) findSelf(id, agentsID string) {
 }
 
 // owns reports whether the agent runs on this host, as far as can be told.
-func (h *Host) owns(agent nomadapi.Agent) bool {
+func (h *Host) owns(agent nomad.Agent) bool {
 	if h.Self != nil && h.Self.ID == agent.NodeID || h.Nodes == nil {
 		return true
 	}

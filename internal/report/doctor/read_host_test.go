@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/report/reporttest"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip/source"
@@ -16,12 +16,12 @@ import (
 
 func TestFindingThisHostsNode(t *testing.T) {
 	hostname, _ := os.Hostname()
-	named := func(name, host string, ready bool) nomadapi.Node {
+	named := func(name, host string, ready bool) nomad.Node {
 		n := reporttest.BareNode(name)
 		n.Attributes["unique.hostname"], n.Ready = host, ready
 		return n
 	}
-	nodes := []nomadapi.Node{named("old", hostname, false), named("a", hostname, true), named("b", hostname, true), named("far", hostname+"x", true)}
+	nodes := []nomad.Node{named("old", hostname, false), named("a", hostname, true), named("b", hostname, true), named("far", hostname+"x", true)}
 	for _, c := range []struct{ flag, agent, want string }{
 		{"", "", "a"}, {"", "id-b", "b"}, {"", "id-far", "a"}, {"id-far", "id-a", "far"},
 	} {
@@ -68,7 +68,7 @@ func TestReadingKeepalivedsScripts(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	h := Host{Agent: &nomadapi.Agent{Plugins: []nomadapi.PluginBlock{{Label: "nomad-vip", Settings: source.Settings{KeepalivedConf: conf}}}}}
+	h := Host{Agent: &nomad.Agent{Plugins: []nomad.PluginBlock{{Label: "nomad-vip", Settings: source.Settings{KeepalivedConf: conf}}}}}
 	if err := h.readVIPs(source.Settings{}); err != nil || len(h.Unread) > 0 {
 		t.Fatal(err, h.Unread)
 	}

@@ -1,11 +1,11 @@
 package page
 
 import (
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 )
 
 // JobName returns a job's name, after its namespace unless that is the default one.
-func JobName(id decide.JobID) string {
+func JobName(id model.JobID) string {
 	if id.Namespace == "default" {
 		return id.Name
 	}
@@ -13,7 +13,7 @@ func JobName(id decide.JobID) string {
 }
 
 // Group names a group in a sentence. One that is named after its job is called by the job's name alone.
-func Group(g decide.Group) string {
+func Group(g model.Group) string {
 	if g.Name == g.Job.Name {
 		return "job " + JobName(g.Job)
 	}

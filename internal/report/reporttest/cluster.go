@@ -12,9 +12,9 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/nomadvip/nomad-vip/internal/consulkv"
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/holderkey"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
@@ -46,15 +46,15 @@ func Reading(specs ...string) *vip.Reading {
 }
 
 // BareNode has no plugin.
-func BareNode(name string) nomadapi.Node {
-	return nomadapi.Node{
-		Node:    decide.Node{ID: "id-" + name, Name: name, Ready: true, Eligible: true, Attributes: map[string]string{}},
+func BareNode(name string) nomad.Node {
+	return nomad.Node{
+		Node:    model.Node{ID: "id-" + name, Name: name, Ready: true, Eligible: true, Attributes: map[string]string{}},
 		Updated: LongAgo.Unix(),
 	}
 }
 
 // Node has a healthy plugin with these VIPs, written as for Reading.
-func Node(name string, specs ...string) nomadapi.Node {
+func Node(name string, specs ...string) nomad.Node {
 	n := BareNode(name)
 	n.Attributes, n.Declared = attribute.Of(Reading(specs...)), Reading(specs...).VIPs()
 	n.Attributes["nomad.version"] = "1.11.3"
@@ -66,10 +66,10 @@ func Node(name string, specs ...string) nomadapi.Node {
 func Healthy() snapshot.Cluster {
 	return snapshot.Cluster{
 		Now:   Now,
-		Nodes: []nomadapi.Node{Node("n1", WebSpec+"*"), Node("n2", WebSpec)},
-		Jobs: []nomadapi.Job{{
-			ID:      decide.JobID{Namespace: "default", Name: "nomad-vip"},
-			Watcher: &nomadapi.WatcherTask{Name: "watch"}, Nodes: map[string]bool{"id-n1": true, "id-n2": true},
+		Nodes: []nomad.Node{Node("n1", WebSpec+"*"), Node("n2", WebSpec)},
+		Jobs: []nomad.Job{{
+			ID:      model.JobID{Namespace: "default", Name: "nomad-vip"},
+			Watcher: &nomad.WatcherTask{Name: "watch"}, Nodes: map[string]bool{"id-n1": true, "id-n2": true},
 		}},
 		ConsulErr: errors.New("it is turned off"),
 	}
@@ -84,35 +84,35 @@ func Tell(c *snapshot.Cluster, i int, held bool, at time.Time) {
 // Claim gives a node a claim on the VIP web in Consul, and the holder key.
 func Claim(c *snapshot.Cluster, name string, since time.Time) {
 	if c.Records == nil {
-		c.Records, c.ConsulErr = map[string]consulkv.Record{"web": {Claims: map[string]decide.Key{}}}, nil
+		c.Records, c.ConsulErr = map[string]holderkey.Record{"web": {Claims: map[string]holderkey.Key{}}}, nil
 	}
 	record := c.Records["web"]
-	claim := consulkv.Claim{Node: name, NodeID: "id-" + name, Addresses: []netip.Addr{WebAddr}, Since: since}
-	record.Claims[name], record.Holder = decide.Key{Session: "s", Value: claim.Encode()}, decide.Key{Value: name}
+	claim := holderkey.Claim{Node: name, NodeID: "id-" + name, Addresses: []netip.Addr{WebAddr}, Since: since}
+	record.Claims[name], record.Holder = holderkey.Key{Session: "s", Value: claim.Encode()}, holderkey.Key{Value: name}
 	c.Records["web"] = record
 }
 
 // Register adds a job with this one group.
-func Register(c *snapshot.Cluster, g nomadapi.Group) {
-	c.Jobs = append(c.Jobs, nomadapi.Job{ID: g.Job, Groups: []nomadapi.Group{g}, Due: true})
+func Register(c *snapshot.Cluster, g nomad.Group) {
+	c.Jobs = append(c.Jobs, nomad.Job{ID: g.Job, Groups: []nomad.Group{g}, Due: true})
 }
 
 // Allocate takes the state of each of the group's tasks, in order.
-func Allocate(c *snapshot.Cluster, g nomadapi.Group, name string, at time.Time, states ...string) {
-	a := decide.Allocation{ID: "on-" + name, NodeID: "id-" + name, Group: g.Group, Live: true, Tasks: map[string]decide.TaskState{}}
+func Allocate(c *snapshot.Cluster, g nomad.Group, name string, at time.Time, states ...string) {
+	a := model.Allocation{ID: "on-" + name, NodeID: "id-" + name, Group: g.Group, Live: true, Tasks: map[string]model.TaskState{}}
 	for i, state := range states {
-		a.Tasks[g.Tasks[i].Name] = decide.TaskState{State: state, At: at}
+		a.Tasks[g.Tasks[i].Name] = model.TaskState{State: state, At: at}
 	}
 	c.Allocations = append(c.Allocations, a)
 }
 
 // Constrained is a service group with one task, and this constraint if it names a VIP.
-func Constrained(left, operator, right string) nomadapi.Group {
-	g := nomadapi.Group{Count: 1, Group: decide.Group{
-		Job: decide.JobID{Namespace: "default", Name: "app"}, Name: "app", Type: "service", Tasks: []decide.Task{{Name: "main"}},
+func Constrained(left, operator, right string) nomad.Group {
+	g := nomad.Group{Count: 1, Group: model.Group{
+		Job: model.JobID{Namespace: "default", Name: "app"}, Name: "app", Type: "service", Tasks: []model.Task{{Name: "main"}},
 	}}
-	if c := (decide.Constraint{Left: left, Operator: operator, Right: right}); len(c.Keys()) > 0 {
-		g.Constraints = []decide.Constraint{c}
+	if c := (model.Constraint{Left: left, Operator: operator, Right: right}); len(c.Keys()) > 0 {
+		g.Constraints = []model.Constraint{c}
 	}
 	if strings.HasPrefix(left, "${attr.vip.") {
 		g.Targets = []string{left}
@@ -121,12 +121,12 @@ func Constrained(left, operator, right string) nomadapi.Group {
 }
 
 // Follower is a group that follows the VIP web.
-func Follower() nomadapi.Group { return Constrained("${attr.vip.web.held}", "=", "true") }
+func Follower() nomad.Group { return Constrained("${attr.vip.web.held}", "=", "true") }
 
 // Standby is a group with a gate for the VIP web.
-func Standby() nomadapi.Group {
+func Standby() nomad.Group {
 	g := Constrained("", "", "")
-	g.Tasks = slices.Insert(g.Tasks, 0, decide.Task{Name: "gate", Hook: "prestart", WaitFor: "web"})
+	g.Tasks = slices.Insert(g.Tasks, 0, model.Task{Name: "gate", Hook: "prestart", WaitFor: "web"})
 	g.DriverTasks = []string{"gate"}
 	return g
 }
@@ -166,14 +166,14 @@ func Arrived(c *snapshot.Cluster, i int, at time.Time) {
 }
 
 // RunGroup is a group whose one task is this `run`.
-func RunGroup(run decide.Run) nomadapi.Group {
+func RunGroup(run model.Run) nomad.Group {
 	g := Constrained("", "", "")
 	g.Tasks[0].Run = &run
 	return g
 }
 
 // Everywhere registers a group, with a copy on each of these nodes whose tasks have long been in these states.
-func Everywhere(c *snapshot.Cluster, g nomadapi.Group, nodes string, states ...string) {
+func Everywhere(c *snapshot.Cluster, g nomad.Group, nodes string, states ...string) {
 	Register(c, g)
 	for name := range strings.FieldsSeq(nodes) {
 		Allocate(c, g, name, LongAgo, states...)

@@ -6,19 +6,19 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/consulkv"
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/holderkey"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 )
 
 // Cluster is what Nomad's servers and Consul said at one moment.
 type Cluster struct {
 	Now         time.Time
-	Nodes       []nomadapi.Node
-	Jobs        []nomadapi.Job
-	Allocations []decide.Allocation
-	Halted      map[decide.JobID]decide.Revision
-	Records     map[string]consulkv.Record
+	Nodes       []nomad.Node
+	Jobs        []nomad.Job
+	Allocations []model.Allocation
+	Halted      map[model.JobID]model.Revision
+	Records     map[string]holderkey.Record
 	// Silent has the IDs of candidates that Nomad calls ready, but cannot reach.
 	Silent map[string]bool
 	// Drains has the time at which each drain began, by node ID.
@@ -34,21 +34,21 @@ type Cluster struct {
 }
 
 // Node returns the node with this ID, or the zero value.
-func (c Cluster) Node(id string) nomadapi.Node {
-	if i := slices.IndexFunc(c.Nodes, func(n nomadapi.Node) bool { return n.ID == id }); i >= 0 {
+func (c Cluster) Node(id string) nomad.Node {
+	if i := slices.IndexFunc(c.Nodes, func(n nomad.Node) bool { return n.ID == id }); i >= 0 {
 		return c.Nodes[i]
 	}
-	return nomadapi.Node{}
+	return nomad.Node{}
 }
 
 // Candidates returns the ready nodes that declare a VIP.
-func (c Cluster) Candidates() []nomadapi.Node {
-	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n nomadapi.Node) bool { return !n.Ready || len(VIPsOf(n)) == 0 })
+func (c Cluster) Candidates() []nomad.Node {
+	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n nomad.Node) bool { return !n.Ready || len(VIPsOf(n)) == 0 })
 }
 
 // Groups returns every group that names a VIP.
-func (c Cluster) Groups() []nomadapi.Group {
-	var groups []nomadapi.Group
+func (c Cluster) Groups() []nomad.Group {
+	var groups []nomad.Group
 	for _, job := range c.Jobs {
 		groups = append(groups, job.Groups...)
 	}
@@ -56,8 +56,8 @@ func (c Cluster) Groups() []nomadapi.Group {
 }
 
 // DueGroups returns the groups that are meant to have an allocation now.
-func (c Cluster) DueGroups() []decide.Group {
-	var groups []decide.Group
+func (c Cluster) DueGroups() []model.Group {
+	var groups []model.Group
 	for _, job := range c.Jobs {
 		for _, g := range job.Groups {
 			if job.Due && g.Count > 0 {

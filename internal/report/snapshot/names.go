@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -14,7 +14,7 @@ func HasVariable(name string) bool { return strings.Contains(name, "${") }
 
 // NameOn returns the name of the VIP that a task's text means on a node. Variables
 // that the node does not define stay in it, and the zero Node defines none.
-func NameOn(n nomadapi.Node, written string) string {
+func NameOn(n nomad.Node, written string) string {
 	if written = n.Expand(written); HasVariable(written) {
 		return written
 	}
@@ -23,10 +23,10 @@ func NameOn(n nomadapi.Node, written string) string {
 
 // WaitsEverywhere reports whether a group is meant to have a copy on every
 // candidate, because it has a gate or a `run`.
-func WaitsEverywhere(g decide.Group) bool { return g.StandsBy() || g.Runs() }
+func WaitsEverywhere(g model.Group) bool { return g.StandsBy() || g.Runs() }
 
 // AwaitedVIPs returns the VIPs that a group's gates and `run` tasks wait for on a node.
-func AwaitedVIPs(g decide.Group, n nomadapi.Node) []string {
+func AwaitedVIPs(g model.Group, n nomad.Node) []string {
 	var names []string
 	for _, t := range g.Tasks {
 		if t.WaitFor != "" {
@@ -40,7 +40,7 @@ func AwaitedVIPs(g decide.Group, n nomadapi.Node) []string {
 
 // NeededVIPs returns the VIPs that a task needs its node to declare, as the job
 // writes them. A `run` that declares VIPs with its own flags needs none.
-func NeededVIPs(t decide.Task) []string {
+func NeededVIPs(t model.Task) []string {
 	written := []string{t.WaitFor, t.ExitWithout}
 	if t.Run != nil && !t.Run.DeclaresVIPs {
 		written = append(written, t.Run.VIP)

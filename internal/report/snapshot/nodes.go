@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
@@ -14,7 +14,7 @@ import (
 // VIPsOf returns a node's VIPs as it last told the servers: by its
 // attributes, or else its devices, or else its meta. Since is the node's last update
 // of any kind, so the VIP's own last change may be older.
-func VIPsOf(n nomadapi.Node) []vip.State {
+func VIPsOf(n nomad.Node) []vip.State {
 	since := time.Unix(n.Updated, 0)
 	isTrue := func(values map[string]string) func(string) bool {
 		return func(name string) bool { return values[attribute.Key(name, attribute.FieldHeld)] == "true" }
@@ -49,13 +49,13 @@ func AddressIn(text string) netip.Addr {
 
 // OwnAddresses returns the address that Nomad gives to a node's ports and services,
 // and the one that its agent advertises for HTTP. One that is not known is invalid.
-func OwnAddresses(n nomadapi.Node) (forTasks, advertised netip.Addr) {
+func OwnAddresses(n nomad.Node) (forTasks, advertised netip.Addr) {
 	return AddressIn(n.Attributes["unique.network.ip-address"]), AddressIn(n.Advertised)
 }
 
 // ConfigProblem reports whether a node's plugin cannot read keepalived's config, and
 // why. Its driver then stays healthy, and adds the cause to its description.
-func ConfigProblem(n nomadapi.Node) (why string, found bool) {
+func ConfigProblem(n nomad.Node) (why string, found bool) {
 	list := n.Attributes[attribute.List]
 	if n.Driver == nil || list != attribute.ListLastGood && list != attribute.ListPartial {
 		return "", false
@@ -66,7 +66,7 @@ func ConfigProblem(n nomadapi.Node) (why string, found bool) {
 
 // Namesakes returns the IDs of the ready nodes with a candidate's name, its own
 // included, or nil if no other has that name. Consul's keys and `move` know a host by name.
-func (c Cluster) Namesakes(candidate nomadapi.Node) []string {
+func (c Cluster) Namesakes(candidate nomad.Node) []string {
 	var ids []string
 	for _, n := range c.Nodes {
 		if n.Ready && n.Name == candidate.Name {

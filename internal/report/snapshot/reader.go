@@ -10,24 +10,24 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/consulkv"
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/holderkey"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 )
 
 // Reader gathers snapshots. A dead node holds it up for two seconds at most. It
 // belongs to one goroutine.
 type Reader struct {
-	nomad  *nomadapi.Client
-	consul *consulkv.Store
-	nodes  nomadapi.NodeDetails
-	jobs   nomadapi.JobList
+	nomad  *nomad.Client
+	consul *holderkey.Store
+	nodes  nomad.NodeDetails
+	jobs   nomad.JobList
 }
 
 // NewReader returns a Reader. consul is nil when that is turned off.
-func NewReader(nomad *nomadapi.Client, consul *consulkv.Store) *Reader {
-	return &Reader{nomad, consul, nomadapi.NodeDetails{Client: nomad}, nomadapi.JobList{Client: nomad}}
+func NewReader(client *nomad.Client, consul *holderkey.Store) *Reader {
+	return &Reader{client, consul, nomad.NodeDetails{Client: client}, nomad.JobList{Client: client}}
 }
 
 var errConsulOff = errors.New("it is turned off")
@@ -35,7 +35,7 @@ var errConsulOff = errors.New("it is turned off")
 // Cluster fails if Nomad does not answer, or will not list the nodes. The
 // snapshot then still has what Consul said, unless the token is to blame: that is no outage.
 func (r *Reader) Cluster(ctx context.Context) (Cluster, error) {
-	var records map[string]consulkv.Record
+	var records map[string]holderkey.Record
 	var consulErr error
 	var consul sync.WaitGroup
 	consul.Go(func() { records, consulErr = r.records(ctx) })
@@ -43,7 +43,7 @@ func (r *Reader) Cluster(ctx context.Context) (Cluster, error) {
 	if err != nil {
 		c = Cluster{NomadErr: Unreadable(err)}
 	}
-	if consul.Wait(); errors.As(err, new(nomadapi.NoToken)) || errors.As(err, new(*remote.Denied)) {
+	if consul.Wait(); errors.As(err, new(nomad.NoToken)) || errors.As(err, new(*remote.Denied)) {
 		records = nil
 	}
 	c.Now, c.Records, c.ConsulErr = time.Now(), records, consulErr
@@ -74,7 +74,7 @@ func (r *Reader) fromNomad(ctx context.Context) (Cluster, error) {
 	}
 	// Read the free room before the allocations. In the other order, an allocation
 	// could seem to have no room because its own replacement has just taken it.
-	if slices.ContainsFunc(c.DueGroups(), decide.Group.Follows) {
+	if slices.ContainsFunc(c.DueGroups(), model.Group.Follows) {
 		rooms, err := r.nomad.Rooms(ctx, candidates)
 		if err != nil {
 			return c, err
@@ -92,7 +92,7 @@ func (r *Reader) fromNomad(ctx context.Context) (Cluster, error) {
 	return c, err
 }
 
-func (r *Reader) records(ctx context.Context) (map[string]consulkv.Record, error) {
+func (r *Reader) records(ctx context.Context) (map[string]holderkey.Record, error) {
 	if r.consul == nil {
 		return nil, errConsulOff
 	}
@@ -109,7 +109,7 @@ func (r *Reader) NodesAndJobs(ctx context.Context) (c Cluster, nodesErr, err err
 	if c.Nodes, _, nodesErr = r.nodes.Nodes(ctx, remote.Block{}); nodesErr != nil && !Denied(nodesErr) {
 		return c, nil, nodesErr
 	}
-	slices.SortFunc(c.Nodes, func(a, b nomadapi.Node) int { return strings.Compare(a.Name+"\x00"+a.ID, b.Name+"\x00"+b.ID) })
+	slices.SortFunc(c.Nodes, func(a, b nomad.Node) int { return strings.Compare(a.Name+"\x00"+a.ID, b.Name+"\x00"+b.ID) })
 	if c.Jobs, c.JobsErr = r.jobs.Jobs(ctx); c.JobsErr == nil {
 		c.JobsErr = r.nomad.CheckReadJob(ctx)
 	}

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 )
 
 // WatcherState is what Nomad knows of a node's watcher.
@@ -21,7 +21,7 @@ const (
 )
 
 // Watcher returns the state of a node's watcher, and the job that runs it.
-func (c Cluster) Watcher(nodeID string) (WatcherState, *nomadapi.Job) {
+func (c Cluster) Watcher(nodeID string) (WatcherState, *nomad.Job) {
 	for i, job := range c.Jobs {
 		if !job.Nodes[nodeID] {
 			continue
@@ -41,7 +41,7 @@ func (c Cluster) Watcher(nodeID string) (WatcherState, *nomadapi.Job) {
 
 // HasWatcherJob reports whether any job that was read runs `nomad-vip watch`.
 func (c Cluster) HasWatcherJob() bool {
-	return slices.ContainsFunc(c.Jobs, func(j nomadapi.Job) bool { return j.Watcher != nil })
+	return slices.ContainsFunc(c.Jobs, func(j nomad.Job) bool { return j.Watcher != nil })
 }
 
 // FlagValue returns what follows the last use of a flag.
@@ -57,4 +57,4 @@ func FlagValue(flags []string, name string) (value string, given bool) {
 }
 
 // NeedsWatcher is false for a group that only uses `run`, which starts and stops its program by itself.
-func NeedsWatcher(g decide.Group) bool { return g.Follows() || g.StandsBy() }
+func NeedsWatcher(g model.Group) bool { return g.Follows() || g.StandsBy() }

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/consulkv"
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/holderkey"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
@@ -16,14 +16,14 @@ import (
 
 // recent reports whether a change is so new that the servers may not have heard of it,
 // and so see no holder or two. It allows for clocks that differ either way.
-func (c cluster) recent(t time.Time) bool { return c.Now.Sub(t).Abs() < decide.AttributeLag }
+func (c cluster) recent(t time.Time) bool { return c.Now.Sub(t).Abs() < follow.AttributeLag }
 
 // candidacy is what is known of one VIP on one host: what the host told Nomad,
 // corrected by its claim in Consul, which is some seconds more recent.
 type candidacy struct {
 	vip.State
 	// node has only a Name if Nomad does not know the host.
-	node nomadapi.Node
+	node nomad.Node
 	// claimed means that it has a live claim in Consul.
 	claimed bool
 	// stale means that the node is down or silent, and last told Nomad that it holds the VIP.
@@ -87,14 +87,14 @@ func (c cluster) discountDeadHolders(candidacies []candidacy) {
 }
 
 // unreachable reports whether the node's agent is down, whether or not Nomad has noticed.
-func (c cluster) unreachable(n nomadapi.Node) bool { return n.ID != "" && !n.Ready || c.Silent[n.ID] }
+func (c cluster) unreachable(n nomad.Node) bool { return n.ID != "" && !n.Ready || c.Silent[n.ID] }
 
 // liveClaims returns the claims that a session holds. One that was written by hand has none, and would never expire.
-func liveClaims(record consulkv.Record) []consulkv.Claim {
-	var claims []consulkv.Claim
+func liveClaims(record holderkey.Record) []holderkey.Claim {
+	var claims []holderkey.Claim
 	for _, node := range slices.Sorted(maps.Keys(record.Claims)) {
 		key := record.Claims[node]
-		if claim, err := consulkv.DecodeClaim(key.Value); err == nil && key.Session != "" && len(claim.Addresses) > 0 {
+		if claim, err := holderkey.DecodeClaim(key.Value); err == nil && key.Session != "" && len(claim.Addresses) > 0 {
 			claim.Node = node
 			claims = append(claims, claim)
 		}
@@ -103,10 +103,10 @@ func liveClaims(record consulkv.Record) []consulkv.Claim {
 }
 
 // withClaims corrects the candidacies for a VIP by the claims on it.
-func (c cluster) withClaims(name string, candidacies []candidacy, claims []consulkv.Claim) []candidacy {
+func (c cluster) withClaims(name string, candidacies []candidacy, claims []holderkey.Claim) []candidacy {
 	var gained time.Time
 	for _, claim := range claims {
-		made := func(n nomadapi.Node) bool {
+		made := func(n nomad.Node) bool {
 			return n.ID == claim.NodeID || claim.NodeID == "" && n.Name == claim.Node && n.Ready
 		}
 		i := slices.IndexFunc(candidacies, func(s candidacy) bool { return made(s.node) })

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/reporttest"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -14,16 +14,16 @@ import (
 )
 
 func TestWhichCopyIsActive(t *testing.T) {
-	runs := func(run decide.Run) func(*snapshot.Cluster) {
+	runs := func(run model.Run) func(*snapshot.Cluster) {
 		return func(c *snapshot.Cluster) { reporttest.Everywhere(c, reporttest.RunGroup(run), "n1 n2", "running") }
 	}
-	task := func(i int, state decide.TaskState) func(*snapshot.Cluster) {
-		return func(c *snapshot.Cluster) { runs(decide.Run{VIP: "web"})(c); c.Allocations[i].Tasks["main"] = state }
+	task := func(i int, state model.TaskState) func(*snapshot.Cluster) {
+		return func(c *snapshot.Cluster) { runs(model.Run{VIP: "web"})(c); c.Allocations[i].Tasks["main"] = state }
 	}
 	steered := func(steer bool, state vip.SteeringState) func(*snapshot.Cluster) {
 		return func(c *snapshot.Cluster) {
-			reporttest.Everywhere(c, reporttest.RunGroup(decide.Run{VIP: "web", Steer: steer}), "n1", "running")
-			reporttest.Allocate(c, reporttest.RunGroup(decide.Run{VIP: "web", Steer: steer}), "n2", reporttest.JustNow, "running")
+			reporttest.Everywhere(c, reporttest.RunGroup(model.Run{VIP: "web", Steer: steer}), "n1", "running")
+			reporttest.Allocate(c, reporttest.RunGroup(model.Run{VIP: "web", Steer: steer}), "n2", reporttest.JustNow, "running")
 			c.Nodes[1].Attributes[attribute.SteerNamespaces] = "default"
 			reporttest.Stand(c, 1, func(s *vip.Standing) { s.Steering = state })
 		}
@@ -41,21 +41,21 @@ func TestWhichCopyIsActive(t *testing.T) {
 		change       func(*snapshot.Cluster)
 		want, detail string
 	}{
-		"on the holder": {runs(decide.Run{VIP: "web"}), fine, ""},
-		"-promote":      {runs(decide.Run{VIP: "web", Promotes: true}), fine, ""},
-		"-backup":       {runs(decide.Run{VIP: "web", Backup: true}), "n1 in place ready; n2 in place active", ""},
-		"no allocation": {func(c *snapshot.Cluster) { reporttest.Register(c, reporttest.RunGroup(decide.Run{VIP: "web"})) }, " stuck unplaced", "it has no allocation"},
+		"on the holder": {runs(model.Run{VIP: "web"}), fine, ""},
+		"-promote":      {runs(model.Run{VIP: "web", Promotes: true}), fine, ""},
+		"-backup":       {runs(model.Run{VIP: "web", Backup: true}), "n1 in place ready; n2 in place active", ""},
+		"no allocation": {func(c *snapshot.Cluster) { reporttest.Register(c, reporttest.RunGroup(model.Run{VIP: "web"})) }, " stuck unplaced", "it has no allocation"},
 		"none on the holder": {func(c *snapshot.Cluster) {
-			reporttest.Everywhere(c, reporttest.RunGroup(decide.Run{VIP: "web"}), "n2", "running")
+			reporttest.Everywhere(c, reporttest.RunGroup(model.Run{VIP: "web"}), "n2", "running")
 		},
 			"n1 stuck no_copy; n2 in place ready", "no allocation on the holder"},
 
-		"just placed":          {task(0, decide.TaskState{State: "pending", At: reporttest.JustNow}), "n1 moving not_running; n2 in place ready", ""},
-		"never started":        {task(0, decide.TaskState{State: "pending", At: reporttest.LongAgo}), "n1 stuck not_running; n2 in place ready", "do not run on the holder"},
-		"the same on a backup": {task(1, decide.TaskState{State: "pending", At: reporttest.LongAgo}), "n1 in place active; n2 stuck not_running", "no progress on n2"},
-		"crashed once": {task(1, decide.TaskState{State: "pending", Event: "Restarting", Delay: 15 * time.Second, At: reporttest.JustNow}),
+		"just placed":          {task(0, model.TaskState{State: "pending", At: reporttest.JustNow}), "n1 moving not_running; n2 in place ready", ""},
+		"never started":        {task(0, model.TaskState{State: "pending", At: reporttest.LongAgo}), "n1 stuck not_running; n2 in place ready", "do not run on the holder"},
+		"the same on a backup": {task(1, model.TaskState{State: "pending", At: reporttest.LongAgo}), "n1 in place active; n2 stuck not_running", "no progress on n2"},
+		"crashed once": {task(1, model.TaskState{State: "pending", Event: "Restarting", Delay: 15 * time.Second, At: reporttest.JustNow}),
 			"n1 in place active; n2 stuck not_running", "no candidate is ready"},
-		"between two crashes": {task(0, decide.TaskState{State: "running", At: reporttest.JustNow, Crashes: 2, RetryAt: reporttest.JustNow}),
+		"between two crashes": {task(0, model.TaskState{State: "running", At: reporttest.JustNow, Crashes: 2, RetryAt: reporttest.JustNow}),
 			"n1 stuck crash_loop; n2 in place ready", "keeps crashing"},
 
 		"broken by its standing":    {steered(true, vip.SteeringBroken), "n1 in place active; n2 stuck crash_loop", "keeps crashing on n2"},
@@ -64,10 +64,10 @@ func TestWhichCopyIsActive(t *testing.T) {
 
 		"a node's variable": {func(c *snapshot.Cluster) {
 			c.Nodes[0].Class, c.Nodes[1].Class = "web", "web"
-			runs(decide.Run{VIP: "${node.class}"})(c)
+			runs(model.Run{VIP: "${node.class}"})(c)
 		}, fine, ""},
-		"any other variable":                  {runs(decide.Run{VIP: "${FROM_TEMPLATE}"}), "n1 stuck vip_ambiguous; n2 stuck vip_ambiguous", "which VIP it means is unknown"},
-		"a VIP of its own":                    {runs(decide.Run{VIP: "mine", DeclaresVIPs: true}), "n1 stuck vip_ambiguous; n2 stuck vip_ambiguous", "only its own flags"},
+		"any other variable":                  {runs(model.Run{VIP: "${FROM_TEMPLATE}"}), "n1 stuck vip_ambiguous; n2 stuck vip_ambiguous", "which VIP it means is unknown"},
+		"a VIP of its own":                    {runs(model.Run{VIP: "mine", DeclaresVIPs: true}), "n1 stuck vip_ambiguous; n2 stuck vip_ambiguous", "only its own flags"},
 		"a gate's name as its plugin gave it": {gated("${NOMAD_JOB_NAME}", "web"), "n1 in place active; n2 stuck no_copy", "candidate n2"},
 		"one that no plugin gave":             {gated("${NOMAD_JOB_NAME}", "${NOMAD_JOB_NAME}"), "n1 stuck vip_ambiguous", "is unknown"},
 	} {

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/report/page"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -172,19 +174,19 @@ func (c cluster) judgeBackup(s candidacy, candidacies []candidacy, placed []jobR
 }
 
 // addCopyObstacle adds why a group that waits for the VIP would not start on the backup.
-func (c cluster) addCopyObstacle(b *backup, g decide.Group, placed []jobRow) {
+func (c cluster) addCopyObstacle(b *backup, g model.Group, placed []jobRow) {
 	job := page.Group(g)
 	names := slices.Concat(c.nameSets(g, placed)...)
 	switch {
-	case !activeOnHolder(g) || !b.node.Meets(g): // it is not meant to wait on this backup
+	case !activeOnHolder(g) || !placement.Meets(b.node.Node, g): // it is not meant to wait on this backup
 	case slices.ContainsFunc(names, b.answersTo):
 		i := slices.IndexFunc(placed, func(d jobRow) bool { return sameGroup(d.group, g) && d.nodeID == b.node.ID })
 		switch {
-		case i < 0 || placed[i].State == decide.Stuck && placed[i].Reason == NoCopy:
+		case i < 0 || placed[i].State == verdict.Stuck && placed[i].Reason == NoCopy:
 			b.lasting = append(b.lasting, job+" has no copy")
-		case placed[i].State == decide.Stuck:
+		case placed[i].State == verdict.Stuck:
 			b.lasting = append(b.lasting, job+" is "+string(placed[i].Reason))
-		case placed[i].State == decide.Moving:
+		case placed[i].State == verdict.Moving:
 			b.passing = append(b.passing, job+" is "+string(placed[i].Reason))
 		}
 	case slices.ContainsFunc(names, snapshot.HasVariable):

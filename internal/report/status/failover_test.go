@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/reporttest"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -36,7 +36,7 @@ func TestWhoWouldTakeOver(t *testing.T) {
 		a := &c.Allocations[len(c.Allocations)-1]
 		a.Live, a.StoppingAt = false, reporttest.LongAgo
 	}
-	web := reporttest.RunGroup(decide.Run{VIP: "web"})
+	web := reporttest.RunGroup(model.Run{VIP: "web"})
 	for name, c := range map[string]struct {
 		change      func(*snapshot.Cluster)
 		want, words string
@@ -79,7 +79,7 @@ func TestWhoWouldTakeOver(t *testing.T) {
 		},
 			"not_ready [n2] []", ""},
 		"a -backup run is not needed there": {func(c *snapshot.Cluster) {
-			reporttest.Everywhere(c, reporttest.RunGroup(decide.Run{VIP: "web", Backup: true}), "n1 n3", "running")
+			reporttest.Everywhere(c, reporttest.RunGroup(model.Run{VIP: "web", Backup: true}), "n1 n3", "running")
 		},
 			"ready [n2] [no_copy]", ""},
 
@@ -95,7 +95,7 @@ func TestWhoWouldTakeOver(t *testing.T) {
 			reporttest.Everywhere(c, g, "n1", "running")
 		}, "not_ready [n2] [successor_not_ready]", "job app would not fit: its datacenters"},
 		"two that fit only one at a time": {func(c *snapshot.Cluster) {
-			c.Nodes[1].Room = &decide.Room{Capacity: decide.Resources{MemoryMB: 1000}}
+			c.Nodes[1].Room = &model.Room{Capacity: model.Resources{MemoryMB: 1000}}
 			for _, name := range []string{"app", "db"} {
 				g := reporttest.Follower()
 				g.Job.Name, g.Name, g.Needs.MemoryMB = name, name, 600
@@ -105,12 +105,12 @@ func TestWhoWouldTakeOver(t *testing.T) {
 		"one whose last allocation has yet to leave it": {func(c *snapshot.Cluster) {
 			g := reporttest.Follower()
 			g.Needs.MemoryMB = 600
-			c.Nodes[1].Room = &decide.Room{Capacity: decide.Resources{MemoryMB: 1000}, Tenants: []decide.Allocation{{Group: g.Group}}}
+			c.Nodes[1].Room = &model.Room{Capacity: model.Resources{MemoryMB: 1000}, Tenants: []model.Allocation{{Group: g.Group}}}
 			reporttest.Everywhere(c, g, "n1", "running")
 		}, "ready [n2] []", ""},
 		"one that needs a second VIP of the holder's": {func(c *snapshot.Cluster) {
 			g := reporttest.Follower()
-			g.Constraints = append(g.Constraints, decide.Constraint{Left: "${attr.vip.www.held}", Operator: "=", Right: "true"})
+			g.Constraints = append(g.Constraints, model.Constraint{Left: "${attr.vip.www.held}", Operator: "=", Right: "true"})
 			maps.Copy(c.Nodes[0].Attributes, attribute.Of(reporttest.Reading(reporttest.WebSpec+"*", "www=192.0.2.101*")))
 			maps.Copy(c.Nodes[1].Attributes, attribute.Of(reporttest.Reading(reporttest.WebSpec, "www=192.0.2.101")))
 			reporttest.Everywhere(c, g, "n1", "running")

@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/report/page"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -16,21 +17,21 @@ import (
 
 // misfits says which of the allocations that follow a VIP would not be placed on
 // a backup if the holder died. Each one that fits leaves less room for the next.
-func misfits(backup candidacy, holder nomadapi.Node, followers []decide.Allocation) []string {
+func misfits(backup candidacy, holder nomad.Node, followers []model.Allocation) []string {
 	// A holder that dies gives up all its VIPs.
 	n := holding(backup.node, func(s vip.State) bool { return s.Held() || s.Name == backup.Name || holds(holder, s.Name) })
 	n.Eligible = true // judgeBackup reports an ineligible node
 	if n.Room != nil {
 		room := *n.Room
 		// Just after a move, the backup may still have the allocations that these replaced.
-		room.Tenants = slices.DeleteFunc(slices.Clone(room.Tenants), func(t decide.Allocation) bool {
-			return slices.ContainsFunc(followers, func(a decide.Allocation) bool { return sameGroup(a.Group, t.Group) })
+		room.Tenants = slices.DeleteFunc(slices.Clone(room.Tenants), func(t model.Allocation) bool {
+			return slices.ContainsFunc(followers, func(a model.Allocation) bool { return sameGroup(a.Group, t.Group) })
 		})
 		n.Room = &room
 	}
 	var reasons []string
 	for _, a := range followers {
-		if refusal := n.Refuses(a.Group); refusal.Reason != "" {
+		if refusal := placement.Refuses(n, a.Group); refusal.Reason != "" {
 			why := cmp.Or(refusal.Detail, "its datacenters, pool or VIP constraints rule "+n.Name+" out")
 			reasons = append(reasons, page.Group(a.Group)+" would not fit: "+why)
 		} else if n.Room != nil {
@@ -41,7 +42,7 @@ func misfits(backup candidacy, holder nomadapi.Node, followers []decide.Allocati
 }
 
 // followersOf returns the allocations that would leave the holder with this VIP.
-func followersOf(name string, holder nomadapi.Node, placed []jobRow) (followers []decide.Allocation) {
+func followersOf(name string, holder nomad.Node, placed []jobRow) (followers []model.Allocation) {
 	for _, d := range placed {
 		if d.nodeID == holder.ID && d.allocation.Live && !d.allocation.Migrating && followsVIP(d.group, name, holder) {
 			followers = append(followers, d.allocation)
@@ -51,8 +52,8 @@ func followersOf(name string, holder nomadapi.Node, placed []jobRow) (followers 
 }
 
 // followsVIP reports whether a group may be on a node because that holds this VIP.
-func followsVIP(g decide.Group, name string, n nomadapi.Node) bool {
-	meets := func(held func(vip.State) bool) bool { return holding(n, held).Meets(g) }
+func followsVIP(g model.Group, name string, n nomad.Node) bool {
+	meets := func(held func(vip.State) bool) bool { return placement.Meets(holding(n, held), g) }
 	with := meets(func(s vip.State) bool { return s.Held() || s.Name == name })
 	without := meets(func(s vip.State) bool { return s.Held() && s.Name != name })
 	// vip.held is still true without it where the node holds another VIP too.
@@ -60,12 +61,12 @@ func followsVIP(g decide.Group, name string, n nomadapi.Node) bool {
 	return with && !without || suffices
 }
 
-func holds(n nomadapi.Node, name string) bool {
+func holds(n nomad.Node, name string) bool {
 	return slices.ContainsFunc(snapshot.VIPsOf(n), func(s vip.State) bool { return s.Name == name && s.Held() })
 }
 
 // holding returns a node as the scheduler would see it if it held just these of its VIPs.
-func holding(n nomadapi.Node, held func(vip.State) bool) decide.Node {
+func holding(n nomad.Node, held func(vip.State) bool) model.Node {
 	out := n.Node
 	out.Attributes, out.Meta, out.Devices = maps.Clone(n.Attributes), maps.Clone(n.Meta), maps.Clone(n.Devices)
 	set := func(key string, value bool) {

@@ -4,62 +4,64 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
 
 // NoCopy means that a gated or `run` group has no allocation on a candidate. No
 // watcher gives this reason, since each sees only its own node's allocations.
-const NoCopy decide.Reason = "no_copy"
+const NoCopy verdict.Reason = "no_copy"
 
 // details says what an operator can do about each reason that is stuck.
-var details = map[decide.Reason]string{
-	decide.NoDestination:    "no ready, eligible node meets its VIP constraints",
-	decide.DeploymentHalted: "its deployment is failed or paused, so Nomad would not place it: resume that, or run the job again",
-	decide.FollowInvalid:    "vip_follow must be auto, strict or off",
-	decide.GateNotPrestart:  "its gate is not a prestart task, and so holds nothing back",
-	decide.VIPUnwatched:     "it names a VIP that its node does not declare",
-	decide.VIPAmbiguous:     "which VIP it means is unknown, since the name has a variable that only its node can expand",
-	decide.CrashLoop:        "a task of it keeps crashing: see `nomad alloc logs`",
-	decide.NoRoom:           "the node that it should go to has no room for it",
-	decide.ConstraintUnmet:  "the node that it should go to does not suit it",
-	decide.NoHostNetwork:    "the node that it should go to lacks its host_network",
-	decide.ServersStale:     "the servers have not heard that the VIP has moved: see the agent's log on its node",
-	decide.Unplaced:         "it has no allocation, though a node meets its VIP constraints: see `nomad job status`",
+var details = map[verdict.Reason]string{
+	verdict.NoDestination:    "no ready, eligible node meets its VIP constraints",
+	verdict.DeploymentHalted: "its deployment is failed or paused, so Nomad would not place it: resume that, or run the job again",
+	verdict.FollowInvalid:    "vip_follow must be auto, strict or off",
+	verdict.GateNotPrestart:  "its gate is not a prestart task, and so holds nothing back",
+	verdict.VIPUnwatched:     "it names a VIP that its node does not declare",
+	verdict.VIPAmbiguous:     "which VIP it means is unknown, since the name has a variable that only its node can expand",
+	verdict.CrashLoop:        "a task of it keeps crashing: see `nomad alloc logs`",
+	verdict.NoRoom:           "the node that it should go to has no room for it",
+	verdict.ConstraintUnmet:  "the node that it should go to does not suit it",
+	verdict.NoHostNetwork:    "the node that it should go to lacks its host_network",
+	verdict.ServersStale:     "the servers have not heard that the VIP has moved: see the agent's log on its node",
+	verdict.Unplaced:         "it has no allocation, though a node meets its VIP constraints: see `nomad job status`",
 }
 
 // jobRow is a row of the jobs' table, with what it was made from.
 type jobRow struct {
 	Placement
-	group  decide.Group
+	group  model.Group
 	nodeID string
 	// allocation is the zero value where one is lacking.
-	allocation decide.Allocation
+	allocation model.Allocation
 }
 
-func placement(g decide.Group, reason decide.Reason, state decide.Progress) jobRow {
+func newRow(g model.Group, reason verdict.Reason, state verdict.Progress) jobRow {
 	d := jobRow{Placement: Placement{Namespace: g.Job.Namespace, Job: g.Job.Name, Group: g.Name, Way: "follow", State: state, Reason: reason}, group: g}
 	if g.StandsBy() {
 		d.Way = "standby"
 	} else if g.Runs() {
 		d.Way = "run"
 	}
-	if state == decide.Stuck {
+	if state == verdict.Stuck {
 		d.Detail = details[reason]
 	}
 	return d
 }
 
 // on gives the row a node, and the allocation there if there is one.
-func (d jobRow) on(n nomadapi.Node, a decide.Allocation) jobRow {
+func (d jobRow) on(n nomad.Node, a model.Allocation) jobRow {
 	d.Node, d.nodeID, d.Allocation, d.allocation = n.Name, n.ID, a.ID, a
 	return d
 }
 
-func (d *jobRow) markStuck(detail string) { d.State, d.Detail = decide.Stuck, detail }
+func (d *jobRow) markStuck(detail string) { d.State, d.Detail = verdict.Stuck, detail }
 
-func sameGroup(a, b decide.Group) bool { return a.Job == b.Job && a.Name == b.Name }
+func sameGroup(a, b model.Group) bool { return a.Job == b.Job && a.Name == b.Name }
 
 // placements returns a row for each live allocation, and for each that is lacking.
 func (c cluster) placements() []jobRow {
@@ -86,23 +88,23 @@ func (c cluster) moving() bool {
 }
 
 // unplaced says why a group has no allocation.
-func (c cluster) unplaced(g decide.Group) jobRow {
-	accepted := slices.ContainsFunc(c.Nodes, func(n nomadapi.Node) bool { return n.Accepts(g) })
+func (c cluster) unplaced(g model.Group) jobRow {
+	accepted := slices.ContainsFunc(c.Nodes, func(n nomad.Node) bool { return placement.Accepts(n.Node, g) })
 	moving := c.moving()
 	halted, isHalted := c.Halted[g.Job]
 	switch {
 	case !accepted && moving:
-		return placement(g, decide.AwaitingDestination, decide.Moving)
+		return newRow(g, verdict.AwaitingDestination, verdict.Moving)
 	case !accepted:
-		return placement(g, decide.NoDestination, decide.Stuck)
+		return newRow(g, verdict.NoDestination, verdict.Stuck)
 	case isHalted && halted == g.Revision && g.Type != "system":
-		return placement(g, decide.DeploymentHalted, decide.Stuck)
+		return newRow(g, verdict.DeploymentHalted, verdict.Stuck)
 	case moving:
-		return placement(g, decide.Unplaced, decide.Moving)
+		return newRow(g, verdict.Unplaced, verdict.Moving)
 	}
-	d := placement(g, decide.Unplaced, decide.Stuck)
+	d := newRow(g, verdict.Unplaced, verdict.Stuck)
 	for _, n := range c.Nodes {
-		if why := n.Refuses(g).Detail; why != "" {
+		if why := placement.Refuses(n.Node, g).Detail; why != "" {
 			d.Detail = "it has no allocation: " + why
 		}
 	}

@@ -3,18 +3,18 @@ package status
 import (
 	"testing"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/report/reporttest"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
 
 func TestTheManualExplainsEveryWord(t *testing.T) {
 	var rows []string
-	for _, word := range reporttest.Constants(t, "../../decide", "Reason") {
-		rows = append(rows, "| `"+word+"` | "+string(decide.Reason(word).Progress())+" |")
+	for _, word := range reporttest.Constants(t, "../../verdict", "Reason") {
+		rows = append(rows, "| `"+word+"` | "+string(verdict.Reason(word).Progress())+" |")
 	}
 	for _, words := range [][]string{
-		reporttest.Constants(t, "../../decide", "KeyReason"), reporttest.Constants(t, "../../vip", "Reason"),
-		reporttest.Constants(t, ".", `decide\.Reason`), reporttest.Constants(t, ".", "VIPState"),
+		reporttest.Constants(t, "../../holderkey", "KeyReason"), reporttest.Constants(t, "../../vip", "Reason"),
+		reporttest.Constants(t, ".", `verdict\.Reason`), reporttest.Constants(t, ".", "VIPState"),
 	} {
 		for _, word := range words {
 			rows = append(rows, "| `"+word+"` |")
@@ -32,9 +32,9 @@ func TestTheManualListsEveryProblemCode(t *testing.T) {
 }
 
 func TestEveryStuckReasonHasADetail(t *testing.T) {
-	for _, word := range reporttest.Constants(t, "../../decide", "Reason") {
+	for _, word := range reporttest.Constants(t, "../../verdict", "Reason") {
 		// Back-off rests on a watcher's memory, which status has not got.
-		if r := decide.Reason(word); r.Progress() == decide.Stuck && r != decide.BackingOff && details[r] == "" {
+		if r := verdict.Reason(word); r.Progress() == verdict.Stuck && r != verdict.BackingOff && details[r] == "" {
 			t.Errorf("%s has no detail", r)
 		}
 	}

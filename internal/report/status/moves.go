@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/follow"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -45,14 +45,14 @@ func lastMove(candidacies []candidacy) *Move {
 		return nil
 	}
 	move.Cause = vip.CauseUnknown
-	if move.At.Sub(left.standing.Left).Abs() < decide.AttributeLag {
+	if move.At.Sub(left.standing.Left).Abs() < follow.AttributeLag {
 		move.From, move.Cause = left.node.Name, cmp.Or(left.standing.Cause, vip.CauseUnknown)
 	}
 	// A former holder that still claims to hold the VIP in Nomad has not said when or why it lost it.
 	for _, s := range candidacies {
 		switch {
 		case !s.saidHeld || s.Held():
-		case !held && s.standing.LastArrival().After(move.At.Add(-decide.AttributeLag)):
+		case !held && s.standing.LastArrival().After(move.At.Add(-follow.AttributeLag)):
 			return nil // it took the VIP over and went down with it, at a time that nobody has told
 		case held && move.From == "":
 			if move.From = s.node.Name; s.stale {

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/page"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -13,7 +13,7 @@ import (
 )
 
 // withNamesOn returns an allocation with the node's variables expanded in its gates and `run` tasks.
-func withNamesOn(n nomadapi.Node, a decide.Allocation) decide.Allocation {
+func withNamesOn(n nomad.Node, a model.Allocation) model.Allocation {
 	a.Group.Tasks = slices.Clone(a.Group.Tasks)
 	for i := range a.Group.Tasks {
 		if t := &a.Group.Tasks[i]; t.WaitFor != "" {
@@ -62,7 +62,7 @@ func (c cluster) heldUnderAnotherName(v VIP) string {
 }
 
 // usedNames returns the VIPs that a group's tasks, constraints and devices need on a node.
-func usedNames(g decide.Group, n nomadapi.Node) []string {
+func usedNames(g model.Group, n nomad.Node) []string {
 	var names []string
 	for _, t := range g.Tasks {
 		for _, written := range snapshot.NeededVIPs(t) {
@@ -87,7 +87,7 @@ func (c cluster) reportLostNames(s *Status) {
 	if len(c.byVIP) == 0 {
 		return
 	}
-	check := func(g decide.Group, n nomadapi.Node) {
+	check := func(g model.Group, n nomad.Node) {
 		for _, name := range usedNames(g, n) {
 			subject := page.Group(g) + ": it uses the VIP " + name
 			switch newNames := c.NewNames(name); {
@@ -100,7 +100,7 @@ func (c cluster) reportLostNames(s *Status) {
 		}
 	}
 	for _, g := range c.Groups() {
-		check(g.Group, nomadapi.Node{})
+		check(g.Group, nomad.Node{})
 	}
 	for _, a := range c.Allocations {
 		if a.Live {

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/consulkv"
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/holderkey"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/page"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -43,12 +43,12 @@ func (c cluster) reportNodes(s *Status) {
 }
 
 // ownsAddress reports whether the node's agent, or its tasks, are reached at an address.
-func ownsAddress(n nomadapi.Node, addr netip.Addr) bool {
+func ownsAddress(n nomad.Node, addr netip.Addr) bool {
 	forTasks, advertised := snapshot.OwnAddresses(n)
 	return addr == forTasks || addr == advertised
 }
 
-func (c cluster) reportPlugin(s *Status, n nomadapi.Node) {
+func (c cluster) reportPlugin(s *Status, n nomad.Node) {
 	if n.Driver == nil {
 		return
 	}
@@ -63,7 +63,7 @@ func (c cluster) reportPlugin(s *Status, n nomadapi.Node) {
 }
 
 // reportDrain looks only at service jobs. A drain stops system jobs last, and lets batch jobs finish.
-func (c cluster) reportDrain(s *Status, n nomadapi.Node) {
+func (c cluster) reportDrain(s *Status, n nomad.Node) {
 	began, draining := c.Drains[n.ID]
 	if !draining || c.Now.Sub(began) < drainPatience {
 		return
@@ -79,7 +79,7 @@ func (c cluster) reportDrain(s *Status, n nomadapi.Node) {
 // overdueStops returns a node's allocations that should have ended. A server that was frozen can
 // put an old report of one over its last, which its client never sends again. The servers then
 // count its static ports twice, and place nothing on the node.
-func (c cluster) overdueStops(n nomadapi.Node) (found []decide.Allocation) {
+func (c cluster) overdueStops(n nomad.Node) (found []model.Allocation) {
 	for _, a := range c.Allocations {
 		if a.NodeID == n.ID && !a.StoppingAt.IsZero() && c.Now.Sub(a.StoppingAt) >= a.Group.StopTime+overdue && !c.Silent[n.ID] && !runsPoststop(a) {
 			found = append(found, a)
@@ -88,7 +88,7 @@ func (c cluster) overdueStops(n nomadapi.Node) (found []decide.Allocation) {
 	return found
 }
 
-func (c cluster) reportOverdueStops(s *Status, n nomadapi.Node) {
+func (c cluster) reportOverdueStops(s *Status, n nomad.Node) {
 	for _, a := range c.overdueStops(n) {
 		s.problem(ProblemStopOverdue, fmt.Sprintf("node %s: %s %.8s was told to stop and has not ended, which can keep Nomad from placing anything there: "+
 			"if its processes are gone, run `nomad operator api /v1/client/allocation/%[3]s/gc`, and then restart that node's agent", n.Name, page.Group(a.Group), a.ID))
@@ -96,8 +96,8 @@ func (c cluster) reportOverdueStops(s *Status, n nomadapi.Node) {
 }
 
 // runsPoststop reports whether a poststop task runs, which no timeout limits.
-func runsPoststop(a decide.Allocation) bool {
-	return slices.ContainsFunc(a.Group.Tasks, func(t decide.Task) bool { return t.Hook == "poststop" && a.Tasks[t.Name].State == "running" })
+func runsPoststop(a model.Allocation) bool {
+	return slices.ContainsFunc(a.Group.Tasks, func(t model.Task) bool { return t.Hook == "poststop" && a.Tasks[t.Name].State == "running" })
 }
 
 // watcherOn returns the state of a node's watcher, which is unknown if the watchers
@@ -107,7 +107,7 @@ func (c cluster) watcherOn(nodeID string) snapshot.WatcherState {
 	if state != snapshot.WatcherMissing {
 		return state
 	}
-	claimed := slices.ContainsFunc(slices.Collect(maps.Values(c.Records)), func(r consulkv.Record) bool { return len(liveClaims(r)) > 0 })
+	claimed := slices.ContainsFunc(slices.Collect(maps.Values(c.Records)), func(r holderkey.Record) bool { return len(liveClaims(r)) > 0 })
 	if c.ExternalWatchers || claimed && !c.HasWatcherJob() {
 		return snapshot.WatcherUnknown
 	}
@@ -131,7 +131,7 @@ func (c cluster) reportWatchers(s *Status) {
 	}
 }
 
-func (c cluster) reportNamesakes(s *Status, n nomadapi.Node) {
+func (c cluster) reportNamesakes(s *Status, n nomad.Node) {
 	ids := c.Namesakes(n)
 	for i, id := range ids {
 		ids[i] = fmt.Sprintf("%.8s", id)

@@ -4,8 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
 
 // aftermath is how long after a VIP's last move a job that does not serve is put down to that move.
@@ -20,7 +21,7 @@ func (c cluster) markOutages(rows []jobRow) {
 		}
 		longSeries := c.Now.Sub(movesBegan(candidacies)) > overdue
 		for i, d := range rows {
-			if d.State == decide.Moving && c.awaitedByClients(d, rows) &&
+			if d.State == verdict.Moving && c.awaitedByClients(d, rows) &&
 				(longSeries || c.missedLastStay(d.group, candidacies)) && !c.servedLately(d.group, candidacies) {
 				rows[i].markStuck("a VIP began to move over " + overdue.String() + " ago, and this does not run where it should yet")
 			}
@@ -30,7 +31,7 @@ func (c cluster) markOutages(rows []jobRow) {
 
 // missedLastStay reports whether a group that needs the VIP never ran during its last stay, though
 // the stay and the group both began over overdue ago. However long that stay was, it ended no outage.
-func (c cluster) missedLastStay(g decide.Group, candidacies []candidacy) bool {
+func (c cluster) missedLastStay(g model.Group, candidacies []candidacy) bool {
 	host := slices.MaxFunc(candidacies, func(a, b candidacy) int {
 		return lastStay(a, candidacies).end.Compare(lastStay(b, candidacies).end)
 	})
@@ -58,10 +59,10 @@ func (c cluster) missedLastStay(g decide.Group, candidacies []candidacy) bool {
 
 // servedLately reports whether a group kept up with the VIP until less than overdue
 // ago: it was running on a holder when that lost the VIP, or has run since on the new one.
-func (c cluster) servedLately(g decide.Group, candidacies []candidacy) bool {
+func (c cluster) servedLately(g model.Group, candidacies []candidacy) bool {
 	return slices.ContainsFunc(candidacies, func(host candidacy) bool {
 		last := lastStay(host, candidacies)
-		return slices.ContainsFunc(c.Allocations, func(a decide.Allocation) bool {
+		return slices.ContainsFunc(c.Allocations, func(a model.Allocation) bool {
 			return a.NodeID == host.node.ID && sameGroup(a.Group, g) &&
 				(c.Now.Sub(last.end) <= overdue && last.endedWhileRunning(a) || c.justStoppedOnHolder(a, host))
 		})
@@ -70,19 +71,19 @@ func (c cluster) servedLately(g decide.Group, candidacies []candidacy) bool {
 
 // justStoppedOnHolder reports whether an allocation's main tasks have run since the VIP came to
 // its host, until less than overdue ago. A standby looks so until the servers hear that the VIP has left.
-func (c cluster) justStoppedOnHolder(a decide.Allocation, host candidacy) bool {
+func (c cluster) justStoppedOnHolder(a model.Allocation, host candidacy) bool {
 	arrived := host.standing.LastArrival()
 	if host.claimed || !host.hasStanding {
 		arrived = later(arrived, host.Since) // the servers may know only of an earlier stay, or of none
 	}
-	return host.Held() && allMainTasks(a, func(state decide.TaskState) bool {
+	return host.Held() && allMainTasks(a, func(state model.TaskState) bool {
 		return state.Started.After(arrived) && state.Crashes == 0 && c.Now.Sub(state.At) <= overdue
 	})
 }
 
 // allMainTasks reports whether every task that has no lifecycle hook passes a test.
-func allMainTasks(a decide.Allocation, passes func(decide.TaskState) bool) bool {
-	return !slices.ContainsFunc(a.Group.Tasks, func(t decide.Task) bool { return t.Hook == "" && !passes(a.Tasks[t.Name]) })
+func allMainTasks(a model.Allocation, passes func(model.TaskState) bool) bool {
+	return !slices.ContainsFunc(a.Group.Tasks, func(t model.Task) bool { return t.Hook == "" && !passes(a.Tasks[t.Name]) })
 }
 
 // takeover is how long keepalived may leave a VIP without a holder. The end of a stay
@@ -117,8 +118,8 @@ func lastStay(host candidacy, candidacies []candidacy) stay {
 }
 
 // endedWhileRunning reports whether all the main tasks of an allocation ran at the stay's end.
-func (s stay) endedWhileRunning(a decide.Allocation) bool {
-	return allMainTasks(a, func(state decide.TaskState) bool {
+func (s stay) endedWhileRunning(a model.Allocation) bool {
+	return allMainTasks(a, func(state model.TaskState) bool {
 		started := !state.Started.IsZero() && state.Started.Before(s.end)
 		// A task that is back behind its gate may have last started in an earlier stay.
 		stoppedLater := state.At.After(s.end.Add(-takeover)) && (state.State == "dead" || state.Started.After(s.start))
@@ -127,8 +128,8 @@ func (s stay) endedWhileRunning(a decide.Allocation) bool {
 }
 
 // overlaps reports whether all the main tasks of an allocation may have run at some time in the stay.
-func (s stay) overlaps(a decide.Allocation) bool {
-	return allMainTasks(a, func(state decide.TaskState) bool {
+func (s stay) overlaps(a model.Allocation) bool {
+	return allMainTasks(a, func(state model.TaskState) bool {
 		return state.Started.Before(s.end) && (state.State == "running" || !state.Started.IsZero() && state.At.After(s.start))
 	})
 }
@@ -137,7 +138,7 @@ func (s stay) overlaps(a decide.Allocation) bool {
 func (c cluster) awaitedByClients(d jobRow, rows []jobRow) bool {
 	if d.Way == "follow" {
 		return snapshot.FollowsHolder(d.group) &&
-			!slices.ContainsFunc(rows, func(other jobRow) bool { return other.State == decide.Settled && sameGroup(other.group, d.group) })
+			!slices.ContainsFunc(rows, func(other jobRow) bool { return other.State == verdict.Settled && sameGroup(other.group, d.group) })
 	}
 	return d.Way == "standby" && d.nodeID != "" && activeOnHolder(d.group) && among(c.holdersOf(snapshot.AwaitedVIPs(d.group, c.Node(d.nodeID))), d.nodeID)
 }

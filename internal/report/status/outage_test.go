@@ -5,10 +5,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/reporttest"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -22,33 +23,33 @@ func TestAnOutageCountsFromTheFirstMove(t *testing.T) {
 	// Each history ends with the VIP on n1, where it has just arrived.
 	for name, c := range map[string]struct {
 		history func(*snapshot.Cluster)
-		want    decide.Progress
+		want    verdict.Progress
 	}{
 		"one move": {func(c *snapshot.Cluster) {
 			moved(c, 0, 1, reporttest.LongAgo)
 			moved(c, 1, 0, ago(5))
-		}, decide.Moving},
+		}, verdict.Moving},
 		"one move that only Consul knows of": {func(c *snapshot.Cluster) {
 			moved(c, 0, 1, reporttest.LongAgo)
 			reporttest.Claim(c, "n1", ago(5))
-		}, decide.Moving},
+		}, verdict.Moving},
 		"two moves with time to serve between": {func(c *snapshot.Cluster) {
 			moved(c, 0, 1, ago(40))
 			moved(c, 1, 0, ago(5))
-		}, decide.Moving},
+		}, verdict.Moving},
 		"two moves that began just now": {func(c *snapshot.Cluster) {
 			moved(c, 0, 1, ago(15))
 			moved(c, 1, 0, ago(5))
-		}, decide.Moving},
+		}, verdict.Moving},
 		"two moves that began too long ago": {func(c *snapshot.Cluster) {
 			moved(c, 0, 1, ago(28))
 			moved(c, 1, 0, ago(5))
-		}, decide.Stuck},
+		}, verdict.Stuck},
 		"a long time with no holder": {func(c *snapshot.Cluster) {
 			moved(c, 0, 1, reporttest.LongAgo)
 			moved(c, 1, 0, ago(5))
 			reporttest.Stand(c, 1, func(s *vip.Standing) { s.Left = ago(300) })
-		}, decide.Stuck},
+		}, verdict.Stuck},
 	} {
 		for way, allocate := range map[string]func(*snapshot.Cluster){
 			"follow": func(c *snapshot.Cluster) { reporttest.Allocate(c, reporttest.Follower(), "n1", ago(1), "pending") },
@@ -69,23 +70,23 @@ func TestAnOutageCountsFromTheFirstMove(t *testing.T) {
 func TestAJobThatServedBetweenTwoMovesGetsItsTimeAgain(t *testing.T) {
 	// The VIP came to n2 28 s ago, and went back to n1 5 s ago. The allocation on n2 has been stopped.
 	for name, c := range map[string]struct {
-		onN2 decide.TaskState
-		want decide.Progress
+		onN2 model.TaskState
+		want verdict.Progress
 	}{
-		"still runs":                   {decide.TaskState{State: "running", Started: ago(18), At: ago(2)}, decide.Moving},
-		"ran until the VIP left":       {decide.TaskState{State: "dead", Started: ago(18), At: ago(2)}, decide.Moving},
-		"gave way before the takeover": {decide.TaskState{State: "dead", Started: ago(18), At: ago(6)}, decide.Moving},
-		"ended before the VIP did":     {decide.TaskState{State: "dead", Started: ago(18), At: ago(17)}, decide.Stuck},
-		"started too late":             {decide.TaskState{State: "dead", Started: ago(4), At: ago(2)}, decide.Stuck},
-		"was restarted since":          {decide.TaskState{State: "pending", Started: ago(27), At: ago(4)}, decide.Moving},
-		"last ran in an earlier stay":  {decide.TaskState{State: "pending", Started: ago(90), At: ago(4)}, decide.Stuck},
-		"never started":                {decide.TaskState{State: "dead", At: ago(2)}, decide.Stuck},
+		"still runs":                   {model.TaskState{State: "running", Started: ago(18), At: ago(2)}, verdict.Moving},
+		"ran until the VIP left":       {model.TaskState{State: "dead", Started: ago(18), At: ago(2)}, verdict.Moving},
+		"gave way before the takeover": {model.TaskState{State: "dead", Started: ago(18), At: ago(6)}, verdict.Moving},
+		"ended before the VIP did":     {model.TaskState{State: "dead", Started: ago(18), At: ago(17)}, verdict.Stuck},
+		"started too late":             {model.TaskState{State: "dead", Started: ago(4), At: ago(2)}, verdict.Stuck},
+		"was restarted since":          {model.TaskState{State: "pending", Started: ago(27), At: ago(4)}, verdict.Moving},
+		"last ran in an earlier stay":  {model.TaskState{State: "pending", Started: ago(90), At: ago(4)}, verdict.Stuck},
+		"never started":                {model.TaskState{State: "dead", At: ago(2)}, verdict.Stuck},
 	} {
 		for known, moveBack := range map[string]func(*snapshot.Cluster){
 			"Nomad":       func(c *snapshot.Cluster) { moved(c, 1, 0, ago(5)) },
 			"only Consul": func(c *snapshot.Cluster) { reporttest.Claim(c, "n1", ago(5)) },
 		} {
-			for g, states := range map[*nomadapi.Group][]string{new(reporttest.Follower()): {"pending"}, new(reporttest.Standby()): {"dead", "pending"}} {
+			for g, states := range map[*nomad.Group][]string{new(reporttest.Follower()): {"pending"}, new(reporttest.Standby()): {"dead", "pending"}} {
 				cluster := reporttest.Candidates(2)
 				moved(&cluster, 0, 1, ago(28))
 				moveBack(&cluster)
@@ -103,20 +104,20 @@ func TestAJobThatServedBetweenTwoMovesGetsItsTimeAgain(t *testing.T) {
 
 func TestALongStayInWhichAJobNeverRanEndsNoOutage(t *testing.T) {
 	// The VIP was on n2 from 50 s ago until 17 s ago, and is on n3. The job had run on n1.
-	ranOnN1 := decide.TaskState{State: "running", Started: ago(200), At: ago(200)}
+	ranOnN1 := model.TaskState{State: "running", Started: ago(200), At: ago(200)}
 	for name, c := range map[string]struct {
-		tasks map[string]decide.TaskState
-		want  decide.Progress
+		tasks map[string]model.TaskState
+		want  verdict.Progress
 	}{
-		"never started on n2":      {map[string]decide.TaskState{"n1": ranOnN1, "n2": {State: "pending", At: ago(21)}}, decide.Stuck},
-		"started on n2 too late":   {map[string]decide.TaskState{"n1": ranOnN1, "n2": {State: "running", Started: ago(16), At: ago(16)}}, decide.Stuck},
-		"last ran on n2 before":    {map[string]decide.TaskState{"n2": {State: "dead", Started: ago(400), At: ago(300)}}, decide.Stuck},
-		"was never placed on n2":   {map[string]decide.TaskState{"n1": ranOnN1}, decide.Stuck},
-		"ran on n2 to the end":     {map[string]decide.TaskState{"n1": ranOnN1, "n2": {State: "dead", Started: ago(40), At: ago(8)}}, decide.Moving},
-		"was being updated on n2":  {map[string]decide.TaskState{"n1": ranOnN1, "n2": {State: "dead", Started: ago(40), At: ago(23)}}, decide.Moving},
-		"has only just been added": {map[string]decide.TaskState{"n2": {State: "pending", At: ago(19)}}, decide.Moving},
+		"never started on n2":      {map[string]model.TaskState{"n1": ranOnN1, "n2": {State: "pending", At: ago(21)}}, verdict.Stuck},
+		"started on n2 too late":   {map[string]model.TaskState{"n1": ranOnN1, "n2": {State: "running", Started: ago(16), At: ago(16)}}, verdict.Stuck},
+		"last ran on n2 before":    {map[string]model.TaskState{"n2": {State: "dead", Started: ago(400), At: ago(300)}}, verdict.Stuck},
+		"was never placed on n2":   {map[string]model.TaskState{"n1": ranOnN1}, verdict.Stuck},
+		"ran on n2 to the end":     {map[string]model.TaskState{"n1": ranOnN1, "n2": {State: "dead", Started: ago(40), At: ago(8)}}, verdict.Moving},
+		"was being updated on n2":  {map[string]model.TaskState{"n1": ranOnN1, "n2": {State: "dead", Started: ago(40), At: ago(23)}}, verdict.Moving},
+		"has only just been added": {map[string]model.TaskState{"n2": {State: "pending", At: ago(19)}}, verdict.Moving},
 	} {
-		for g, states := range map[*nomadapi.Group][]string{new(reporttest.Follower()): {"pending"}, new(reporttest.Standby()): {"dead", "pending"}} {
+		for g, states := range map[*nomad.Group][]string{new(reporttest.Follower()): {"pending"}, new(reporttest.Standby()): {"dead", "pending"}} {
 			cluster := reporttest.Candidates(3)
 			moved(&cluster, 0, 1, ago(50))
 			moved(&cluster, 1, 2, ago(17))
@@ -137,7 +138,7 @@ func TestALongStayInWhichAJobNeverRanEndsNoOutage(t *testing.T) {
 func TestAStayIsMissedOnlyByAJobThatIsKnownToHaveNeededIt(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*cluster)
-		group  nomadapi.Group
+		group  nomad.Group
 		want   bool
 	}{
 		"it follows the VIP":       {func(*cluster) {}, reporttest.Follower(), true},
@@ -166,11 +167,11 @@ func TestServingInAnEarlierStayOnTheHolderExcusesNoOutage(t *testing.T) {
 	reporttest.Stand(&cluster, 1, func(s *vip.Standing) { s.Left = ago(10) })
 	reporttest.Claim(&cluster, "n1", ago(7))
 	reporttest.Allocate(&cluster, reporttest.Follower(), "n1", ago(9))
-	cluster.Allocations[0].Live, cluster.Allocations[0].Tasks["main"] = false, decide.TaskState{State: "dead", Started: ago(190), At: ago(9)}
+	cluster.Allocations[0].Live, cluster.Allocations[0].Tasks["main"] = false, model.TaskState{State: "dead", Started: ago(190), At: ago(9)}
 	reporttest.Allocate(&cluster, reporttest.Follower(), "n2", ago(6), "running")
-	cluster.Allocations[1].Tasks["main"] = decide.TaskState{State: "running", Started: ago(6), At: ago(6)}
+	cluster.Allocations[1].Tasks["main"] = model.TaskState{State: "running", Started: ago(6), At: ago(6)}
 	got := Judge(cluster).Jobs
-	if i := slices.IndexFunc(got, func(p Placement) bool { return p.Node == "n2" }); i < 0 || got[i].State != decide.Stuck {
+	if i := slices.IndexFunc(got, func(p Placement) bool { return p.Node == "n2" }); i < 0 || got[i].State != verdict.Stuck {
 		t.Errorf("the job is %+v, want it stuck", got)
 	}
 }
@@ -181,7 +182,7 @@ func TestAnAllocationThatHasJustBeenPlacedIsNotOverdue(t *testing.T) {
 	moved(&cluster, 1, 0, reporttest.LongAgo)
 	reporttest.Allocate(&cluster, reporttest.Follower(), "n2", ago(0))
 	cluster.Allocations[0].Tasks = nil
-	if got := Judge(cluster).Jobs; len(got) != 1 || got[0].State != decide.Moving {
+	if got := Judge(cluster).Jobs; len(got) != 1 || got[0].State != verdict.Moving {
 		t.Errorf("the job is %+v, want it moving", got)
 	}
 }
@@ -191,18 +192,18 @@ func TestNoClientWaitsForAJobOnTheBackup(t *testing.T) {
 	moved(&cluster, 0, 1, ago(28))
 	moved(&cluster, 1, 0, ago(5))
 	reporttest.Allocate(&cluster, reporttest.Constrained("${attr.vip.web.held}", "=", "false"), "n2", ago(1), "pending")
-	if got := Judge(cluster).Jobs; len(got) != 1 || got[0].State != decide.Moving {
+	if got := Judge(cluster).Jobs; len(got) != 1 || got[0].State != verdict.Moving {
 		t.Errorf("the job is %+v, want it moving", got)
 	}
 }
 
 func TestAStandbyThatGivesWayBeforeTheServersKnowIsNoOutage(t *testing.T) {
-	for started, want := range map[time.Time]decide.Progress{ago(27): decide.Moving, ago(90): decide.Stuck} {
+	for started, want := range map[time.Time]verdict.Progress{ago(27): verdict.Moving, ago(90): verdict.Stuck} {
 		cluster := reporttest.Candidates(2)
 		moved(&cluster, 0, 1, reporttest.LongAgo)
 		moved(&cluster, 1, 0, ago(28))
 		reporttest.Allocate(&cluster, reporttest.Standby(), "n1", ago(1), "running")
-		cluster.Allocations[0].Tasks["main"] = decide.TaskState{State: "pending", Started: started, At: ago(1)}
+		cluster.Allocations[0].Tasks["main"] = model.TaskState{State: "pending", Started: started, At: ago(1)}
 		got := Judge(cluster).Jobs
 		if i := slices.IndexFunc(got, func(p Placement) bool { return p.Node == "n1" }); i < 0 || got[i].State != want {
 			t.Errorf("last started at %s, the job is %+v, want %s", started, got, want)
@@ -217,9 +218,9 @@ func TestAStandbyThatGivesWayOnTheFirstHolderIsNoOutage(t *testing.T) {
 		cluster.Nodes[i].Driver.UpdateTime = ago(28)
 	}
 	reporttest.Allocate(&cluster, reporttest.Standby(), "n1", ago(1), "running")
-	cluster.Allocations[0].Tasks["main"] = decide.TaskState{State: "pending", Started: ago(10), At: ago(1)}
+	cluster.Allocations[0].Tasks["main"] = model.TaskState{State: "pending", Started: ago(10), At: ago(1)}
 	got := Judge(cluster).Jobs
-	if i := slices.IndexFunc(got, func(p Placement) bool { return p.Node == "n1" }); i < 0 || got[i].State != decide.Moving {
+	if i := slices.IndexFunc(got, func(p Placement) bool { return p.Node == "n1" }); i < 0 || got[i].State != verdict.Moving {
 		t.Errorf("the job is %+v, want it moving", got)
 	}
 }
@@ -230,9 +231,9 @@ func TestAHostThatNoticesItsLossLateExcusesNoOutage(t *testing.T) {
 	moved(&cluster, 0, 1, ago(30))
 	reporttest.Stand(&cluster, 0, func(s *vip.Standing) { s.Left = ago(8) })
 	reporttest.Allocate(&cluster, reporttest.Follower(), "n1", ago(1))
-	cluster.Allocations[0].Live, cluster.Allocations[0].Tasks["main"] = false, decide.TaskState{State: "dead", Started: ago(60), At: ago(1)}
+	cluster.Allocations[0].Live, cluster.Allocations[0].Tasks["main"] = false, model.TaskState{State: "dead", Started: ago(60), At: ago(1)}
 	reporttest.Allocate(&cluster, reporttest.Follower(), "n2", ago(1), "pending")
-	if got := Judge(cluster).Jobs; len(got) != 1 || got[0].State != decide.Stuck {
+	if got := Judge(cluster).Jobs; len(got) != 1 || got[0].State != verdict.Stuck {
 		t.Errorf("the job is %+v, want it stuck", got)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/reporttest"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -38,7 +38,7 @@ func TestProblemsOfNamesAndNodes(t *testing.T) {
 	stopping := func(ago time.Duration, hook string) func(*snapshot.Cluster) {
 		return func(c *snapshot.Cluster) {
 			g := reporttest.Follower()
-			g.StopTime, g.Tasks = 10*time.Second, []decide.Task{{Name: "task", Hook: hook}}
+			g.StopTime, g.Tasks = 10*time.Second, []model.Task{{Name: "task", Hook: hook}}
 			reporttest.Allocate(c, g, "n3", reporttest.LongAgo, "running")
 			a := &c.Allocations[len(c.Allocations)-1]
 			a.Live, a.StoppingAt = false, reporttest.Now.Add(-ago)
@@ -50,7 +50,7 @@ func TestProblemsOfNamesAndNodes(t *testing.T) {
 	}{
 		"a gate's VIP is renamed": {func(c *snapshot.Cluster) { gated(c); rename(c, "web") }, "vip_renamed", "web, which is now called www"},
 		"a run's": {func(c *snapshot.Cluster) {
-			reporttest.Everywhere(c, reporttest.RunGroup(decide.Run{VIP: "web"}), "n1 n2 n3", "running")
+			reporttest.Everywhere(c, reporttest.RunGroup(model.Run{VIP: "web"}), "n1 n2 n3", "running")
 			rename(c, "web")
 		},
 			"vip_renamed", "now called www"},

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
@@ -18,13 +20,13 @@ import (
 
 // replay returns a row for each live allocation on a ready node.
 func (c cluster) replay() []jobRow {
-	live := map[string][]decide.Allocation{}
+	live := map[string][]model.Allocation{}
 	for _, a := range c.Allocations {
 		if a.Live {
 			live[a.NodeID] = append(live[a.NodeID], withNamesOn(c.Node(a.NodeID), a))
 		}
 	}
-	destinations := &decide.Cluster{Halted: c.Halted}
+	destinations := &follow.Cluster{Halted: c.Halted}
 	for _, n := range c.Nodes {
 		destinations.Nodes = append(destinations.Nodes, n.Node)
 	}
@@ -35,16 +37,16 @@ func (c cluster) replay() []jobRow {
 		}
 		kernel := c.kernelOf(n)
 		// With Lost set, the follower gives its verdicts and begins no action.
-		servers := decide.Snapshot{Node: n.Node, Allocations: live[n.ID], Lost: true}
-		for _, verdict := range new(decide.Follower).Step(c.Now, kernel, servers, destinations).Verdicts {
-			rows = append(rows, c.rowFor(verdict, n, kernel))
+		servers := follow.Snapshot{Node: n.Node, Allocations: live[n.ID], Lost: true}
+		for _, v := range new(follow.Follower).Step(c.Now, kernel, servers, destinations).Verdicts {
+			rows = append(rows, c.rowFor(v, n, kernel))
 		}
 	}
 	return rows
 }
 
 // kernelOf makes up what a node's watcher would read from its kernel, from what the node has told Nomad and Consul.
-func (c cluster) kernelOf(n nomadapi.Node) *vip.Reading {
+func (c cluster) kernelOf(n nomad.Node) *vip.Reading {
 	kernel := &vip.Reading{}
 	for _, name := range slices.Sorted(maps.Keys(c.byVIP)) {
 		for _, s := range c.byVIP[name] {
@@ -63,35 +65,35 @@ func (c cluster) kernelOf(n nomadapi.Node) *vip.Reading {
 
 // rowFor turns a verdict into a row. A watcher asks whether it must act, and status
 // whether the job serves, so some verdicts are corrected. The order of the corrections matters.
-func (c cluster) rowFor(verdict decide.Decision, n nomadapi.Node, kernel *vip.Reading) jobRow {
-	a, reason := verdict.Allocation, verdict.Reason
+func (c cluster) rowFor(v follow.Decision, n nomad.Node, kernel *vip.Reading) jobRow {
+	a, reason := v.Allocation, v.Reason
 	switch {
-	case reason == decide.NoDestination && c.moving():
-		reason = decide.AwaitingDestination // decide knows only of moves on this node
-	case reason == decide.AwaitingServers && len(kernel.States) == 0:
-		reason = decide.InPlace // a node without VIPs has nothing to tell the servers
+	case reason == verdict.NoDestination && c.moving():
+		reason = verdict.AwaitingDestination // decide knows only of moves on this node
+	case reason == verdict.AwaitingServers && len(kernel.States) == 0:
+		reason = verdict.InPlace // a node without VIPs has nothing to tell the servers
 	}
-	d := placement(a.Group, reason, reason.Progress()).on(n, a)
-	if d.State == decide.Stuck && verdict.Detail != "" {
-		d.Detail += ": " + verdict.Detail
+	d := newRow(a.Group, reason, reason.Progress()).on(n, a)
+	if d.State == verdict.Stuck && v.Detail != "" {
+		d.Detail += ": " + v.Detail
 	}
 	judgeRun(&d, n, kernel)
 	switch {
-	case (d.Reason == decide.InPlace || d.Reason == decide.Active) && !runs(a):
-		d.State, d.Reason = decide.Moving, decide.Starting
-	case d.State == decide.Settled && slices.ContainsFunc(snapshot.AwaitedVIPs(a.Group, n), snapshot.HasVariable):
-		d.Reason = decide.VIPAmbiguous // without the name, its candidates cannot be found
+	case (d.Reason == verdict.InPlace || d.Reason == verdict.Active) && !runs(a):
+		d.State, d.Reason = verdict.Moving, verdict.Starting
+	case d.State == verdict.Settled && slices.ContainsFunc(snapshot.AwaitedVIPs(a.Group, n), snapshot.HasVariable):
+		d.Reason = verdict.VIPAmbiguous // without the name, its candidates cannot be found
 		d.markStuck(details[d.Reason])
 	}
-	c.markIfStuck(&d, verdict.Action, n)
+	c.markIfStuck(&d, v.Action, n)
 	return d
 }
 
 // judgeRun corrects the verdict on a copy with `run` by two things that decide does
 // not look at: its node's steering state, and whether its task has ended.
-func judgeRun(d *jobRow, n nomadapi.Node, kernel *vip.Reading) {
+func judgeRun(d *jobRow, n nomad.Node, kernel *vip.Reading) {
 	for _, t := range d.group.Tasks {
-		if t.Run == nil || d.State == decide.Stuck {
+		if t.Run == nil || d.State == verdict.Stuck {
 			continue
 		}
 		state, _ := kernel.Find(snapshot.NameOn(n, t.Run.VIP))
@@ -101,24 +103,24 @@ func judgeRun(d *jobRow, n nomadapi.Node, kernel *vip.Reading) {
 		}
 		switch task := d.allocation.Tasks[t.Name]; {
 		case steering == vip.SteeringBroken:
-			d.Reason = decide.CrashLoop
+			d.Reason = verdict.CrashLoop
 			d.markStuck("a `run -steer` for " + state.Name + " keeps crashing on " + n.Name + ": see `nomad alloc logs`, then restart or update it")
 		case task.Failed || awaitsRestart(task):
-			d.Reason = decide.NotRunning
+			d.Reason = verdict.NotRunning
 			d.markStuck("task " + t.Name + " has ended on " + n.Name + ", and does not run again yet: see `nomad alloc status`")
 		case d.allocation.Migrating:
-			d.Reason, d.State = decide.Stopping, decide.Moving
-		case steering == vip.SteeringFailing && d.State == decide.Settled:
-			d.Reason, d.State = decide.Starting, decide.Moving
-		case d.Reason == decide.Running && !snapshot.HasVariable(t.Run.VIP):
-			d.Reason = decide.VIPAmbiguous
+			d.Reason, d.State = verdict.Stopping, verdict.Moving
+		case steering == vip.SteeringFailing && d.State == verdict.Settled:
+			d.Reason, d.State = verdict.Starting, verdict.Moving
+		case d.Reason == verdict.Running && !snapshot.HasVariable(t.Run.VIP):
+			d.Reason = verdict.VIPAmbiguous
 			d.markStuck("who holds " + t.Run.VIP + " is unknown, since only its own flags declare that VIP")
 		}
 	}
 }
 
 // runs reports whether a main task runs, and no other has yet to.
-func runs(a decide.Allocation) bool {
+func runs(a model.Allocation) bool {
 	var running bool
 	for _, t := range a.Group.Tasks {
 		switch state := a.Tasks[t.Name]; {

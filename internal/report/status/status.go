@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
 	"github.com/nomadvip/nomad-vip/internal/report/page"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -94,11 +94,11 @@ type Placement struct {
 	Job       string `json:"job"`
 	Group     string `json:"group"`
 	// Way is "follow", "standby" or "run".
-	Way        string          `json:"way"`
-	Node       string          `json:"node"`
-	Allocation string          `json:"allocation"`
-	State      decide.Progress `json:"state"`
-	Reason     decide.Reason   `json:"reason"`
+	Way        string           `json:"way"`
+	Node       string           `json:"node"`
+	Allocation string           `json:"allocation"`
+	State      verdict.Progress `json:"state"`
+	Reason     verdict.Reason   `json:"reason"`
 	// Detail is set when it is stuck.
 	Detail string `json:"detail"`
 }
@@ -143,7 +143,7 @@ func Judge(read snapshot.Cluster) Status {
 	}
 	s.Jobs = make([]Placement, len(placed))
 	for i, d := range placed {
-		if s.Jobs[i] = d.Placement; d.State == decide.Stuck {
+		if s.Jobs[i] = d.Placement; d.State == verdict.Stuck {
 			s.problem(ProblemCode(d.Reason), page.Group(d.group)+": "+d.Detail)
 		}
 	}

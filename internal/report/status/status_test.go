@@ -7,7 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/holderkey"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/reporttest"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -76,7 +77,7 @@ func TestWhoHolds(t *testing.T) {
 		"claims that no watcher made": {func(c *snapshot.Cluster) {
 			reporttest.Claim(c, "n2", reporttest.JustNow)
 			claims := c.Records["web"].Claims
-			claims["n2"], claims["n3"] = decide.Key{Value: claims["n2"].Value}, decide.Key{Session: "s", Value: "{}"}
+			claims["n2"], claims["n3"] = holderkey.Key{Value: claims["n2"].Value}, holderkey.Key{Session: "s", Value: "{}"}
 		}, "held [n1]", true},
 
 		"by meta": {func(c *snapshot.Cluster) {
@@ -140,7 +141,7 @@ func TestWhereJobsAre(t *testing.T) {
 		}, "n1 moving starting", ""},
 		"only its sidecar runs": {func(c *snapshot.Cluster) {
 			g := reporttest.Follower()
-			g.Tasks = append(g.Tasks, decide.Task{Name: "logs", Hook: "prestart", Sidecar: true})
+			g.Tasks = append(g.Tasks, model.Task{Name: "logs", Hook: "prestart", Sidecar: true})
 			reporttest.Allocate(c, g, "n1", reporttest.LongAgo, "pending", "running")
 		}, "n1 stuck starting", "do not run on the holder"},
 		"the servers never hear": {func(c *snapshot.Cluster) {
@@ -166,7 +167,7 @@ func TestWhereJobsAre(t *testing.T) {
 		"a drained holder":  {func(c *snapshot.Cluster) { moved(c, reporttest.LongAgo); c.Nodes[1].Eligible = false }, "n1 stuck no_destination", "no ready, eligible node"},
 		"a failed deployment": {func(c *snapshot.Cluster) {
 			moved(c, reporttest.JustNow)
-			c.Halted = map[decide.JobID]decide.Revision{reporttest.Follower().Job: {}}
+			c.Halted = map[model.JobID]model.Revision{reporttest.Follower().Job: {}}
 		}, "n1 stuck deployment_halted", "paused"},
 		"on a node without VIPs": {func(c *snapshot.Cluster) {
 			c.Nodes = append(c.Nodes, reporttest.BareNode("n3"))
@@ -209,9 +210,9 @@ func TestWhereJobsAre(t *testing.T) {
 		"a guard has just tripped": {func(c *snapshot.Cluster) {
 			standsBy(c, reporttest.LongAgo)
 			g := reporttest.Standby()
-			g.Tasks = append(g.Tasks, decide.Task{Name: "guard", ExitWithout: "web"})
-			tasks := map[string]decide.TaskState{"gate": {State: "dead"}, "guard": {State: "dead", Failed: true, At: reporttest.JustNow}}
-			c.Allocations = append(c.Allocations, decide.Allocation{NodeID: "id-n1", Group: g.Group, Tasks: tasks})
+			g.Tasks = append(g.Tasks, model.Task{Name: "guard", ExitWithout: "web"})
+			tasks := map[string]model.TaskState{"gate": {State: "dead"}, "guard": {State: "dead", Failed: true, At: reporttest.JustNow}}
+			c.Allocations = append(c.Allocations, model.Allocation{NodeID: "id-n1", Group: g.Group, Tasks: tasks})
 		}, "n1 moving no_copy" + waits, ""},
 	} {
 		cluster := reporttest.Healthy()

@@ -5,9 +5,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
-	"github.com/nomadvip/nomad-vip/internal/nomadapi"
+	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -21,9 +23,9 @@ const replacementPatience = 5 * time.Second
 const notActive = "its tasks do not run on the holder: see `nomad alloc status`"
 
 // markIfStuck marks a moving allocation as stuck if no watcher will act on it, or it has waited too long.
-func (c cluster) markIfStuck(d *jobRow, action decide.Action, n nomadapi.Node) {
+func (c cluster) markIfStuck(d *jobRow, action follow.Action, n nomad.Node) {
 	a := d.allocation
-	if d.State != decide.Moving {
+	if d.State != verdict.Moving {
 		return
 	}
 	var moved time.Time
@@ -33,13 +35,13 @@ func (c cluster) markIfStuck(d *jobRow, action decide.Action, n nomadapi.Node) {
 	// An allocation with no event may have been placed since the nodes were read.
 	idle := !a.LastEvent().IsZero() && c.Now.Sub(later(moved, a.LastEvent())) > overdue
 	switch watcher := c.watcherOn(n.ID); {
-	case action != decide.Leave && watcher == snapshot.WatcherMissing:
+	case action != follow.Leave && watcher == snapshot.WatcherMissing:
 		d.markStuck("no watcher runs on " + n.Name + " to " + string(action) + " it")
-	case action != decide.Leave && watcher == snapshot.WatcherDryRun:
+	case action != follow.Leave && watcher == snapshot.WatcherDryRun:
 		d.markStuck("the watcher on " + n.Name + " is a dry run, and will not " + string(action) + " it")
 	case c.Now.Sub(moved) > overdue && c.shouldServe(*d, n) && !c.justBegun(a):
 		d.markStuck(notActive)
-	case action != decide.Leave && idle:
+	case action != follow.Leave && idle:
 		d.markStuck("the watcher on " + n.Name + " has not acted: run `nomad-vip doctor` there")
 	case idle:
 		d.markStuck("it has made no progress on " + n.Name + " for " + overdue.String() + ": see `nomad alloc status`")
@@ -47,17 +49,17 @@ func (c cluster) markIfStuck(d *jobRow, action decide.Action, n nomadapi.Node) {
 }
 
 // shouldServe reports whether this allocation is the one that ought to answer on the VIP by now.
-func (c cluster) shouldServe(d jobRow, n nomadapi.Node) bool {
+func (c cluster) shouldServe(d jobRow, n nomad.Node) bool {
 	if d.Way == "follow" {
-		return d.Reason == decide.Starting && slices.ContainsFunc(snapshot.VIPsOf(n), vip.State.Held)
+		return d.Reason == verdict.Starting && slices.ContainsFunc(snapshot.VIPsOf(n), vip.State.Held)
 	}
 	holders := c.holdersOf(snapshot.AwaitedVIPs(d.group, n))
-	return activeOnHolder(d.group) && d.Reason != decide.Stopping && among(holders, n.ID) && !c.gatesJustMoved(d.group, holders)
+	return activeOnHolder(d.group) && d.Reason != verdict.Stopping && among(holders, n.ID) && !c.gatesJustMoved(d.group, holders)
 }
 
 // justBegun reports whether an allocation has only just begun, as when its job is
 // new or updated. That never excuses a gated one, which is placed long before its tasks start.
-func (c cluster) justBegun(a decide.Allocation) bool {
+func (c cluster) justBegun(a model.Allocation) bool {
 	if a.Group.StandsBy() || slices.ContainsFunc(slices.Collect(maps.Values(a.Tasks)), awaitsRestart) {
 		return false
 	}
@@ -69,6 +71,6 @@ func (c cluster) justBegun(a decide.Allocation) bool {
 }
 
 // awaitsRestart reports whether a task has ended by itself, and Nomad means to start it again.
-func awaitsRestart(t decide.TaskState) bool {
+func awaitsRestart(t model.TaskState) bool {
 	return t.State == "pending" && t.Event == "Restarting" && t.Delay > 0
 }

@@ -6,9 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/decide"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/page"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -20,8 +21,8 @@ func (s Status) Text(now time.Time, coloured bool) string {
 		vips, failovers = append(vips, v.row(now)), append(failovers, v.failoverRow(now))
 	}
 	for _, j := range s.Jobs {
-		c := map[decide.Progress]page.Colour{decide.Settled: page.Green, decide.Moving: page.Yellow, decide.Stuck: page.Red}[j.State]
-		name := page.JobName(decide.JobID{Namespace: j.Namespace, Name: j.Job})
+		c := map[verdict.Progress]page.Colour{verdict.Settled: page.Green, verdict.Moving: page.Yellow, verdict.Stuck: page.Red}[j.State]
+		name := page.JobName(model.JobID{Namespace: j.Namespace, Name: j.Job})
 		jobs = append(jobs, page.Row{Colour: c, Cells: []string{name, j.Group, j.Way, j.Node, fmt.Sprintf("%.8s", j.Allocation), string(j.State), string(j.Reason)}})
 	}
 	p.Table([]string{"VIP", "STATE", "HOLDER", "SINCE", "ADDRESSES", "OTHER CANDIDATES"}, "STATE", vips)

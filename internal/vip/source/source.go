@@ -3,9 +3,11 @@
 package source
 
 import (
+	"flag"
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 	"sync/atomic"
 
 	"github.com/nomadvip/nomad-vip/internal/keepalived"
@@ -99,4 +101,19 @@ func (s *Source) withInstances(instances []keepalived.Instance) ([]vip.VIP, erro
 		})
 	}
 	return vips, nil
+}
+
+// DefineFlags defines the flags that fill in the settings.
+func (s *Settings) DefineFlags(flags *flag.FlagSet) {
+	flags.Func("vip", "a VIP, as `[NAME=]ADDR[,ADDR...][@INTERFACE]`; repeat it for more", func(spec string) error {
+		s.VIPs = append(s.VIPs, spec)
+		return nil
+	})
+	flags.StringVar(&s.KeepalivedConf, "keepalived-conf", "", "keepalived's config `file`, for one VIP per vrrp_instance")
+	flags.StringVar(&s.ConfigID, "keepalived-config-id", "", "the `id` that keepalived is given with -i; by default the short host name")
+	flags.BoolFunc("require-keepalived", "an address that a dead keepalived left behind is not held; on by default for VIPs from its config", func(text string) error {
+		value, err := strconv.ParseBool(text)
+		s.RequireKeepalived = &value
+		return err
+	})
 }

@@ -1,0 +1,66 @@
+package follow
+
+import (
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/placement"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
+)
+
+// destinations are the other nodes, as one plan fills them.
+type destinations struct {
+	nodes []*placement.Destination
+	// until is when the room that is kept for an earlier stop is first given up; zero if none is kept.
+	until time.Time
+}
+
+// newDestinations keeps room for the allocations that have just been stopped
+// here and have yet to show up elsewhere. Otherwise two jobs could both be
+// stopped for a place that fits only one.
+func newDestinations(w World, m *Memory) *destinations {
+	all := &destinations{}
+	if w.Cluster == nil {
+		return all
+	}
+	replaced := map[string]bool{}
+	for _, n := range w.Cluster.Nodes {
+		if n.ID != w.Node.ID {
+			all.nodes = append(all.nodes, placement.NewDestination(n))
+		}
+		if n.Room != nil {
+			for _, a := range n.Room.Tenants {
+				replaced[a.Previous] = true
+			}
+		}
+	}
+	for _, a := range w.Allocations {
+		last := m.attempts[a.ID]
+		until := last.ended.Add(stopPatience)
+		if last.action != Stop || last.failed() || replaced[a.ID] || !last.inFlight() && !w.Now.Before(until) {
+			continue
+		}
+		if to, _ := all.find(a.Group); to != nil {
+			to.Expect(a.Group)
+			if !last.inFlight() {
+				all.until = sooner(all.until, until)
+			}
+		}
+	}
+	return all
+}
+
+// find returns a node that would take the group, or else the most telling refusal.
+func (all *destinations) find(g model.Group) (*placement.Destination, placement.Refusal) {
+	refusal := placement.Refusal{Reason: verdict.NoDestination}
+	for _, d := range all.nodes {
+		r := d.Refuses(g)
+		if r.Reason == "" {
+			return d, r
+		}
+		if refusal.Reason == verdict.NoDestination {
+			refusal = r
+		}
+	}
+	return nil, refusal
+}

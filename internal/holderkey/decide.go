@@ -1,0 +1,66 @@
+package holderkey
+
+// Key is a Consul key as last read. The zero value is an absent key.
+type Key struct {
+	Index uint64
+	// Session is the session that locks it; none if it was put by hand.
+	Session string
+	// Node is the node that it names.
+	Node  string
+	Value string
+}
+
+// Stake is what one node knows and wants of one key.
+type Stake struct {
+	Node, Session string
+	Held          bool
+	// Value is what the key should be while it is this node's.
+	Value string
+	// Gained means that the VIP arrived and that this has yet to be written.
+	Gained bool
+	// Adopting claims the keys that name this node under another session. It is
+	// true for one pass: when a watcher starts, and when the VIP has just left.
+	Adopting bool
+}
+
+// KeyReason says why a key is or is not written.
+type KeyReason string
+
+// The reasons. The first five change the key.
+const (
+	KeyGained    KeyReason = "gained"    // written whatever it holds
+	KeyVacant    KeyReason = "vacant"    // written unless it has changed since the read
+	KeyAdopted   KeyReason = "adopted"   // likewise
+	KeyCorrected KeyReason = "corrected" // likewise
+	KeyReleased  KeyReason = "released"  // deleted unless it has changed since the read
+	KeyCurrent   KeyReason = "current"
+	KeyNotOurs   KeyReason = "not_ours"
+)
+
+// Changes reports whether the reason calls for a write or a deletion.
+func (r KeyReason) Changes() bool { return r != KeyCurrent && r != KeyNotOurs }
+
+// Publish decides on a holder key or on this node's claim. A key is taken from
+// another live session only on a gain, so two holders cannot fight over it.
+func Publish(s Stake, k Key) KeyReason {
+	absent := k.Index == 0
+	ours := !absent && k.Session == s.Session
+	inherited := !absent && k.Node == s.Node && (s.Adopting || k.Session == "")
+	switch {
+	case s.Held && s.Gained:
+		return KeyGained
+	case !s.Held && (ours || inherited):
+		return KeyReleased
+	case !s.Held && absent, ours && k.Value == s.Value:
+		return KeyCurrent
+	case !s.Held:
+		return KeyNotOurs
+	case ours:
+		return KeyCorrected
+	case inherited:
+		return KeyAdopted
+	case k.Session == "":
+		return KeyVacant // absent, or put by hand and so never to expire
+	}
+	return KeyNotOurs
+}

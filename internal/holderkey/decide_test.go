@@ -1,0 +1,50 @@
+package holderkey
+
+import "testing"
+
+func TestPublish(t *testing.T) {
+	stakes := []struct {
+		name                   string
+		held, gained, adopting bool
+	}{
+		{"gained", true, true, false},
+		{"holding", true, false, false},
+		{"started with the VIP", true, false, true},
+		{"without the VIP", false, false, false},
+		{"started without the VIP", false, false, true},
+	}
+	for _, tc := range []struct {
+		name string
+		key  Key
+		want []KeyReason // for each of the stakes
+	}{
+		{"absent", Key{}, []KeyReason{KeyGained, KeyVacant, KeyVacant, KeyCurrent, KeyCurrent}},
+		{"ours", Key{1, "ours", "n1", "right"}, []KeyReason{KeyGained, KeyCurrent, KeyCurrent, KeyReleased, KeyReleased}},
+		{"ours, out of date", Key{1, "ours", "n1", "wrong"}, []KeyReason{KeyGained, KeyCorrected, KeyCorrected, KeyReleased, KeyReleased}},
+		{"ours, overwritten", Key{1, "ours", "n2", "n2"}, []KeyReason{KeyGained, KeyCorrected, KeyCorrected, KeyReleased, KeyReleased}},
+		{"another node's", Key{1, "other", "n2", "n2"}, []KeyReason{KeyGained, KeyNotOurs, KeyNotOurs, KeyNotOurs, KeyNotOurs}},
+		{"another watcher's for this node", Key{1, "other", "n1", "right"}, []KeyReason{KeyGained, KeyNotOurs, KeyAdopted, KeyNotOurs, KeyReleased}},
+		{"put by hand for this node", Key{1, "", "n1", "right"}, []KeyReason{KeyGained, KeyAdopted, KeyAdopted, KeyReleased, KeyReleased}},
+		{"put by hand for another", Key{1, "", "n2", "n2"}, []KeyReason{KeyGained, KeyVacant, KeyVacant, KeyNotOurs, KeyNotOurs}},
+	} {
+		for i, s := range stakes {
+			stake := Stake{Node: "n1", Session: "ours", Value: "right", Held: s.held, Gained: s.gained, Adopting: s.adopting}
+			if got := Publish(stake, tc.key); got != tc.want[i] {
+				t.Errorf("%s, key %s: got %s, want %s", s.name, tc.name, got, tc.want[i])
+			}
+		}
+	}
+	if got := Publish(Stake{Node: "n1", Session: "ours", Gained: true}, Key{1, "other", "n2", "n2"}); got != KeyNotOurs {
+		t.Errorf("a gain whose VIP has left: got %s, want %s", got, KeyNotOurs)
+	}
+}
+
+func TestKeyReasonChanges(t *testing.T) {
+	for reason, want := range map[KeyReason]bool{
+		"gained": true, "vacant": true, "adopted": true, "corrected": true, "released": true, "current": false, "not_ours": false,
+	} {
+		if got := reason.Changes(); got != want {
+			t.Errorf("%s: changes = %t, want %t", reason, got, want)
+		}
+	}
+}

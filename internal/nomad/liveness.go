@@ -1,0 +1,51 @@
+package nomad
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/internal/remote"
+)
+
+// answerPatience is how long a client has to show that it is alive.
+const answerPatience = 2 * time.Second
+
+// Silent returns the IDs of those nodes that the servers cannot reach now. Nomad
+// itself takes some 20 s to call a node down, and minutes if it has lost its leader too.
+func (c *Client) Silent(ctx context.Context, nodeIDs []string) map[string]bool {
+	silences, _ := each(ctx, nodeIDs, func(ctx context.Context, id string) (bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, answerPatience)
+		defer cancel()
+		_, _, err := get[struct{}](ctx, c, ruleNodeRead, "/v1/client/stats?node_id="+url.QueryEscape(id), remote.Block{})
+		var denied *remote.Denied
+		return err != nil && !errors.As(err, &denied), nil
+	})
+	silent := map[string]bool{}
+	for i, id := range nodeIDs {
+		silent[id] = silences[i]
+	}
+	return silent
+}
+
+// Drains returns when the drain began, for each of these nodes that is draining.
+func (c *Client) Drains(ctx context.Context, nodeIDs []string) (map[string]time.Time, error) {
+	type node struct{ DrainStrategy *api.DrainStrategy }
+	nodes, err := each(ctx, nodeIDs, func(ctx context.Context, id string) (node, error) {
+		n, _, err := get[node](ctx, c, ruleNodeRead, "/v1/node/"+url.PathEscape(id), remote.Block{})
+		if notFound(err) {
+			err = nil // just purged
+		}
+		return n, err
+	})
+	began := map[string]time.Time{}
+	for i, n := range nodes {
+		if n.DrainStrategy != nil {
+			began[nodeIDs[i]] = n.DrainStrategy.StartedAt
+		}
+	}
+	return began, err
+}

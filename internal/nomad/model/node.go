@@ -1,0 +1,44 @@
+package model
+
+import "strings"
+
+// Node is a Nomad client as the servers see it.
+type Node struct {
+	ID, Name, Datacenter, Pool, Class string
+	// Ready is false for a node that is down, which keeps its last attributes.
+	Ready bool
+	// Eligible is false while it drains or is marked ineligible.
+	Eligible         bool
+	Attributes, Meta map[string]string
+	// Devices says for each VIP device whether it is healthy, that is, held.
+	Devices map[string]bool
+	// Room is nil unless the node has been inspected as a destination.
+	Room *Room
+}
+
+// Room is what a node offers, and which allocations it already has.
+type Room struct {
+	Capacity Resources
+	// Drivers are the healthy ones.
+	Drivers, HostVolumes, HostNetworks []string
+	// Tenants are its live allocations, of every job that the token can read.
+	Tenants []Allocation
+}
+
+// Resolve gives the value of a side of a constraint on this node, and whether it has one.
+func (n Node) Resolve(target string) (value string, ok bool) {
+	if !strings.HasPrefix(target, "${") {
+		return target, true
+	}
+	switch scope, key := SplitTarget(target); scope {
+	case "attr":
+		value, ok = n.Attributes[key]
+	case "meta":
+		value, ok = n.Meta[key]
+	case "node":
+		value, ok = map[string]string{
+			"unique.id": n.ID, "unique.name": n.Name, "datacenter": n.Datacenter, "class": n.Class, "pool": n.Pool,
+		}[key]
+	}
+	return value, ok
+}

@@ -1,0 +1,99 @@
+package nomad
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/internal/remote"
+)
+
+// requestsPath is the Nomad variable that has the latest `move` of each VIP. The
+// watcher's tasks may read it with no policy, since it is named after their group.
+// Each item is a VIP's name, with "SERIAL NODE-ID" or, after -clear, "SERIAL".
+const requestsPath = "nomad/jobs/nomad-vip/watcher"
+
+// writeTries bounds how often a request is repeated because another came first.
+const writeTries = 10
+
+func ruleRequests(namespace, capabilities string) string {
+	return fmt.Sprintf(`namespace %q { variables { path %q { capabilities = [%s] } } }`, namespace, requestsPath, capabilities)
+}
+
+// MoveRequest is the latest `move` or `move -clear` of a VIP.
+type MoveRequest struct {
+	// Serial is higher than that of every request before it, for any VIP.
+	Serial uint64
+	// NodeID is empty after -clear.
+	NodeID string
+}
+
+func parseRequests(v *api.Variable) map[string]MoveRequest {
+	requests := map[string]MoveRequest{}
+	for name, item := range v.Items {
+		number, node, _ := strings.Cut(item, " ")
+		if serial, err := strconv.ParseUint(number, 10, 64); err == nil { // else not written by nomad-vip
+			requests[name] = MoveRequest{serial, node}
+		}
+	}
+	return requests
+}
+
+func (c *Client) readRequests(ctx context.Context, namespace, rule string, block remote.Block) (v *api.Variable, index uint64, err error) {
+	err = c.call(ctx, rule, block.Deadline(), func(ctx context.Context, client *api.Client) error {
+		options := &api.QueryOptions{Namespace: namespace, WaitIndex: block.Index, WaitTime: block.Wait}
+		found, meta, err := client.Variables().Peek(requestsPath, options.WithContext(ctx))
+		if err == nil {
+			v, index = found, meta.LastIndex
+		}
+		return err
+	})
+	if v == nil {
+		v = &api.Variable{Namespace: namespace, Path: requestsPath}
+	}
+	return v, index, err
+}
+
+// MoveRequests returns the requests by VIP. namespace is the watcher's.
+func (c *Client) MoveRequests(ctx context.Context, namespace string, block remote.Block) (map[string]MoveRequest, uint64, error) {
+	v, index, err := c.readRequests(ctx, namespace, ruleRequests(namespace, `"read"`), block)
+	return parseRequests(v), index, err
+}
+
+// ErrSuperseded means that a request is no longer the latest for its VIP.
+var ErrSuperseded = errors.New("another move was asked for meanwhile")
+
+// RequestMove stores a request for a node, or with an empty ID to clear, and returns
+// its serial. Unless replaces is 0, it must be the serial of the VIP's latest request.
+func (c *Client) RequestMove(ctx context.Context, namespace, name, nodeID string, replaces uint64) (uint64, error) {
+	rule := ruleRequests(namespace, `"read", "write"`)
+	for try := 1; ; try++ {
+		v, index, err := c.readRequests(ctx, namespace, rule, remote.Block{})
+		if err != nil {
+			return 0, err
+		}
+		// Raft's index keeps the serials growing even if the variable is deleted.
+		requests, serial := parseRequests(v), index+1
+		if replaces != 0 && requests[name].Serial != replaces {
+			return 0, ErrSuperseded
+		}
+		for _, r := range requests {
+			serial = max(serial, r.Serial+1)
+		}
+		items := api.VariableItems{}
+		maps.Copy(items, v.Items)
+		v.Items, items[name] = items, strings.TrimSpace(fmt.Sprint(serial, " ", nodeID))
+		err = c.call(ctx, rule, remote.Timeout, func(ctx context.Context, client *api.Client) error {
+			_, _, err := client.Variables().CheckedUpdate(v, (&api.WriteOptions{Namespace: namespace}).WithContext(ctx))
+			return err
+		})
+		if try == writeTries || !errors.As(err, &api.ErrCASConflict{}) {
+			return serial, err
+		}
+	}
+}

@@ -1,0 +1,129 @@
+// Package cmdline is the command line of `nomad-vip run`. The command parses its own
+// with it, and the watcher and `doctor` parse the one in a job.
+package cmdline
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/source"
+	"golang.org/x/sys/unix"
+)
+
+// Arguments is what follows the flags.
+const Arguments = "NAME -- COMMAND [ARG...]"
+
+// Options say what to run, and for which VIP.
+type Options struct {
+	// Name is the VIP's name, as Reading.Find takes it.
+	Name string
+	// VIPs is empty unless the flags declare VIPs, or say how to read them.
+	VIPs source.Settings
+	// Command is a program and its arguments, and so are the four after it,
+	// which may be nil. Promote and Demote are given together, and never with Backup.
+	Command, Verify, Check, Promote, Demote []string
+	// Backup runs Command while the host does not hold the VIP.
+	Backup bool
+	Steer  bool
+	// KillSignal asks Command to end when it must not run any longer. After
+	// KillTimeout all that it started is killed.
+	KillSignal  syscall.Signal
+	KillTimeout time.Duration
+}
+
+// Define defines the flags, and returns the Options that parsing them fills in.
+func Define(flags *flag.FlagSet) *Options {
+	o := &Options{KillSignal: syscall.SIGTERM}
+	o.VIPs.DefineFlags(flags)
+	flags.BoolVar(&o.Backup, "backup", false, "run COMMAND while this host does not hold the VIP")
+	commandFlag(flags, &o.Verify, "verify", "run `CMD` once at the start, on every host, and exit 1 if it fails")
+	commandFlag(flags, &o.Check, "check", "run `CMD` every 2s while COMMAND runs; three failures in a row count as a crash")
+	commandFlag(flags, &o.Promote, "promote", "always run COMMAND, and run `CMD` until it succeeds when this host holds the VIP; needs -demote")
+	commandFlag(flags, &o.Demote, "demote", "run `CMD` until it succeeds when this host does not hold the VIP; needs -promote")
+	flags.Func("kill-signal", "the `signal` that stops COMMAND when the VIP leaves (default SIGTERM)", func(name string) (err error) {
+		o.KillSignal, err = parseKillSignal(name)
+		return err
+	})
+	flags.DurationVar(&o.KillTimeout, "kill-timeout", 5*time.Second, "how long after -kill-signal all that COMMAND started is killed")
+	flags.BoolVar(&o.Steer, "steer", false, "have keepalived keep the VIP on a host where COMMAND can run; needs a share task")
+	return o
+}
+
+// Complete takes the arguments that follow the flags, and checks the whole.
+func (o *Options) Complete(args []string) (err error) {
+	if o.Name, o.Command, err = splitArguments(args); err != nil {
+		return fmt.Errorf("%w: write nomad-vip run [flags] %s", err, Arguments)
+	}
+	switch {
+	case o.Backup && (o.Promote != nil || o.Demote != nil):
+		return errors.New("-backup contradicts -promote and -demote, with which COMMAND always runs")
+	case o.Backup && o.Steer:
+		return errors.New("-backup contradicts -steer, which brings the VIP to where COMMAND can run")
+	case (o.Promote == nil) != (o.Demote == nil):
+		return errors.New("-promote and -demote go together: if one has nothing to do, give it the command true")
+	case o.KillTimeout < 0:
+		return fmt.Errorf("-kill-timeout %s is negative", o.KillTimeout)
+	}
+	return nil
+}
+
+// InJob parses the words after "run" as a job has them. Name is left as written, since it
+// may have one of Nomad's variables. So may a flag's value, and such a flag is skipped.
+func InJob(words []string) *Options {
+	flags := flag.NewFlagSet("run", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	o := Define(flags)
+	for flags.Parse(words) != nil && flags.NArg() < len(words) {
+		words = flags.Args()
+	}
+	// The value of a flag from a later release may come before the name.
+	o.Name = flags.Arg(max(slices.Index(flags.Args(), "--")-1, 0))
+	return o
+}
+
+// splitArguments takes apart what follows the flags.
+func splitArguments(args []string) (name string, command []string, err error) {
+	switch dashes := slices.Index(args, "--"); {
+	case len(args) == 0:
+		return "", nil, errors.New("NAME and COMMAND are missing")
+	case dashes < 0:
+		// The flag package drops a "--" that comes before any argument.
+		return "", nil, errors.New(`NAME or the "--" after it is missing`)
+	case dashes == 0 || args[0] == "":
+		return "", nil, errors.New("NAME is missing")
+	case dashes > 1:
+		return "", nil, fmt.Errorf("unexpected argument %.200q after NAME", args[1])
+	case len(args) == 2 || args[2] == "":
+		return "", nil, errors.New("COMMAND is missing")
+	}
+	return vip.CleanName(args[0]), args[2:], nil
+}
+
+// commandFlag defines a flag whose value is a program and its arguments.
+func commandFlag(flags *flag.FlagSet, words *[]string, name, usage string) {
+	flags.Func(name, usage, func(line string) (err error) {
+		if *words != nil {
+			return errors.New("the flag is given twice, and only one would run")
+		}
+		*words, err = splitWords(line)
+		return err
+	})
+}
+
+func parseKillSignal(name string) (syscall.Signal, error) {
+	switch signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG")); signal {
+	case 0:
+		return 0, errors.New("it is not the name of a signal, such as SIGTERM")
+	case syscall.SIGSTOP, syscall.SIGCONT:
+		return 0, errors.New("that signal does not end a program")
+	default:
+		return signal, nil
+	}
+}

@@ -1,0 +1,67 @@
+// Package run is `nomad-vip run`. It runs a program exactly while this host holds a VIP.
+//
+// Every decision is made by step, a pure function. Run feeds it readings,
+// signals, exits and the time, and carries out what it answers.
+package run
+
+import (
+	"io"
+	"syscall"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/latest"
+	"github.com/nomadvip/nomad-vip/internal/run/cmdline"
+	"github.com/nomadvip/nomad-vip/internal/share"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+// Config says what to run, and for which VIP.
+type Config struct {
+	cmdline.Options
+	// Readings may get its first value late. Nothing starts before that.
+	Readings *latest.Value[vip.Reading]
+	// Log gets one line for each change.
+	Log io.Writer
+	// Report, if set, is told each change of phase. It must not block for long.
+	Report func(share.Phase)
+	// HandOver, if set, is called when a stop signal comes while Command runs on
+	// the VIP's holder. Command gets the signal once the VIP has left, the
+	// channel has closed or a second stop signal has come. It must not block.
+	HandOver func() <-chan struct{}
+}
+
+// role is what a child process is for. All but the command are helpers.
+type role int
+
+const (
+	command role = iota
+	verify
+	check
+	promote
+	demote
+	roles // how many there are
+)
+
+// String returns the word that the user knows the role by.
+func (r role) String() string {
+	return [roles]string{"COMMAND", "-verify", "-check", "-promote", "-demote"}[r]
+}
+
+func (config *Config) words() [roles][]string {
+	return [roles][]string{config.Command, config.Verify, config.Check, config.Promote, config.Demote}
+}
+
+// rules is the part of a Config that decisions depend on.
+type rules struct {
+	name                                string
+	backup, verify, check, hooks, steer bool
+	killSignal                          syscall.Signal
+	killTimeout                         time.Duration
+}
+
+func (config *Config) rules() rules {
+	return rules{
+		name: config.Name, backup: config.Backup, verify: config.Verify != nil, check: config.Check != nil, hooks: config.Promote != nil,
+		steer: config.HandOver != nil, killSignal: config.KillSignal, killTimeout: config.KillTimeout,
+	}
+}

@@ -1,0 +1,113 @@
+package run
+
+import (
+	"fmt"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/nomadvip/nomad-vip/internal/share"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+// event is something that has happened.
+type event interface{ isEvent() }
+
+type (
+	// newReading brings the newest state of the VIPs.
+	newReading struct{ *vip.Reading }
+	// stopAsked is a signal that ends the supervisor.
+	stopAsked struct{ signal syscall.Signal }
+	// signalled is a signal that is only meant for the command.
+	signalled struct{ signal syscall.Signal }
+	// ended is the end of a child, or the failure to start it.
+	ended struct {
+		role role
+		outcome
+	}
+	// allGone means that the supervisor has no descendant.
+	allGone struct{}
+	// handOverEnded means that waiting longer for the VIP to leave is of no use.
+	handOverEnded struct{}
+	// timePassed means that state.wakeAt has come.
+	timePassed struct{}
+)
+
+func (newReading) isEvent()    {}
+func (stopAsked) isEvent()     {}
+func (signalled) isEvent()     {}
+func (ended) isEvent()         {}
+func (allGone) isEvent()       {}
+func (handOverEnded) isEvent() {}
+func (timePassed) isEvent()    {}
+
+// outcome is how a child ended. Its zero value is success.
+type outcome struct {
+	wait     syscall.WaitStatus
+	startErr error
+}
+
+func (o outcome) ok() bool { return o.startErr == nil && o.wait == 0 }
+
+// status is the exit status as a shell gives it.
+func (o outcome) status() int {
+	if o.wait.Signaled() {
+		return 128 + int(o.wait.Signal())
+	}
+	return o.wait.ExitStatus()
+}
+
+func (o outcome) String() string {
+	switch {
+	case o.startErr != nil:
+		return "could not be started: " + o.startErr.Error()
+	case o.wait.Signaled():
+		return "was ended by " + signalName(o.wait.Signal())
+	}
+	return fmt.Sprintf("exited with status %d", o.status())
+}
+
+func signalName(signal syscall.Signal) string {
+	if name := unix.SignalName(signal); name != "" {
+		return name
+	}
+	return signal.String()
+}
+
+// action is something to be done.
+type action interface{ isAction() }
+
+type (
+	// start starts a child in a process group of its own.
+	start struct{ role role }
+	// passOn signals the command's own process, and not its workers.
+	passOn struct{ signal syscall.Signal }
+	// askToEnd signals a child's process group, and wakes it if it is suspended.
+	askToEnd struct {
+		role   role
+		signal syscall.Signal
+	}
+	// askLeftoversToEnd signals what an ended command left behind. spareGroup
+	// leaves out its process group, which has had this signal already.
+	askLeftoversToEnd struct {
+		signal     syscall.Signal
+		spareGroup bool
+	}
+	// killAll kills every descendant, and is answered by allGone.
+	killAll struct{}
+	// handOver calls Config.HandOver.
+	handOver struct{}
+	// report calls Config.Report.
+	report struct{ phase share.Phase }
+	// say writes a line to the log.
+	say struct{ line string }
+)
+
+func (start) isAction()             {}
+func (passOn) isAction()            {}
+func (askToEnd) isAction()          {}
+func (askLeftoversToEnd) isAction() {}
+func (killAll) isAction()           {}
+func (handOver) isAction()          {}
+func (report) isAction()            {}
+func (say) isAction()               {}

@@ -1,0 +1,214 @@
+package run
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/share"
+)
+
+// turn is one call of step: the state being changed, and the actions so far.
+type turn struct {
+	state
+	now     time.Time
+	actions []action
+}
+
+// step returns the state after an event, and what to do, in order. It first
+// takes note of the event, and then does whatever the whole state calls for.
+func step(before state, e event, now time.Time) (state, []action) {
+	t := turn{state: before, now: now}
+	switch e := e.(type) {
+	case newReading:
+		t.noteReading(e)
+	case stopAsked:
+		t.noteStop(e.signal)
+	case signalled:
+		if t.stage == running || t.stage == ending {
+			t.do(passOn(e))
+		}
+	case ended:
+		if e.role == command {
+			t.noteCommandEnded(e.outcome)
+		} else {
+			t.noteHelperEnded(e.role, e.outcome)
+		}
+	case allGone:
+		if t.stage == leftovers {
+			t.stage, t.asked, t.killAt, t.killed = absent, 0, time.Time{}, false
+		}
+	case handOverEnded:
+		t.handingOver = false
+	case timePassed:
+	}
+	t.settleCommand()
+	t.settleHelpers()
+	t.settlePhase(before.serving())
+	if t.phase == share.Ready && before.phase == share.Starting && !t.hooks {
+		t.sayf("%s: %s: waiting", t.name, t.reason)
+	}
+	return t.state, t.actions
+}
+
+func (t *turn) do(a action) { t.actions = append(t.actions, a) }
+
+func (t *turn) sayf(format string, args ...any) { t.do(say{fmt.Sprintf(format, args...)}) }
+
+// due reports whether a timer is set and has run out, and if so clears it.
+func (t *turn) due(timer *time.Time) bool {
+	if timer.IsZero() || t.now.Before(*timer) {
+		return false
+	}
+	*timer = time.Time{}
+	return true
+}
+
+// fail makes the supervisor end with an error, unless it is failing already.
+func (t *turn) fail(err error) {
+	if !t.failed {
+		t.failed, t.status, t.err = true, 1, err
+	}
+	if t.stage == absent {
+		t.killEverything()
+	}
+}
+
+func (t *turn) noteReading(r newReading) {
+	found, declared := r.Find(t.name)
+	first := !t.everRead
+	t.everRead = t.everRead || !r.Unknown
+	var doubt string
+	switch {
+	case r.Unknown:
+		doubt = "the host's addresses cannot be read"
+	case declared:
+		if found.Held() != t.held() {
+			t.hook = hook{}
+		}
+		t.reason = found.Reason
+	case r.Problem != "" || r.Partial:
+		doubt = "it is not among the VIPs known so far: " + cmp.Or(r.Problem, "not all have been read")
+	case first && !t.closing():
+		t.fail(r.Undeclared(t.name))
+	default:
+		doubt = "it is not declared: " + r.Declared()
+	}
+	switch doubt {
+	case t.doubt:
+	case "":
+		t.sayf("%s: %s: no longer unknown", t.name, t.reason)
+	default:
+		t.sayf("%s: unknown, so nothing is started or stopped: %s", t.name, doubt)
+	}
+	t.doubt = doubt
+}
+
+func (t *turn) noteStop(signal syscall.Signal) {
+	first := !t.closing()
+	t.stop = cmp.Or(t.stop, signal)
+	t.handingOver = first && t.steer && t.held() && t.stage == running
+	switch {
+	case t.handingOver:
+		t.do(handOver{})
+		t.sayf("%s: waiting for %s to leave this host before stopping COMMAND", signalName(signal), t.name)
+	case t.stage == running || t.stage == ending:
+		t.endCommand(signal)
+		t.sayf("%s: passed on to COMMAND", signalName(signal))
+	case t.stage == absent:
+		t.killEverything()
+	}
+}
+
+func (t *turn) noteCommandEnded(how outcome) {
+	if t.closing() && !t.failed {
+		t.status = how.status()
+	}
+	switch {
+	case how.startErr != nil:
+		t.fail(fmt.Errorf("COMMAND %s", how))
+		t.killEverything()
+	case t.stage == running:
+		t.failed, t.status = true, how.status()
+		t.killEverything()
+		t.sayf("COMMAND %s", how)
+	case !t.killed:
+		// A wrapper script ends at once, while the program that it started may
+		// still be writing its data out. So that has the rest of the time.
+		t.do(askLeftoversToEnd{t.killSignal, t.asked == t.killSignal})
+		t.limitEnding()
+	}
+	t.stage = leftovers
+}
+
+// settleCommand starts or stops the command, if the state calls for it.
+func (t *turn) settleCommand() {
+	switch {
+	case t.stage == absent && t.prepared() && t.wanted() && !t.closing():
+		t.stage = running
+		t.do(start{command})
+		t.sayf("%s: %s: started COMMAND", t.name, t.reason)
+		t.beginChecks()
+	case t.stage != running:
+	case t.failed:
+		t.endCommand(t.killSignal)
+		t.sayf("-check keeps failing: stopping COMMAND with %s", signalName(t.killSignal))
+	case t.stop != 0 && (!t.handingOver || !t.held()):
+		t.endCommand(t.stop)
+		t.sayf("%s: %s: passed %s on to COMMAND", t.name, t.reason, signalName(t.stop))
+	case !t.wanted():
+		t.endCommand(t.killSignal)
+		t.sayf("%s: %s: stopping COMMAND with %s", t.name, t.reason, signalName(t.killSignal))
+	}
+	// A stop signal alone sets no limit: whoever sent it has their own.
+	if t.stage == ending && (t.failed || !t.wanted()) {
+		t.limitEnding()
+	}
+	if t.due(&t.killAt) {
+		t.killEverything()
+		t.sayf("COMMAND or what it started still ran after %s: killed", t.killTimeout)
+	}
+}
+
+func (t *turn) endCommand(signal syscall.Signal) {
+	t.stage, t.asked = ending, signal
+	t.do(askToEnd{command, signal})
+}
+
+// limitEnding starts the time that a copy has left, unless it is running already.
+func (t *turn) limitEnding() {
+	if t.killAt.IsZero() && !t.killed {
+		t.killAt = t.now.Add(t.killTimeout)
+	}
+}
+
+func (t *turn) killEverything() {
+	if t.stage == absent {
+		t.stage = leftovers
+	}
+	t.killed = true
+	t.do(killAll{})
+}
+
+func (t *turn) settlePhase(wasServing bool) {
+	switch {
+	case !t.serving():
+		t.provenAt = time.Time{}
+	case !wasServing:
+		t.provenAt = t.now.Add(provenAfter)
+	default:
+		t.due(&t.provenAt)
+	}
+	phase := t.presentPhase()
+	switch {
+	case phase == t.phase:
+	case t.closing():
+		// The VIP is steered away on this report, so nothing may delay it.
+		t.actions = slices.Insert(t.actions, 0, action(report{phase}))
+	default:
+		t.do(report{phase})
+	}
+	t.phase = phase
+}

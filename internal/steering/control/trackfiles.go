@@ -1,0 +1,123 @@
+package control
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/steering"
+)
+
+// order is what a track file is to hold.
+type order struct {
+	value int
+	// fault puts the instance in FAULT for now. The file gets value afterwards.
+	fault bool
+}
+
+// trackFiles writes the files that keepalived tracks.
+type trackFiles struct {
+	// written has the value of each file that is ours.
+	written map[string]int
+	// sentries are the processes that end a FAULT if this one cannot.
+	sentries []*exec.Cmd
+}
+
+// unwritten stands for the value of a file that an earlier process wrote.
+const unwritten = -1 << 31
+
+// apply makes the files hold their orders. One that is no longer wanted gets "no
+// opinion", which keepalived is sure to notice whatever its version.
+func (t *trackFiles) apply(orders map[string]order) (err error) {
+	var newFaults []string
+	anyFault := false
+	for path, o := range orders {
+		if anyFault = anyFault || o.fault; o.fault && t.written[path] != steering.ValueFault {
+			newFaults = append(newFaults, path, strconv.Itoa(o.value))
+		}
+	}
+	if len(newFaults) > 0 {
+		err = t.postSentry(newFaults)
+	}
+	guarded := err == nil
+	for path, o := range orders {
+		if o.fault && guarded {
+			o.value = steering.ValueFault
+		}
+		if last, ours := t.written[path]; !ours || last != o.value {
+			err = errors.Join(err, t.write(path, o.value))
+		}
+	}
+	for path := range t.written {
+		if _, wanted := orders[path]; !wanted {
+			if failed := t.write(path, steering.ValueNoOpinion); failed == nil {
+				delete(t.written, path)
+			} else {
+				err = errors.Join(err, failed)
+			}
+		}
+	}
+	if !anyFault && err == nil {
+		t.dismissSentries()
+	}
+	return err
+}
+
+func (t *trackFiles) write(path string, value int) error {
+	t.written[path] = unwritten
+	if err := replaceFile(path, fmt.Appendln(nil, value)); err != nil {
+		return err
+	}
+	t.written[path] = value
+	return nil
+}
+
+// replaceFile writes by a rename, so that a reader never finds the file empty.
+func replaceFile(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	draft := filepath.Join(filepath.Dir(path), fmt.Sprint(".new-", os.Getpid()))
+	if err := os.WriteFile(draft, data, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
+}
+
+// SentryCommand is the first argument of this program when it runs as a sentry.
+const SentryCommand = "end-fault"
+
+// postSentry starts a process that outlives this one. Without it, a plugin that
+// died or froze in the middle of a handover would leave the host in FAULT.
+func (t *trackFiles) postSentry(pathsAndValues []string) error {
+	sentry := exec.Command("/proc/self/exe", append([]string{SentryCommand}, pathsAndValues...)...)
+	if err := sentry.Start(); err != nil {
+		return fmt.Errorf("starting the process that guards a handover: %w", err)
+	}
+	t.sentries = append(t.sentries, sentry)
+	return nil
+}
+
+func (t *trackFiles) dismissSentries() {
+	for _, sentry := range t.sentries {
+		_ = sentry.Process.Kill() // it may have ended by itself
+		go func() { _ = sentry.Wait() }()
+	}
+	t.sentries = nil
+}
+
+// Sentry is the whole of a sentry's process. It takes each file's path and the
+// value that it is to have after the handover.
+func Sentry(pathsAndValues []string) {
+	time.Sleep(2 * steering.FaultLimit)
+	for rest := pathsAndValues; len(rest) >= 2; rest = rest[2:] {
+		if now, _ := os.ReadFile(rest[0]); strings.TrimSpace(string(now)) == strconv.Itoa(steering.ValueFault) {
+			_ = replaceFile(rest[0], []byte(rest[1]+"\n")) // nobody is left to tell
+		}
+	}
+}

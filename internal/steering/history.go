@@ -1,0 +1,31 @@
+package steering
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+const (
+	// keptArrivals is enough to tell that a VIP keeps moving.
+	keptArrivals = 8
+	// explainWithin is how long after the VIP has left its cause may still show:
+	// a keepalived that is stopped drops its addresses before its sockets.
+	explainWithin = 5 * time.Second
+)
+
+// Record returns a host's history of a VIP, given whether it holds it now. cause is
+// why it would have left, as far as that is known at this moment.
+func Record(history vip.Standing, wasHeld, held bool, at time.Time, cause vip.Cause) vip.Standing {
+	switch {
+	case held && !wasHeld:
+		kept := history.Arrivals[max(0, len(history.Arrivals)+1-keptArrivals):]
+		history.Arrivals = append(slices.Clone(kept), at.UTC().Truncate(time.Millisecond))
+	case !held && wasHeld:
+		history.Left, history.Cause = at.UTC().Truncate(time.Millisecond), cause
+	case !held && history.Cause == vip.CauseUnknown && at.Sub(history.Left) < explainWithin:
+		history.Cause = cause
+	}
+	return history
+}

@@ -1,0 +1,143 @@
+package move
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+)
+
+// Refusal is why a move was not made. It is an answer, not a failure to ask.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+// host is a node as far as one VIP goes.
+type host struct {
+	nomad.Node
+	vip.Standing
+	declared        vip.VIP
+	declares, holds bool
+}
+
+func hostsOf(nodes []nomad.Node, name string) []host {
+	hosts := make([]host, len(nodes))
+	for i, n := range nodes {
+		held := n.Attributes[attribute.Key(name, attribute.FieldHeld)]
+		standing, _ := attribute.Standing(n.Attributes, name)
+		hosts[i] = host{Node: n, Standing: standing, declares: held != "", holds: n.Ready && held == "true"}
+		if at := slices.IndexFunc(n.Declared, func(v vip.VIP) bool { return v.Name == name }); at >= 0 {
+			hosts[i].declared = n.Declared[at]
+		}
+	}
+	return hosts
+}
+
+// beside returns the hosts that share the target's VIP. Another site may use its name too.
+func beside(target host, hosts []host) []host {
+	return slices.DeleteFunc(slices.Clone(hosts), func(h host) bool { return !h.declared.Overlaps(target.declared) })
+}
+
+func namesOf(hosts []host, pick func(host) bool) []string {
+	var names []string
+	for _, h := range hosts {
+		if pick(h) {
+			names = append(names, h.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// checkDeclared refuses a name that no node has.
+func checkDeclared(nodes []nomad.Node, name string) error {
+	var names []string
+	for _, n := range nodes {
+		for _, v := range n.Declared {
+			names = append(names, v.Name)
+		}
+	}
+	slices.Sort(names)
+	switch {
+	case slices.Contains(names, name):
+		return nil
+	case len(names) == 0:
+		return Refusal("no node declares a VIP")
+	}
+	return Refusal(fmt.Sprintf("no node declares VIP %.200q: the declared names are %s", name, vip.Abridge(slices.Compact(names))))
+}
+
+// findTarget returns the node that has this name, or an ID that starts so.
+func findTarget(hosts []host, written string) (host, error) {
+	found := slices.DeleteFunc(slices.Clone(hosts), func(h host) bool { return h.Name != written })
+	if len(found) == 0 && len(written) >= 8 {
+		found = slices.DeleteFunc(slices.Clone(hosts), func(h host) bool { return !strings.HasPrefix(h.ID, written) })
+	}
+	// A node that was set up anew leaves one of the same name behind.
+	if up := slices.DeleteFunc(slices.Clone(found), func(h host) bool { return !h.Ready }); len(up) > 0 {
+		found = up
+	}
+	switch {
+	case len(found) == 0:
+		candidates := namesOf(hosts, func(h host) bool { return h.declares })
+		return host{}, Refusal(fmt.Sprintf("there is no node %.200q: the candidates are %s", written, vip.Abridge(candidates)))
+	case len(found) > 1 && found[0].Ready:
+		return host{}, Refusal(fmt.Sprintf("%d nodes are called %.200q: give the ID of one", len(found), written))
+	}
+	return found[0], nil
+}
+
+// check refuses a move that would not end with the target serving.
+func check(hosts []host, target host) error {
+	why := cmp.Or(whyNotTake(target), whyNotSteer(target))
+	if why == "" && !target.Steering.Fit() && slices.ContainsFunc(hosts, func(h host) bool { return h.Ready && h.Steering.Fit() }) {
+		why = "it is not fit, since no `run -steer` is ready there"
+	}
+	if why != "" {
+		return Refusal(fmt.Sprintf("%s cannot take it: %s", target.Name, why))
+	}
+	for _, h := range hosts {
+		if why := whyNotSteer(h); h.holds && why != "" {
+			return Refusal(fmt.Sprintf("%s cannot give it up: %s", h.Name, why))
+		}
+	}
+	return nil
+}
+
+func whyNotTake(h host) string {
+	switch {
+	case !h.Ready:
+		return "it is down"
+	case !h.declares:
+		return "it does not declare that VIP"
+	case !h.Eligible || h.Steering == vip.SteeringAvoided:
+		return "it is draining or ineligible"
+	case h.Keepalived == vip.KeepalivedStopped:
+		return "keepalived is not running there"
+	case h.Keepalived == vip.KeepalivedFault:
+		return "its keepalived is in FAULT"
+	case h.Steering == vip.SteeringFailing:
+		return "it is not fit, since a `run -steer` there has crashed or is stopping"
+	case h.Steering == vip.SteeringBroken:
+		return "it is not fit, since a `run -steer` there keeps crashing; restart its allocation once that is mended"
+	}
+	return ""
+}
+
+func whyNotSteer(h host) string {
+	switch {
+	case h.Driver == nil || !h.Driver.Healthy:
+		return "its plugin is not running"
+	case h.Steering == vip.SteeringUntracked:
+		return "its keepalived does not track the VIP's file; run `nomad-vip doctor` there"
+	case !h.Steering.Works():
+		return "steering is off there; set track_dir in the plugin's config"
+	case h.Attributes[attribute.Advised] != "true":
+		return "no watcher there is connected to the plugin; run `nomad-vip doctor` there"
+	}
+	return ""
+}

@@ -1,0 +1,127 @@
+// Package move is `nomad-vip move`. It checks a move against what the nodes have
+// published, leaves a request in Nomad for the watchers, and waits for the result.
+package move
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/remote"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+const (
+	// patience covers the move itself, and twice the ten seconds that a node may take to tell the servers.
+	patience = 30 * time.Second
+	poll     = 250 * time.Millisecond
+)
+
+// Cluster is what a move needs of Nomad.
+type Cluster interface {
+	Nodes(context.Context, remote.Block) ([]nomad.Node, uint64, error)
+	MoveRequests(ctx context.Context, namespace string, block remote.Block) (map[string]nomad.MoveRequest, uint64, error)
+	RequestMove(ctx context.Context, namespace, name, nodeID string, replaces uint64) (uint64, error)
+}
+
+// Mover moves one VIP.
+type Mover struct {
+	Cluster Cluster
+	// Namespace is the watcher's.
+	Namespace, VIP string
+}
+
+func (m Mover) hosts(ctx context.Context) ([]host, error) {
+	nodes, _, err := m.Cluster.Nodes(ctx, remote.Block{})
+	if err == nil {
+		err = checkDeclared(nodes, m.VIP)
+	}
+	return hostsOf(nodes, m.VIP), err
+}
+
+// To moves the VIP to a node, and returns a line that says what happened.
+func (m Mover) To(ctx context.Context, node string) (string, error) {
+	hosts, err := m.hosts(ctx)
+	if err != nil {
+		return "", err
+	}
+	target, err := findTarget(hosts, node)
+	if hosts = beside(target, hosts); err == nil {
+		err = check(hosts, target)
+	}
+	if err != nil {
+		return "", err
+	}
+	serial, err := m.Cluster.RequestMove(ctx, m.Namespace, m.VIP, target.ID, 0)
+	if err != nil {
+		return "", err
+	}
+	after, err := m.await(ctx, serial, func(h host) bool {
+		if h.ID == target.ID {
+			return h.holds && h.Steering == vip.SteeringChosen
+		}
+		return !h.holds || !h.declared.Overlaps(target.declared)
+	})
+	switch {
+	case errors.Is(err, errTimedOut):
+		// Left standing, the request could take effect when nobody expects it.
+		if _, err := m.Cluster.RequestMove(ctx, m.Namespace, m.VIP, "", serial); err != nil && !errors.Is(err, nomad.ErrSuperseded) {
+			return "", fmt.Errorf("%s has not taken %s, and the request could not be withdrawn: %w", target.Name, m.VIP, err)
+		}
+		return "", Refusal(fmt.Sprintf("%s did not take and keep it within %s, so the request is withdrawn; it is on %s; see `nomad-vip status`",
+			target.Name, patience, holders(beside(target, after))))
+	case err != nil:
+		return "", err
+	case target.holds:
+		return fmt.Sprintf("%s is on %s, and stays there", m.VIP, target.Name), nil
+	}
+	return fmt.Sprintf("%s has moved from %s to %s, and stays there", m.VIP, holders(hosts), target.Name), nil
+}
+
+// Clear ends the last move's hold on the VIP.
+func (m Mover) Clear(ctx context.Context) (string, error) {
+	if _, err := m.hosts(ctx); err != nil {
+		return "", err
+	}
+	serial, err := m.Cluster.RequestMove(ctx, m.Namespace, m.VIP, "", 0)
+	if err != nil {
+		return "", err
+	}
+	chosen := func(h host) bool { return h.Ready && h.Steering == vip.SteeringChosen }
+	after, err := m.await(ctx, serial, func(h host) bool { return !chosen(h) })
+	if errors.Is(err, errTimedOut) {
+		err = Refusal(fmt.Sprintf("%s has not heard of it within %s, and will once its watcher runs", vip.Abridge(namesOf(after, chosen)), patience))
+	}
+	return fmt.Sprintf("%s is no longer kept on a node: keepalived's own order holds", m.VIP), err
+}
+
+func holders(hosts []host) string {
+	return cmp.Or(vip.Abridge(namesOf(hosts, func(h host) bool { return h.holds })), "no node")
+}
+
+var errTimedOut = errors.New("timed out")
+
+// await returns the hosts once done is true of each. The VIP's move may cut off
+// a call, so a failed one is repeated.
+func (m Mover) await(ctx context.Context, serial uint64, done func(host) bool) ([]host, error) {
+	for giveUp := time.Now().Add(patience); ; {
+		hosts, err := m.hosts(ctx)
+		requests, _, requestsErr := m.Cluster.MoveRequests(ctx, m.Namespace, remote.Block{})
+		switch err = cmp.Or(err, requestsErr); {
+		case err == nil && requests[m.VIP].Serial != serial:
+			return hosts, Refusal(nomad.ErrSuperseded.Error() + ", and that one stands")
+		case err == nil && !slices.ContainsFunc(hosts, func(h host) bool { return !done(h) }):
+			return hosts, nil
+		case time.Now().After(giveUp) && err != nil:
+			return hosts, fmt.Errorf("the request stands, but its result is not known: %w", err)
+		case time.Now().After(giveUp):
+			return hosts, errTimedOut
+		case !remote.Pause(ctx, poll):
+			return hosts, errors.New("interrupted: the request stands, and `nomad-vip status` shows its result")
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package move
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/remote"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
+)
+
+// cluster is three fit hosts, of which n1 holds web.
+type cluster struct {
+	hosts    []*host
+	requests []string
+	// obey is what the hosts do about a request.
+	obey func(nodeID string)
+}
+
+func newCluster() *cluster {
+	c := &cluster{}
+	for _, name := range []string{"n1", "n2", "n3"} {
+		h := &host{declares: true, holds: name == "n1", Standing: vip.Standing{Keepalived: vip.KeepalivedRunning, Steering: vip.SteeringFit}}
+		h.declared = viptest.MustParse("web=::1")[0]
+		h.ID, h.Name, h.Ready, h.Eligible = name+"000000-id", name, true, true
+		h.Driver, h.Attributes = &api.DriverInfo{Healthy: true}, map[string]string{attribute.Advised: "true"}
+		c.hosts = append(c.hosts, h)
+	}
+	c.obey = func(nodeID string) {
+		for _, h := range c.hosts {
+			if h.holds, h.Steering = h.ID == nodeID || nodeID == "" && h.holds, vip.SteeringFit; h.ID == nodeID {
+				h.Steering = vip.SteeringChosen
+			}
+		}
+	}
+	return c
+}
+
+func (c *cluster) Nodes(context.Context, remote.Block) (nodes []nomad.Node, _ uint64, _ error) {
+	for _, h := range c.hosts {
+		n := h.Node
+		if n.Attributes = maps.Clone(n.Attributes); h.declares {
+			n.Declared, n.Attributes["vip.web.held"] = []vip.VIP{h.declared}, fmt.Sprint(h.holds)
+			maps.Copy(n.Attributes, attribute.OfStandings(map[string]vip.Standing{"web": h.Standing}))
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes, 0, nil
+}
+
+func (c *cluster) MoveRequests(context.Context, string, remote.Block) (map[string]nomad.MoveRequest, uint64, error) {
+	return map[string]nomad.MoveRequest{"web": {Serial: uint64(len(c.requests))}}, 0, nil
+}
+
+func (c *cluster) RequestMove(_ context.Context, _, _, nodeID string, _ uint64) (uint64, error) {
+	c.requests = append(c.requests, nodeID)
+	serial := uint64(len(c.requests))
+	c.obey(nodeID)
+	return serial, nil
+}
+
+func TestAMoveThatCannotWorkChangesNothing(t *testing.T) {
+	for want, change := range map[string]func(n1, n2 *host){
+		`no node "n2": the candidates are n1, n3, other`:      func(_, n2 *host) { n2.Name = "other" },
+		`2 nodes are called "n2"`:                             func(n1, _ *host) { n1.Name = "n2" },
+		"n2 cannot take it: it is down":                       func(_, n2 *host) { n2.Ready = false },
+		"n2 cannot take it: it does not declare":              func(_, n2 *host) { n2.declares = false },
+		"n2 cannot take it: it is draining":                   func(_, n2 *host) { n2.Eligible = false },
+		"n2 cannot take it: keepalived is not running":        func(_, n2 *host) { n2.Keepalived = vip.KeepalivedStopped },
+		"n2 cannot take it: its keepalived is in FAULT":       func(_, n2 *host) { n2.Keepalived = vip.KeepalivedFault },
+		"has crashed or is stopping":                          func(_, n2 *host) { n2.Steering = vip.SteeringFailing },
+		"keeps crashing":                                      func(_, n2 *host) { n2.Steering = vip.SteeringBroken },
+		"no `run -steer` is ready there":                      func(_, n2 *host) { n2.Steering = vip.SteeringNoOpinion },
+		"n2 cannot take it: steering is off":                  func(_, n2 *host) { n2.Steering = vip.SteeringOff },
+		"n2 cannot take it: its plugin is not running":        func(_, n2 *host) { n2.Driver.Healthy = false },
+		"n1 cannot give it up: its keepalived does not track": func(n1, _ *host) { n1.Steering = vip.SteeringUntracked },
+		"n1 cannot give it up: no watcher":                    func(n1, _ *host) { clear(n1.Attributes) },
+	} {
+		c := newCluster()
+		change(c.hosts[0], c.hosts[1])
+		_, err := Mover{Cluster: c, VIP: "web"}.To(t.Context(), "n2")
+		if !errors.As(err, new(Refusal)) || !strings.Contains(err.Error(), want) || len(c.requests) > 0 {
+			t.Errorf("got %v after %q, want %s", err, c.requests, want)
+		}
+	}
+}
+
+func TestMoveSaysWhatHappened(t *testing.T) {
+	for name, c := range map[string]struct {
+		vip, node, want string
+		requests        int
+		change          func(*cluster)
+	}{
+		"by name":        {"web", "n2", "web has moved from n1 to n2, and stays there", 1, nil},
+		"by ID":          {"web", "n3000000", "web has moved from n1 to n3", 1, nil},
+		"to the holder":  {"web", "n1", "web is on n1, and stays there", 1, nil},
+		"clear":          {"web", "", "web is no longer kept on a node", 1, nil},
+		"an unknown VIP": {"db", "n2", `no node declares VIP "db": the declared names are web`, 0, nil},
+		"with no run job": {"web", "n2", "web has moved", 1, func(c *cluster) {
+			for _, h := range c.hosts {
+				h.Steering = vip.SteeringNoOpinion
+			}
+		}},
+		"beside another site": {"web", "n2", "web has moved from n1 to n2", 1, func(c *cluster) {
+			other, obey := c.hosts[2], c.obey
+			other.declared, other.holds = viptest.MustParse("web=::2")[0], true
+			c.obey = func(nodeID string) { obey(nodeID); other.holds = true }
+		}},
+		"unheard":    {"web", "n2", "the request is withdrawn; it is on n1", 2, func(c *cluster) { c.obey = func(string) {} }},
+		"superseded": {"web", "n2", "another move", 2, func(c *cluster) { c.obey = func(string) { c.requests = append(c.requests, "n3") } }},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			cluster := newCluster()
+			if c.change != nil {
+				c.change(cluster)
+			}
+			mover := Mover{Cluster: cluster, VIP: c.vip}
+			do := func() (string, error) { return mover.To(t.Context(), c.node) }
+			if c.node == "" {
+				do = func() (string, error) { return mover.Clear(t.Context()) }
+			}
+			if got := fmt.Sprint(do()); !strings.Contains(got, c.want) || len(cluster.requests) != c.requests {
+				t.Errorf("%s: got %s after %q", name, got, cluster.requests)
+			}
+		})
+	}
+}
