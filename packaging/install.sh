@@ -28,7 +28,7 @@ mv -f "$DESTDIR$binary.new" "$DESTDIR$binary"
 ln -sf "$binary" "$DESTDIR$PLUGIN_DIR/nomad-vip"
 ln -sf "$binary" "$DESTDIR$PLUGIN_DIR/nomad-vip-device"
 
-cp -R LICENSE README.md docs examples jobs "$share"
+cp -R LICENSE README.md CHANGELOG.md docs examples jobs "$share"
 cp packaging/uninstall.sh packaging/prerm packaging/tmpfiles.conf "$share/packaging"
 # For uninstall.sh, which must also find the links of an earlier installation.
 printf '%s\n' "$PREFIX" >"$share/packaging/prefix"

@@ -39,15 +39,16 @@ const Gone share.Phase = "gone"
 
 // Copy is what is known of one `run -steer` on this host.
 type Copy struct {
-	Task, Allocation string
-	Phase            share.Phase
+	Task       string      `json:"Task"`
+	Allocation string      `json:"Allocation"`
+	Phase      share.Phase `json:"Phase"`
 	// Crashes counts those since it last proved itself or was stopped.
-	Crashes   int
-	CrashedAt time.Time
+	Crashes   int       `json:"Crashes"`
+	CrashedAt time.Time `json:"CrashedAt"`
 	// Suspect means that it has replaced a broken copy, and has yet to prove itself.
-	Suspect bool
+	Suspect bool `json:"Suspect"`
 	// CountsUntil is zero while it is connected.
-	CountsUntil time.Time
+	CountsUntil time.Time `json:"CountsUntil"`
 }
 
 func (c Copy) counts(now time.Time) bool { return c.CountsUntil.IsZero() || now.Before(c.CountsUntil) }

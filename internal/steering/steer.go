@@ -62,34 +62,38 @@ type Input struct {
 	Advice *share.Advice
 }
 
-// State is all that steering remembers. The zero value has no opinion.
+// State is all that steering remembers. The zero value has no opinion. The next
+// plugin reads it from a file, so a field keeps its tag when it is renamed.
 type State struct {
-	Copies []Copy
+	Copies []Copy `json:"Copies"`
 	// Fitness is what the copies make of the host.
-	Fitness vip.SteeringState
-	Held    bool
+	Fitness vip.SteeringState `json:"Fitness"`
+	Held    bool              `json:"Held"`
 	// ChangedAt is when Fitness or Held last changed, and LeftAt when the VIP last left.
-	ChangedAt, LeftAt time.Time
+	ChangedAt time.Time `json:"ChangedAt"`
+	LeftAt    time.Time `json:"LeftAt"`
 	// SettledAt is when the advice will have caught up with the VIP's arrival.
-	SettledAt time.Time
+	SettledAt time.Time `json:"SettledAt"`
 	// Avoided outlasts the watcher, which a drain stops too.
-	Avoided bool
+	Avoided bool `json:"Avoided"`
 
 	// Request is the serial of the last request, which was seen at RequestedAt.
 	// Chosen and Yielding are what it still asks of this host, the latter from YieldAt.
-	Request              uint64
-	RequestedAt, YieldAt time.Time
-	Chosen, Yielding     bool
+	Request     uint64    `json:"Request"`
+	RequestedAt time.Time `json:"RequestedAt"`
+	YieldAt     time.Time `json:"YieldAt"`
+	Chosen      bool      `json:"Chosen"`
+	Yielding    bool      `json:"Yielding"`
 
 	// Owed is why the host has just stopped being fit, until it has handed over.
-	Owed   vip.Cause
-	OwedAt time.Time
+	Owed   vip.Cause `json:"Owed"`
+	OwedAt time.Time `json:"OwedAt"`
 	// Fault is the cause of the handover that is under way. The last one began at FaultAt.
-	Fault   vip.Cause
-	FaultAt time.Time
+	Fault   vip.Cause `json:"Fault"`
+	FaultAt time.Time `json:"FaultAt"`
 	// Tries counts the handovers that have not worked, and TriedPeers were fit at the last.
-	Tries      int
-	TriedPeers []string
+	Tries      int      `json:"Tries"`
+	TriedPeers []string `json:"TriedPeers"`
 }
 
 // Step returns the state after in.
@@ -156,6 +160,9 @@ func (s *State) hearCopies(in Input) {
 }
 
 func (s *State) hearRequest(in Input, lostFitness bool) {
+	if a := in.Advice; a != nil && a.Request != nil && s.Chosen && s.Request == 0 && a.Request.Target != share.OtherHost {
+		s.Request = a.Request.Serial // FromValue could not know which request chose this host
+	}
 	if a := in.Advice; a != nil && a.Request != nil && a.Request.Serial != s.Request {
 		s.Request, s.RequestedAt = a.Request.Serial, in.Now
 		s.Chosen, s.Yielding = a.Request.Target == share.ThisHost, a.Request.Target == share.OtherHost
@@ -242,6 +249,16 @@ func (s State) Resume(now time.Time) State {
 		}
 	}
 	return s
+}
+
+// FromValue returns the state for a plugin that has restarted and knows only what a
+// track file holds. It keeps that value for as long as Resume would.
+func FromValue(value int, now time.Time) State {
+	s := State{Chosen: value == valueChosen, Avoided: value == valueAvoided}
+	if value == valueFit || s.Chosen {
+		s.Copies = []Copy{{Phase: share.Ready}}
+	}
+	return s.Resume(now)
 }
 
 // HandingOver reports whether a run that is stopping should still wait for the VIP to leave.

@@ -65,13 +65,11 @@ func New(readings *latest.Value[vip.Reading], stateFile string, log hclog.Logger
 
 // Run blocks until ctx ends. It leaves the track files as they are.
 func (c *Controller) Run(ctx context.Context) {
-	if _, err := c.readings.Wait(ctx); err != nil {
+	first, err := c.readings.Wait(ctx)
+	if err != nil {
 		return
 	}
-	var err error
-	if c.memory, err = restore(c.stateFile, time.Now()); err != nil {
-		c.log.Warn("cannot read what the previous process knew of steering", "error", err)
-	}
+	c.memory = c.restore(first, time.Now())
 	c.files.written = map[string]int{}
 	for _, path := range c.memory.Files {
 		c.files.written[path] = unwritten

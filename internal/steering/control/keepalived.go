@@ -39,13 +39,17 @@ func (k *keepalivedWatch) poll(states []vip.State, ours map[string]int) {
 		for _, file := range s.Instance.TrackFiles {
 			if _, isOurs := ours[filepath.Clean(file.Path)]; isOurs {
 				k.faulting[file] = file.Faults(0)
-			} else if text, err := os.ReadFile(file.Path); err == nil || errors.Is(err, fs.ErrNotExist) {
-				var value int
-				_, _ = fmt.Sscan(string(text), &value) // keepalived too takes anything else for 0
+			} else if value, err := readTrackFile(file.Path); err == nil || errors.Is(err, fs.ErrNotExist) {
 				k.faulting[file] = file.Faults(value)
 			}
 		}
 	}
+}
+
+func readTrackFile(path string) (value int, err error) {
+	text, err := os.ReadFile(path)
+	_, _ = fmt.Sscan(string(text), &value) // keepalived too takes anything else for 0
+	return value, err
 }
 
 // state says whether keepalived could take the VIPs of a unit, and if not, why.

@@ -3,26 +3,33 @@ package control
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/steering"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
+// memoryFormat goes up only when an earlier release would misread the file. Every
+// later release must read it. A file with no number has format 1.
+const memoryFormat = 1
+
 // memory is what the next plugin process needs so that a restart moves nothing.
 // It is kept beside the track files, and so is lost with them at a reboot.
 type memory struct {
-	VIPs map[string]remembered
+	Format int                   `json:"format"`
+	VIPs   map[string]remembered `json:"VIPs"`
 	// Files are the track files that this process writes.
-	Files []string
+	Files []string `json:"Files"`
 }
 
 type remembered struct {
-	Held     bool
-	Standing vip.Standing
-	Steering steering.State
+	Held     bool           `json:"Held"`
+	Standing vip.Standing   `json:"Standing"`
+	Steering steering.State `json:"Steering"`
 }
 
 // recall returns what is remembered of a VIP, under whichever name it had.
@@ -45,23 +52,55 @@ func (m memory) steeringOf(u unit) steering.State {
 	return steering.State{}
 }
 
-func restore(path string, now time.Time) (memory, error) {
-	var m memory
+// restore returns what the previous process knew. If its file is refused, the track
+// files stand in for it, so that keepalived's priorities stay as they are.
+func (c *Controller) restore(reading *vip.Reading, now time.Time) memory {
+	m, err := load(c.stateFile)
+	if err == nil {
+		for name, r := range m.VIPs {
+			r.Steering = r.Steering.Resume(now)
+			m.VIPs[name] = r
+		}
+		return m
+	}
+	c.log.Warn("cannot read the saved steering state; going on from the track files", "path", c.stateFile, "error", err)
+	m = memory{VIPs: map[string]remembered{}}
+	for _, s := range reading.States {
+		if value, err := readTrackFile(filepath.Join(c.TrackDir, s.Name)); err == nil && c.TrackDir != "" {
+			m.VIPs[s.Name] = remembered{Held: s.Held(), Steering: steering.FromValue(value, now)}
+		}
+	}
+	return m
+}
+
+// load reads the whole file or none of it. One that is missing is empty.
+func load(path string) (memory, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return m, nil
+		return memory{}, nil
 	}
+	m := memory{Format: 1}
 	if err == nil {
 		err = json.Unmarshal(data, &m)
 	}
-	for name, r := range m.VIPs {
-		r.Steering = r.Steering.Resume(now)
-		m.VIPs[name] = r
+	switch {
+	case m.Format != memoryFormat:
+		return memory{}, fmt.Errorf("it has format %d, and this release reads format %d", m.Format, memoryFormat)
+	case err != nil:
+		return memory{}, err
+	case m.VIPs == nil:
+		return memory{}, errors.New("it has no list of VIPs")
 	}
-	return m, err
+	for name, r := range m.VIPs {
+		if r.Steering.Tries < 0 {
+			return memory{}, fmt.Errorf("VIP %q has a negative count of handovers", name)
+		}
+	}
+	return m, nil
 }
 
 func (m memory) save(path string) error {
+	m.Format = memoryFormat
 	data, err := json.Marshal(m)
 	if err != nil {
 		return err
