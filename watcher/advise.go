@@ -36,8 +36,8 @@ type adviser struct {
 
 func (a *adviser) run(ctx context.Context, nodeID string) {
 	wake := make(chan struct{}, 1)
-	nodes := feed(a.health, wake, targetNomad, "list nodes for steering", a.nomad.Nodes)
-	requests := feed(a.health, wake, targetNomad, "read the requests to move",
+	nodes := remote.NewFeed(a.health.of(targetNomad), wake, "list nodes for steering", a.nomad.Nodes)
+	requests := remote.NewFeed(a.health.of(targetNomad), wake, "read the requests to move",
 		func(ctx context.Context, b remote.Block) (map[string]nomad.MoveRequest, uint64, error) {
 			return a.nomad.MoveRequests(ctx, a.plugin.Namespace, b)
 		})
@@ -46,7 +46,7 @@ func (a *adviser) run(ctx context.Context, nodeID string) {
 	for {
 		a.health.beat("advise")
 		view, changed := a.plugin.Views.Get()
-		next := heartbeat
+		next := remote.Heartbeat
 		switch {
 		case view == nil:
 		case view.Refusal != "":

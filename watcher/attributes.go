@@ -37,7 +37,7 @@ func (s attributeSource) Follow(ctx context.Context, earlier vip.Declaration, de
 		return
 	}
 	wake := make(chan struct{}, 1)
-	nodes := feed(s.health, wake, targetNomad, "read the attributes", func(ctx context.Context, b remote.Block) (nomad.Node, uint64, error) {
+	nodes := remote.NewFeed(s.health.of(targetNomad), wake, "read the attributes", func(ctx context.Context, b remote.Block) (nomad.Node, uint64, error) {
 		return s.nomad.Node(ctx, *id, b)
 	})
 	nodes.Start(ctx)

@@ -243,7 +243,7 @@ func TestJobThatRunsNowhereKeepsASeries(t *testing.T) {
 	nomad.set("/v1/job/stopped", `{"Stop": true, `+wanted+"}")
 	r.read(absent("web"))
 	r.start(r.follow)
-	r.start(r.unplacedTracker().run)
+	r.start(r.unplacedTracker().Run)
 	r.awaitReason("web", "stuck", "unplaced")
 	r.expectLoggedOnce("runs on no other")
 
@@ -252,7 +252,9 @@ func TestJobThatRunsNowhereKeepsASeries(t *testing.T) {
 	r.awaitReason("web", "stuck", "unplaced")
 
 	nomad.set("/v1/job/web/allocations", "["+wireAllocation("web", strictly)+"]")
-	if !soon(func() bool { return len(*r.metrics.unplaced.Load()) == 0 }) {
+	if !soon(func() bool {
+		return !strings.Contains(r.request(http.MethodGet, "/v1/metrics").Body.String(), `reason="unplaced"`)
+	}) {
 		t.Error("the series outlasts the placement")
 	}
 	nomad.expectCalls(t, "GET /v1/job/stopped", 1)

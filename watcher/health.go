@@ -22,12 +22,8 @@ const (
 	targetConsul = "consul"
 )
 
-const (
-	// heartbeat is the longest that a loop sleeps.
-	heartbeat = 30 * time.Second
-	// stalledAfter is how long a loop may go without a pass.
-	stalledAfter = 3 * heartbeat
-)
+// stalledAfter is how long a loop may go without a pass.
+const stalledAfter = 3 * remote.Heartbeat
 
 // health knows which calls are failing, and whether each loop still makes passes.
 // Only a stalled loop makes the watcher unhealthy, because restarting the watcher
@@ -45,6 +41,18 @@ type health struct {
 func newHealth(log hclog.Logger, m *metrics) *health {
 	return &health{log: log, metrics: m, failing: map[string]map[string]error{}, causes: map[string][]string{}, beats: map[string]time.Time{}}
 }
+
+// targetHealth is the remote.Health of the loops that call one target.
+type targetHealth struct {
+	all    *health
+	target string
+}
+
+func (h *health) of(target string) remote.Health { return targetHealth{h, target} }
+
+func (t targetHealth) Beat(loop string)                 { t.all.beat(loop) }
+func (t targetHealth) Reporter(call string) func(error) { return t.all.reporter(t.target, call) }
+func (t targetHealth) Record(call string, err error)    { t.all.record(t.target, call, err) }
 
 func (h *health) beat(loop string) {
 	h.mu.Lock()

@@ -34,7 +34,7 @@ func (w *metaWriter) run(ctx context.Context) {
 	for retry := time.Duration(0); ; {
 		w.health.beat("meta")
 		reading, changed := w.readings.Get()
-		next := heartbeat
+		next := remote.Heartbeat
 		if reading != nil {
 			err := w.correctMeta(ctx, reading)
 			if report(err); err == nil {

@@ -5,12 +5,13 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/holderkey"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
@@ -38,9 +39,8 @@ type metrics struct {
 	publishTime                                  prometheus.Histogram
 
 	readings *latest.Value[vip.Reading]
+	verdicts []*latest.Value[[]decision.Decision]
 	claims   atomic.Pointer[map[string]int]
-	// The follower and the unplacedTracker each write one of these. They share no reason.
-	allocations, unplaced atomic.Pointer[map[allocationLabels]int]
 }
 
 type allocationLabels struct {
@@ -48,8 +48,8 @@ type allocationLabels struct {
 	reason verdict.Reason
 }
 
-func newMetrics(version string, readings *latest.Value[vip.Reading]) *metrics {
-	m := &metrics{registry: prometheus.NewRegistry(), readings: readings}
+func newMetrics(version string, readings *latest.Value[vip.Reading], verdicts ...*latest.Value[[]decision.Decision]) *metrics {
+	m := &metrics{registry: prometheus.NewRegistry(), readings: readings, verdicts: verdicts}
 	with := promauto.With(m.registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -92,14 +92,17 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			gauge(claimsDesc, float64(n), name)
 		}
 	}
-	for _, allocations := range []*map[allocationLabels]int{m.allocations.Load(), m.unplaced.Load()} {
-		if allocations == nil {
-			continue
+	counts := map[allocationLabels]int{}
+	for _, source := range m.verdicts {
+		if verdicts, _ := source.Get(); verdicts != nil {
+			for _, d := range *verdicts {
+				counts[allocationLabels{d.Allocation.Group.Job, d.Reason}]++
+			}
 		}
-		for l, n := range *allocations {
-			progress := strings.ReplaceAll(string(l.reason.Progress()), " ", "_")
-			gauge(allocationsDesc, float64(n), l.job.Namespace, l.job.Name, string(l.reason), progress)
-		}
+	}
+	for l, n := range counts {
+		progress := strings.ReplaceAll(string(l.reason.Progress()), " ", "_")
+		gauge(allocationsDesc, float64(n), l.job.Namespace, l.job.Name, string(l.reason), progress)
 	}
 }
 
@@ -115,13 +118,13 @@ func (m *metrics) noteCall(target string, failed, up bool) {
 	m.up.WithLabelValues(target).Set(oneIf(up))
 }
 
-func (m *metrics) setPlan(plan []follow.Decision) {
-	counts := map[allocationLabels]int{}
-	for _, d := range plan {
-		counts[allocationLabels{d.Allocation.Group.Job, d.Reason}]++
-	}
-	m.allocations.Store(&counts)
+func (m *metrics) countMove(d decision.Decision) {
+	m.moves.WithLabelValues(string(d.Action), string(d.Reason)).Inc()
 }
+
+func (m *metrics) countSkip(d decision.Decision) { m.skips.WithLabelValues(string(d.Reason)).Inc() }
+
+func (m *metrics) timeGain(took time.Duration) { m.publishTime.Observe(took.Seconds()) }
 
 func (m *metrics) setClaims(reading *vip.Reading, records map[string]holderkey.Record) {
 	counts := map[string]int{}

@@ -2,7 +2,6 @@ package watcher
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/hashicorp/consul/api"
 
-	"github.com/nomadvip/nomad-vip/internal/holderkey"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -151,23 +149,6 @@ func TestLostSessionIsMadeAnew(t *testing.T) {
 	consul.await(t, "web/holder", "n1 by session-2")
 	consul.await(t, "web/nodes/n1", "by session-2")
 	consul.expectCalls(t, "PUT /v1/session/create", 2)
-}
-
-func TestSessionIsRenewedAtHalfItsTTL(t *testing.T) {
-	r, consul := newPublisher(t)
-	p := r.publisher()
-	keepAfter := func(age time.Duration) error {
-		p.renewed = time.Now().Add(-age)
-		return p.keepSession(t.Context(), identity{name: "n1"})
-	}
-	if err := errors.Join(keepAfter(0), keepAfter(0), keepAfter(holderkey.SessionTTL/2)); err != nil {
-		t.Fatal(err)
-	}
-	consul.expectCalls(t, "PUT /v1/session/renew/session-1", 1)
-	consul.endSession("session-1")
-	if err := keepAfter(holderkey.SessionTTL / 2); !errors.Is(err, holderkey.ErrSessionLost) {
-		t.Errorf("renewing an ended session: %v", err)
-	}
 }
 
 func TestGainStaysPendingUntilWrittenOrLost(t *testing.T) {

@@ -157,7 +157,7 @@ func TestGuardIsOverruledByTimeAlone(t *testing.T) {
 	lost := absent("web")
 	lost.Since = time.Now()
 	r.read(lost)
-	r.start(r.follower().run)
+	r.start(r.follower().Run)
 	nomad.awaitCalls(t, restart, 1)
 }
 

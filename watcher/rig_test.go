@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomadvip/nomad-vip/internal/latest"
+	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -71,14 +72,13 @@ func (r *rig) run(ctx context.Context) {
 // follow is the follower with the loop that feeds it.
 func (r *rig) follow(ctx context.Context) {
 	var reader sync.WaitGroup
-	reader.Go(func() { r.nodeReader().run(ctx, "id1") })
-	r.follower().run(ctx)
+	reader.Go(func() { r.nodeReader().Run(ctx, "id1") })
+	r.follower().Run(ctx)
 	reader.Wait()
 }
 
-func (r *rig) publish(ctx context.Context)   { r.publisher().run(ctx) }
+func (r *rig) publish(ctx context.Context)   { r.publisher().Run(ctx) }
 func (r *rig) writeMeta(ctx context.Context) { r.metaWriter().run(ctx) }
-func (r *rig) identify(id, name string)      { r.identity.Set(identity{id, name}) }
 
 func (r *rig) read(states ...vip.State) { r.readings.Set(vip.Reading{States: states}) }
 
@@ -138,7 +138,7 @@ func (a *agent) awaitCalls(t *testing.T, prefix string, count int) {
 
 // soon gives up before the heartbeat, so that a loop that misses its wake-up fails.
 func soon(condition func() bool) bool {
-	for giveUp := time.Now().Add(heartbeat * 2 / 3); !condition(); time.Sleep(40 * time.Millisecond) {
+	for giveUp := time.Now().Add(remote.Heartbeat * 2 / 3); !condition(); time.Sleep(40 * time.Millisecond) {
 		if time.Now().After(giveUp) {
 			return false
 		}

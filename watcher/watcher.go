@@ -8,14 +8,18 @@
 package watcher
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
+	"os"
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
+	"github.com/nomadvip/nomad-vip/internal/follow/loop"
 	"github.com/nomadvip/nomad-vip/internal/holderkey"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
@@ -50,9 +54,11 @@ type watcher struct {
 	nodeID    latest.Value[string]
 	readings  *latest.Value[vip.Reading]
 	snapshots latest.Value[follow.Snapshot]
-	identity  latest.Value[identity]
-	metrics   *metrics
-	health    *health
+	identity  latest.Value[holderkey.Identity]
+	// verdicts are on the allocations here, and unplaced on the groups that have left and run nowhere.
+	verdicts, unplaced latest.Value[[]decision.Decision]
+	metrics            *metrics
+	health             *health
 }
 
 // Run returns when ctx ends, or at once if it cannot listen. It leaves its keys
@@ -66,8 +72,8 @@ func Run(ctx context.Context, config Config) error {
 	}
 
 	loops, ctx := errgroup.WithContext(ctx)
-	start := func(loop func(context.Context)) {
-		loops.Go(func() error { loop(ctx); return nil })
+	start := func(run func(context.Context)) {
+		loops.Go(func() error { run(ctx); return nil })
 	}
 	for flag, address := range map[string]string{"-http-address": w.HTTPAddress, "-check-address": w.CheckAddress} {
 		if address == "" {
@@ -85,9 +91,9 @@ func Run(ctx context.Context, config Config) error {
 	start(w.metrics.countTransitions)
 	if w.Nomad != nil {
 		start(w.findNode)
-		start(w.withNodeID(w.nodeReader().run))
-		start(w.follower().run)
-		start(w.unplacedTracker().run)
+		start(w.withNodeID(w.nodeReader().Run))
+		start(w.follower().Run)
+		start(w.unplacedTracker().Run)
 	}
 	if w.Plugin != nil {
 		shown := standings{views: w.Plugin.Views, snapshots: &w.snapshots, log: w.Log}
@@ -98,7 +104,7 @@ func Run(ctx context.Context, config Config) error {
 		start(w.withNodeID((&adviser{nomad: w.Nomad, plugin: *w.Plugin, health: w.health, log: w.Log}).run))
 	}
 	if w.Consul != nil {
-		start(w.publisher().run)
+		start(w.publisher().Run)
 	}
 	if w.NodeMeta {
 		start(w.metaWriter().run)
@@ -107,7 +113,8 @@ func Run(ctx context.Context, config Config) error {
 }
 
 func newWatcher(config Config, readings *latest.Value[vip.Reading]) *watcher {
-	w := &watcher{Config: config, readings: readings, metrics: newMetrics(config.Version, readings)}
+	w := &watcher{Config: config, readings: readings}
+	w.metrics = newMetrics(config.Version, readings, &w.verdicts, &w.unplaced)
 	w.health = newHealth(config.Log, w.metrics)
 	return w
 }
@@ -115,42 +122,56 @@ func newWatcher(config Config, readings *latest.Value[vip.Reading]) *watcher {
 func (w *watcher) findNode(ctx context.Context) {
 	if w.NodeID != "" {
 		w.nodeID.Set(w.NodeID)
-	} else if id := findNode(ctx, w.Nomad, orHostName(w.NodeName), w.health); id != "" {
+	} else if id := loop.FindNode(ctx, w.Nomad, orHostName(w.NodeName), w.health.of(targetNomad)); id != "" {
 		w.nodeID.Set(id)
 	}
 }
 
 // withNodeID holds a loop back until the node's ID is known.
-func (w *watcher) withNodeID(loop func(ctx context.Context, nodeID string)) func(context.Context) {
+func (w *watcher) withNodeID(run func(ctx context.Context, nodeID string)) func(context.Context) {
 	return func(ctx context.Context) {
 		if id, err := w.nodeID.Wait(ctx); err == nil {
-			loop(ctx, *id)
+			run(ctx, *id)
 		}
 	}
 }
 
-func (w *watcher) nodeReader() *nodeReader {
-	return &nodeReader{
-		nomad: w.Nomad, name: w.NodeName, readings: w.readings, health: w.health, log: w.Log,
-		snapshots: &w.snapshots, identity: &w.identity,
+func (w *watcher) identify(id, name string) {
+	self := holderkey.Identity{ID: id, Name: name}
+	if last, _ := w.identity.Get(); last == nil || *last != self {
+		w.identity.Set(self)
 	}
 }
 
-func (w *watcher) follower() *follower {
-	return &follower{
-		nomad: w.Nomad, readings: w.readings, snapshots: &w.snapshots, health: w.health, metrics: w.metrics, log: w.Log,
-		state: follow.Follower{DryRun: w.DryRun},
+// orHostName returns name, or else the one that Nomad would give the node.
+func orHostName(name string) string {
+	host, _ := os.Hostname()
+	return cmp.Or(name, host)
+}
+
+func (w *watcher) nodeReader() *loop.NodeReader {
+	return &loop.NodeReader{
+		Nomad: w.Nomad, Name: w.NodeName, Readings: w.readings, Health: w.health.of(targetNomad), Log: w.Log,
+		Snapshots: &w.snapshots, Identify: w.identify,
 	}
 }
 
-func (w *watcher) unplacedTracker() *unplacedTracker {
-	return &unplacedTracker{nomad: w.Nomad, snapshots: &w.snapshots, health: w.health, metrics: w.metrics, log: w.Log}
+func (w *watcher) follower() *loop.Follower {
+	return &loop.Follower{
+		Nomad: w.Nomad, Readings: w.readings, Snapshots: &w.snapshots, Health: w.health.of(targetNomad), Log: w.Log, DryRun: w.DryRun,
+		Verdicts: &w.verdicts, OnAction: w.metrics.countMove, OnSkip: w.metrics.countSkip,
+	}
 }
 
-func (w *watcher) publisher() *publisher {
-	return &publisher{
-		consul: w.Consul, readings: w.readings, identity: &w.identity, health: w.health, metrics: w.metrics, log: w.Log,
-		dryRun: w.DryRun, byFlags: identity{w.NodeID, orHostName(w.NodeName)}, awaitsName: w.Nomad != nil && w.NodeName == "",
+func (w *watcher) unplacedTracker() *loop.UnplacedTracker {
+	return &loop.UnplacedTracker{Nomad: w.Nomad, Snapshots: &w.snapshots, Health: w.health.of(targetNomad), Log: w.Log, Verdicts: &w.unplaced}
+}
+
+func (w *watcher) publisher() *holderkey.Publisher {
+	return &holderkey.Publisher{
+		Consul: w.Consul, Readings: w.readings, Identity: &w.identity, Health: w.health.of(targetConsul), Log: w.Log, DryRun: w.DryRun,
+		ByFlags: holderkey.Identity{ID: w.NodeID, Name: orHostName(w.NodeName)}, AwaitsName: w.Nomad != nil && w.NodeName == "",
+		OnRecords: w.metrics.setClaims, OnGain: w.metrics.timeGain,
 	}
 }
 

@@ -137,10 +137,11 @@ func TestImportsKeepThePartsApart(t *testing.T) {
 		{"internal/run", "it must work with every agent gone", []string{nomadLibrary, consulLibrary, "net/http", "internal/follow"}},
 		{"internal/keepalived", "it only reads a file", []string{"internal/vip", "net/http", "os/exec"}},
 		{"internal/nomad", "following must not depend on Consul", []string{consulLibrary}},
+		{"internal/follow", "following must not depend on Consul", []string{consulLibrary}},
 		{"internal/report/snapshot", "both reports build on it", []string{"internal/report/status", "internal/report/doctor"}},
 		{"internal/report/status", "what it shares with doctor belongs in snapshot", []string{"internal/report/doctor"}},
 		{"internal/report/doctor", "what it shares with status belongs in snapshot", []string{"internal/report/status"}},
-		{"internal/holderkey", "publishing must not depend on Nomad", []string{nomadLibrary}},
+		{"internal/holderkey", "publishing must not depend on Nomad", []string{nomadLibrary, "internal/nomad", "internal/follow"}},
 	} {
 		seen := map[string]bool{}
 		for queue := shippedUnder(t, files, rule.dir); len(queue) > 0; queue = queue[1:] {
@@ -160,7 +161,8 @@ func TestImportsKeepThePartsApart(t *testing.T) {
 
 func TestImportsLeaveDecisionsPure(t *testing.T) {
 	pure := []string{"cmp", "maps", "net/netip", "regexp", "slices", "strconv", "strings", "github.com/hashicorp/go-version",
-		"internal/vip", "internal/vip/attribute", "internal/nomad/model", "internal/placement", "internal/verdict"}
+		"internal/vip", "internal/vip/attribute", "internal/nomad/model", "internal/placement", "internal/verdict",
+		"internal/follow/decision", "internal/follow/gate"}
 	// Of the packages that can do I/O or read the clock, only these names may be used.
 	partly := map[string][]string{
 		"time":  {"Time", "Duration", "Millisecond", "Second", "Minute", "Hour"},
@@ -168,8 +170,8 @@ func TestImportsLeaveDecisionsPure(t *testing.T) {
 		"share": {"Advice", "ThisHost", "OtherHost", "Phase", "Starting", "Ready", "Active", "Proven", "Failing", "Stopping"},
 	}
 	files := moduleFiles(t)
-	var decisions []sourceFile
-	for _, dir := range []string{"internal/follow", "internal/steering", "internal/placement", "internal/verdict", "internal/nomad/model"} {
+	decisions := []sourceFile{files[slices.IndexFunc(files, func(f sourceFile) bool { return f.name == "internal/holderkey/decide.go" })]}
+	for _, dir := range []string{"internal/follow", "internal/follow/decision", "internal/follow/gate", "internal/steering", "internal/placement", "internal/verdict", "internal/nomad/model"} {
 		decisions = append(decisions, slices.DeleteFunc(shippedUnder(t, files, dir), func(f sourceFile) bool { return f.dir != dir })...)
 	}
 	for _, f := range decisions {

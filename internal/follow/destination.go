@@ -3,6 +3,7 @@ package follow
 import (
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
@@ -36,14 +37,14 @@ func newDestinations(w World, m *Memory) *destinations {
 	}
 	for _, a := range w.Allocations {
 		last := m.attempts[a.ID]
-		until := last.ended.Add(stopPatience)
-		if last.action != Stop || last.failed() || replaced[a.ID] || !last.inFlight() && !w.Now.Before(until) {
+		until := last.Ended.Add(decision.StopPatience)
+		if last.Action != decision.Stop || last.Failed() || replaced[a.ID] || !last.InFlight() && !w.Now.Before(until) {
 			continue
 		}
 		if to, _ := all.find(a.Group); to != nil {
 			to.Expect(a.Group)
-			if !last.inFlight() {
-				all.until = sooner(all.until, until)
+			if !last.InFlight() {
+				all.until = decision.Sooner(all.until, until)
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package follow
 import (
 	"testing"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
@@ -70,10 +71,10 @@ func TestRefusalNamesItsCause(t *testing.T) {
 		if got := placement.Refuses(s.Cluster.Nodes[1], s.Group); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
-		if d := s.plan(0); (d.Action == Stop) != (c.want == placement.Refusal{}) || d.Action == Leave && (placement.Refusal{Reason: d.Reason, Detail: d.Detail}) != c.want {
+		if d := s.plan(0); (d.Action == decision.Stop) != (c.want == placement.Refusal{}) || d.Action == decision.Leave && (placement.Refusal{Reason: d.Reason, Detail: d.Detail}) != c.want {
 			t.Errorf("%s: the verdict is %s %q %q", name, d.Reason, d.Action, d.Detail)
 		}
-		if s.Group.Follow = "strict"; s.plan(0).Action != Stop {
+		if s.Group.Follow = "strict"; s.plan(0).Action != decision.Stop {
 			t.Errorf("%s: a strict follower stays", name)
 		}
 	}
@@ -91,9 +92,9 @@ func TestOnlyOneOfTwoIsStoppedForOnePlace(t *testing.T) {
 		}
 	}
 	expect("in one pass", verdict.Misplaced, verdict.NoRoom)
-	s.calling("a", Stop)
+	s.calling("a", decision.Stop)
 	expect("while the stop is in flight", verdict.Stopping, verdict.NoRoom)
-	s.called("a", Stop, Done, -second)
+	s.called("a", decision.Stop, decision.Done, -second)
 	expect("before the replacement shows", verdict.Stopping, verdict.NoRoom)
 
 	room := s.Cluster.Nodes[1].Room

@@ -3,6 +3,7 @@ package follow
 import (
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
@@ -10,8 +11,6 @@ import (
 )
 
 const (
-	// stopPatience is how long a stop may leave no mark before it is sent again.
-	stopPatience = 15 * time.Second
 	// AttributeLag covers the 5 to 10 s that a client takes to tell the servers of a change.
 	AttributeLag = 15 * time.Second
 	// serversPatience is how long the servers may disagree with the kernel before that counts as stuck.
@@ -19,38 +18,38 @@ const (
 )
 
 // follow decides on a live allocation that is placed by a VIP.
-func (p planner) follow(a model.Allocation) Decision {
+func (p planner) follow(a model.Allocation) decision.Decision {
 	last, mode := p.memory.attempts[a.ID], a.Group.Mode()
-	if a.Migrating || last.action == Stop && last.inFlight() {
-		return Decision{Reason: verdict.Stopping} // another stop would only add an evaluation
+	if a.Migrating || last.Action == decision.Stop && last.InFlight() {
+		return decision.Decision{Reason: verdict.Stopping} // another stop would only add an evaluation
 	}
-	if again := last.after(stopPatience); last.action == Stop && p.Now.Before(again) {
-		return Decision{Reason: verdict.Stopping, Again: again, NeedsCluster: last.failed() && mode == model.FollowAuto}
+	if again := last.After(decision.StopPatience); last.Action == decision.Stop && p.Now.Before(again) {
+		return decision.Decision{Reason: verdict.Stopping, Again: again, NeedsCluster: last.Failed() && mode == model.FollowAuto}
 	}
 
 	byKernel, watched := p.kernelMeets(a.Group)
 	byServers := placement.Meets(p.Node, a.Group)
 	switch {
 	case mode == "":
-		return Decision{Reason: verdict.FollowInvalid}
+		return decision.Decision{Reason: verdict.FollowInvalid}
 	case !watched:
-		return Decision{Reason: verdict.VIPUnwatched}
+		return decision.Decision{Reason: verdict.VIPUnwatched}
 	case byKernel && byServers:
-		return Decision{Reason: verdict.InPlace}
+		return decision.Decision{Reason: verdict.InPlace}
 	case mode == model.FollowOff:
-		return Decision{Reason: verdict.FollowOff}
+		return decision.Decision{Reason: verdict.FollowOff}
 	case p.Kernel.Unknown:
-		return Decision{Reason: verdict.ReadingUnknown}
+		return decision.Decision{Reason: verdict.ReadingUnknown}
 	case byKernel:
-		return p.awaitServers(Decision{Reason: verdict.ServersBehind})
+		return p.awaitServers(decision.Decision{Reason: verdict.ServersBehind})
 	}
 
-	d := Decision{NeedsCluster: mode == model.FollowAuto}
+	d := decision.Decision{NeedsCluster: mode == model.FollowAuto}
 	previous := p.memory.attempts[a.Previous]
-	if previous.action == Stop {
-		d.repeats = previous.repeats + 1 // the last stop landed here again
+	if previous.Action == decision.Stop {
+		d.Repeats = previous.Repeats + 1 // the last stop landed here again
 	}
-	notBefore := previous.ended.Add(backOff(time.Second, d.repeats))
+	notBefore := previous.Ended.Add(decision.BackOff(time.Second, d.Repeats))
 	var to *placement.Destination
 	var refusal placement.Refusal
 	if mode == model.FollowAuto && !byServers {
@@ -72,12 +71,12 @@ func (p planner) follow(a model.Allocation) Decision {
 		d.Reason, d.Detail, d.Again = refusal.Reason, refusal.Detail, p.destinations.until
 	case mode == model.FollowAuto && p.halted(a.Group):
 		d.Reason = verdict.DeploymentHalted
-	case d.repeats > 0 && p.Now.Before(notBefore):
+	case d.Repeats > 0 && p.Now.Before(notBefore):
 		d.Reason, d.Again = verdict.BackingOff, notBefore
-	case last.inFlight():
+	case last.InFlight():
 		d.Reason = verdict.Restarting
 	default:
-		d.Reason, d.Action = verdict.Misplaced, Stop
+		d.Reason, d.Action = verdict.Misplaced, decision.Stop
 		if to != nil {
 			to.Expect(a.Group)
 		}
@@ -86,7 +85,7 @@ func (p planner) follow(a model.Allocation) Decision {
 }
 
 // awaitServers limits the wait for the servers to hear what the kernel says.
-func (p planner) awaitServers(d Decision) Decision {
+func (p planner) awaitServers(d decision.Decision) decision.Decision {
 	if due := p.changed.Add(serversPatience); p.Now.Before(due) {
 		d.Again = due
 	} else if !p.changed.IsZero() {

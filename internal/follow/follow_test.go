@@ -6,14 +6,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 var (
-	stopped       = ruling{reason: verdict.Misplaced, action: Stop, cluster: true}
-	stoppedStrict = ruling{reason: verdict.Misplaced, action: Stop}
+	stopped       = ruling{reason: verdict.Misplaced, action: decision.Stop, cluster: true}
+	stoppedStrict = ruling{reason: verdict.Misplaced, action: decision.Stop}
 
 	awaitingServers = ruling{reason: verdict.AwaitingServers, again: 45 * second, cluster: true}
 	serversBehind   = ruling{reason: verdict.ServersBehind, again: 45 * second}
@@ -166,17 +167,17 @@ func TestFollowModes(t *testing.T) {
 func TestFollowStopsOnce(t *testing.T) {
 	stopping := ruling{reason: verdict.Stopping}
 	judge(t, leftBehind, []row{
-		{"in flight", func(s *scene) { s.calling("a", Stop) }, stopping},
-		{"a restart in flight", func(s *scene) { s.calling("a", Restart) }, ruling{reason: verdict.Restarting, cluster: true}},
-		{"sent", func(s *scene) { s.called("a", Stop, Done, -second) }, ruling{reason: verdict.Stopping, again: 14 * second}},
-		{"sent, and never marked", func(s *scene) { s.called("a", Stop, Done, -15*second) }, stopped},
-		{"just failed", func(s *scene) { s.called("a", Stop, Failed, -400*ms) }, ruling{reason: verdict.Stopping, again: 600 * ms, cluster: true}},
-		{"failed", func(s *scene) { s.called("a", Stop, Failed, -second) }, stopped},
-		{"failed, and the VIP is back", func(s *scene) { s.called("a", Stop, Failed, -second); s.vipBack() }, ruling{reason: verdict.InPlace}},
+		{"in flight", func(s *scene) { s.calling("a", decision.Stop) }, stopping},
+		{"a restart in flight", func(s *scene) { s.calling("a", decision.Restart) }, ruling{reason: verdict.Restarting, cluster: true}},
+		{"sent", func(s *scene) { s.called("a", decision.Stop, decision.Done, -second) }, ruling{reason: verdict.Stopping, again: 14 * second}},
+		{"sent, and never marked", func(s *scene) { s.called("a", decision.Stop, decision.Done, -15*second) }, stopped},
+		{"just failed", func(s *scene) { s.called("a", decision.Stop, decision.Failed, -400*ms) }, ruling{reason: verdict.Stopping, again: 600 * ms, cluster: true}},
+		{"failed", func(s *scene) { s.called("a", decision.Stop, decision.Failed, -second) }, stopped},
+		{"failed, and the VIP is back", func(s *scene) { s.called("a", decision.Stop, decision.Failed, -second); s.vipBack() }, ruling{reason: verdict.InPlace}},
 		{"marked by another", func(s *scene) { s.Migrating = true }, stopping},
-		{"marked, the scheduler busy", func(s *scene) { s.called("a", Stop, Done, -time.Minute); s.Migrating = true }, stopping},
-		{"marked, the answer lost", func(s *scene) { s.called("a", Stop, Failed, -second); s.Migrating = true }, stopping},
-		{"its predecessor was just stopped here", func(s *scene) { s.called("before", Stop, Done, -second) },
+		{"marked, the scheduler busy", func(s *scene) { s.called("a", decision.Stop, decision.Done, -time.Minute); s.Migrating = true }, stopping},
+		{"marked, the answer lost", func(s *scene) { s.called("a", decision.Stop, decision.Failed, -second); s.Migrating = true }, stopping},
+		{"its predecessor was just stopped here", func(s *scene) { s.called("before", decision.Stop, decision.Done, -second) },
 			ruling{reason: verdict.BackingOff, again: second, cluster: true}},
 	})
 }
@@ -213,7 +214,7 @@ func TestFailingStopIsRepeatedLessAndLessOften(t *testing.T) {
 	var waits []time.Duration
 	for now := time.Duration(0); len(waits) < 6; now += waits[len(waits)-1] * second {
 		s.memory.Began(s.plan(now), s.Now)
-		s.memory.Ended("a", Failed, s.Now)
+		s.memory.Ended("a", decision.Failed, s.Now)
 		waits = append(waits, s.plan(now).Again.Sub(s.Now)/second)
 	}
 	if want := []time.Duration{1, 2, 4, 8, 15, 15}; !slices.Equal(waits, want) {

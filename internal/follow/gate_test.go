@@ -5,13 +5,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
 
 var (
 	active, standby, starting = ruling{reason: verdict.Active}, ruling{reason: verdict.Standby}, ruling{reason: verdict.Starting}
-	regated, unjammed         = ruling{reason: verdict.GateOpen, action: Restart}, ruling{reason: verdict.GateJammed, action: Restart}
+	regated, unjammed         = ruling{reason: verdict.GateOpen, action: decision.Restart}, ruling{reason: verdict.GateJammed, action: decision.Restart}
 )
 
 // serving is a standby that has passed its gate on the holder.
@@ -152,41 +153,44 @@ func TestGateNames(t *testing.T) {
 }
 
 func TestGateRestartsOneAtATime(t *testing.T) {
-	restarted := func(s *scene, outcome Outcome, when time.Duration) {
+	restarted := func(s *scene, outcome decision.Outcome, when time.Duration) {
 		s.kernel(false, longAgo)
-		s.called("a", Restart, outcome, when)
+		s.called("a", decision.Restart, outcome, when)
 	}
 	judge(t, ousted, []row{
-		{"in flight", func(s *scene) { s.calling("a", Restart) }, ruling{reason: verdict.Restarting}},
-		{"no newer event", func(s *scene) { restarted(s, Done, -second) }, ruling{reason: verdict.Restarting, again: 14 * second}},
-		{"never a newer event", func(s *scene) { restarted(s, Done, -15*second) }, regated},
-		{"only the signal", func(s *scene) { restarted(s, Done, -second); s.task("main", "running", "Restart Signaled", -second) },
+		{"in flight", func(s *scene) { s.calling("a", decision.Restart) }, ruling{reason: verdict.Restarting}},
+		{"no newer event", func(s *scene) { restarted(s, decision.Done, -second) }, ruling{reason: verdict.Restarting, again: 14 * second}},
+		{"never a newer event", func(s *scene) { restarted(s, decision.Done, -15*second) }, regated},
+		{"only the signal", func(s *scene) {
+			restarted(s, decision.Done, -second)
+			s.task("main", "running", "Restart Signaled", -second)
+		},
 			ruling{reason: verdict.Restarting, again: 14 * second}},
-		{"only the exit", func(s *scene) { restarted(s, Done, -second); s.task("main", "running", "Terminated", -second) },
+		{"only the exit", func(s *scene) { restarted(s, decision.Done, -second); s.task("main", "running", "Terminated", -second) },
 			ruling{reason: verdict.Restarting, again: 14 * second}},
-		{"all of it, just now", func(s *scene) { restarted(s, Done, -100*ms); s.behindGate(-105 * ms) }, ruling{reason: verdict.Restarting, again: 400 * ms}},
-		{"it helped", func(s *scene) { restarted(s, Done, -500*ms); s.behindGate(-500 * ms) }, standby},
-		{"it missed", func(s *scene) { restarted(s, Done, -500*ms); s.task("main", "running", "Started", -400*ms) }, regated},
-		{"just failed", func(s *scene) { restarted(s, Failed, -400*ms) }, ruling{reason: verdict.Restarting, again: 600 * ms}},
-		{"failed", func(s *scene) { restarted(s, Failed, -second) }, regated},
+		{"all of it, just now", func(s *scene) { restarted(s, decision.Done, -100*ms); s.behindGate(-105 * ms) }, ruling{reason: verdict.Restarting, again: 400 * ms}},
+		{"it helped", func(s *scene) { restarted(s, decision.Done, -500*ms); s.behindGate(-500 * ms) }, standby},
+		{"it missed", func(s *scene) { restarted(s, decision.Done, -500*ms); s.task("main", "running", "Started", -400*ms) }, regated},
+		{"just failed", func(s *scene) { restarted(s, decision.Failed, -400*ms) }, ruling{reason: verdict.Restarting, again: 600 * ms}},
+		{"failed", func(s *scene) { restarted(s, decision.Failed, -second) }, regated},
 	})
 }
 
 func TestGateStopsWhatOutlastsARepeatedRestart(t *testing.T) {
-	repeated := func(outcome Outcome, ended time.Duration, event string, when time.Duration) func(*scene) {
+	repeated := func(outcome decision.Outcome, ended time.Duration, event string, when time.Duration) func(*scene) {
 		return func(s *scene) {
 			s.kernel(false, longAgo)
-			s.memory.Began(Decision{Allocation: *s.Allocation, Action: Restart, repeats: 1}, at(ended-10*ms))
+			s.memory.Began(decision.Decision{Allocation: *s.Allocation, Action: decision.Restart, Repeats: 1}, at(ended-10*ms))
 			s.memory.Ended("a", outcome, at(ended))
 			s.task("main", "running", event, when)
 		}
 	}
 	judge(t, ousted, []row{
-		{"it may yet be seen to end", repeated(Done, -14*second, "Restart Signaled", -14*second), ruling{reason: verdict.Restarting, again: second}},
-		{"it is never seen to", repeated(Done, -15*second, "Restart Signaled", -15*second), ruling{reason: verdict.EndUnreported, action: Stop}},
-		{"the servers have not heard of the restart", repeated(Done, -15*second, "Restart Signaled", -30*second), regated},
-		{"the call timed out", repeated(Failed, -15*second, "Restart Signaled", -15*second), regated},
-		{"the restart missed it", repeated(Done, -15*second, "Started", -14*second), regated},
+		{"it may yet be seen to end", repeated(decision.Done, -14*second, "Restart Signaled", -14*second), ruling{reason: verdict.Restarting, again: second}},
+		{"it is never seen to", repeated(decision.Done, -15*second, "Restart Signaled", -15*second), ruling{reason: verdict.EndUnreported, action: decision.Stop}},
+		{"the servers have not heard of the restart", repeated(decision.Done, -15*second, "Restart Signaled", -30*second), regated},
+		{"the call timed out", repeated(decision.Failed, -15*second, "Restart Signaled", -15*second), regated},
+		{"the restart missed it", repeated(decision.Done, -15*second, "Started", -14*second), regated},
 	})
 }
 
@@ -196,8 +200,8 @@ func TestGateAsksTheClientWhereTheCopyMayBeStale(t *testing.T) {
 		want []string
 	}{
 		"a first restart":    {func(*scene) {}, nil},
-		"after one failed":   {func(s *scene) { s.called("a", Restart, Failed, -second) }, []string{"main"}},
-		"after one was done": {func(s *scene) { s.called("a", Restart, Done, -15*second) }, []string{"main"}},
+		"after one failed":   {func(s *scene) { s.called("a", decision.Restart, decision.Failed, -second) }, []string{"main"}},
+		"after one was done": {func(s *scene) { s.called("a", decision.Restart, decision.Done, -15*second) }, []string{"main"}},
 		"a new watcher":      {func(s *scene) { s.memory = Memory{} }, []string{"main"}},
 		"a new watcher, after it gave a guard its chance": {func(s *scene) {
 			s.memory = Memory{}
@@ -220,7 +224,7 @@ func TestGateAsksTheClientWhereTheCopyMayBeStale(t *testing.T) {
 		s.plan(longAgo)
 		s.kernel(false, longAgo)
 		c.edit(s)
-		if d := s.plan(0); d.Action != Restart || !slices.Equal(d.TasksToVerify, c.want) {
+		if d := s.plan(0); d.Action != decision.Restart || !slices.Equal(d.TasksToVerify, c.want) {
 			t.Errorf("%s: got %q that verifies %q, want a restart that verifies %q", name, d.Action, d.TasksToVerify, c.want)
 		}
 	}

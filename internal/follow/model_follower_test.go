@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
@@ -18,10 +19,10 @@ const (
 // defect breaks a simulated watcher on purpose.
 type defect struct {
 	world func(*World)
-	plan  func([]Decision)
+	plan  func([]decision.Decision)
 }
 
-func (d defect) planner(w World, m *Memory) []Decision {
+func (d defect) planner(w World, m *Memory) []decision.Decision {
 	if d.world != nil {
 		d.world(&w)
 	}
@@ -44,7 +45,7 @@ type simFollower struct {
 
 	state    Follower
 	snapshot Snapshot
-	plan     []Decision
+	plan     []decision.Decision
 	timer    alarm
 	inFlight map[string]bool
 }
@@ -104,12 +105,12 @@ func (f *simFollower) wake() {
 func (f *simFollower) beat() {
 	before := f.plan
 	f.wake()
-	if !slices.EqualFunc(before, f.plan, func(a, b Decision) bool { return a.Reason == b.Reason && a.Action == b.Action }) {
+	if !slices.EqualFunc(before, f.plan, func(a, b decision.Decision) bool { return a.Reason == b.Reason && a.Action == b.Action }) {
 		f.on.violate(errOverslept, f.on.name)
 	}
 }
 
-func (f *simFollower) begin(d Decision) {
+func (f *simFollower) begin(d decision.Decision) {
 	n, id := f.on, d.Allocation.ID
 	a := n.nomad.all[d.Allocation.Created-1]
 	n.log(id, "call:", string(d.Action))
@@ -117,10 +118,10 @@ func (f *simFollower) begin(d Decision) {
 		n.violate(errHarm, string(d.Action), "of", id, harm)
 	}
 	serve := a.restart
-	if d.Action != Restart {
+	if d.Action != decision.Restart {
 		serve = func(reply func(error)) { n.nomad.stop(a, reply) }
 	}
-	if d.Action == Stop && a.stopAskedAt == 0 {
+	if d.Action == decision.Stop && a.stopAskedAt == 0 {
 		a.stopAskedAt = n.elapsed
 	}
 	f.inFlight[id] = true
@@ -132,18 +133,18 @@ func (f *simFollower) begin(d Decision) {
 	})
 }
 
-func outcomeOf(err error) Outcome {
+func outcomeOf(err error) decision.Outcome {
 	switch {
 	case err == nil:
-		return Done
+		return decision.Done
 	case errors.Is(err, errEnded):
-		return Refused
+		return decision.Refused
 	}
-	return Failed
+	return decision.Failed
 }
 
 // harm says what is wrong with an action, by all that the watcher could know.
-func (f *simFollower) harm(d Decision, a *simAllocation) string {
+func (f *simFollower) harm(d decision.Decision, a *simAllocation) string {
 	n, job := f.on, f.on.nomad.job
 	a.noteState()
 	switch {
@@ -153,13 +154,13 @@ func (f *simFollower) harm(d Decision, a *simAllocation) string {
 		return "with a call in flight"
 	case job.Follow == "off":
 		return "with vip_follow off"
-	case d.Action == Reevaluate && a.Live:
+	case d.Action == decision.Reevaluate && a.Live:
 		return "while it is live"
-	case d.Action == Restart && n.reading.States[0].Held() && n.elapsed-a.jammedAt > staleness:
+	case d.Action == decision.Restart && n.reading.States[0].Held() && n.elapsed-a.jammedAt > staleness:
 		return "on the holder, and not jammed"
-	case d.Action == Restart && !n.reading.States[0].Held() && n.elapsed-max(a.openAt, a.jammedAt) > staleness:
+	case d.Action == decision.Restart && !n.reading.States[0].Held() && n.elapsed-max(a.openAt, a.jammedAt) > staleness:
 		return "behind its gate"
-	case d.Action != Stop, d.Reason == verdict.EndUnreported && (a.failed || a.run.ended):
+	case d.Action != decision.Stop, d.Reason == verdict.EndUnreported && (a.failed || a.run.ended):
 		return ""
 	case job.suits(n.reading.States[0].Held()):
 		return "in its place by the kernel"

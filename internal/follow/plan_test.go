@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
@@ -19,22 +20,22 @@ func TestGateAndConstraintTogether(t *testing.T) {
 	judge(t, both, []row{
 		{"in place", (*scene).vipBack, active},
 		{"a stop beats a restart", func(*scene) {}, stopped},
-		{"stopping", func(s *scene) { s.calling("a", Stop) }, ruling{reason: verdict.Stopping}},
+		{"stopping", func(s *scene) { s.calling("a", decision.Stop) }, ruling{reason: verdict.Stopping}},
 		{"the gate does not wait for the servers", func(s *scene) { s.Node = nodeOf("n1", true) },
-			ruling{reason: verdict.GateOpen, action: Restart, cluster: true}},
+			ruling{reason: verdict.GateOpen, action: decision.Restart, cluster: true}},
 		{"a standby with nowhere to go", func(s *scene) { s.noHolder(); s.behindGate(longAgo) }, ruling{reason: verdict.NoDestination, cluster: true}},
-		{"a back-off ends while the gate starts", func(s *scene) { s.called("before", Stop, Done, -second); s.Tasks = nil },
+		{"a back-off ends while the gate starts", func(s *scene) { s.called("before", decision.Stop, decision.Done, -second); s.Tasks = nil },
 			ruling{reason: verdict.Starting, again: second, cluster: true}},
 		{"a back-off ends before the gate's wait", func(s *scene) {
-			s.called("before", Stop, Done, -second)
+			s.called("before", decision.Stop, decision.Done, -second)
 			s.task("main", "pending", "Task Setup", 0)
 		}, ruling{reason: verdict.Starting, again: second, cluster: true}},
 		{"the gate's wait ends first", func(s *scene) {
-			s.called("before", Stop, Done, 0)
+			s.called("before", decision.Stop, decision.Done, 0)
 			s.task("main", "pending", "Task Setup", 0)
 		}, ruling{reason: verdict.Starting, again: 1500 * ms, cluster: true}},
 		{"having been active ends the back-off", func(s *scene) {
-			s.called("before", Stop, Done, -second)
+			s.called("before", decision.Stop, decision.Done, -second)
 			s.vipBack()
 			s.plan(-ms)
 			s.kernel(false, 0)
@@ -45,17 +46,17 @@ func TestGateAndConstraintTogether(t *testing.T) {
 
 func TestNoteReturnsWhatIsNew(t *testing.T) {
 	var m Memory
-	decision := func(id string, r verdict.Reason) Decision {
-		return Decision{Allocation: model.Allocation{ID: id}, Reason: r}
+	decide := func(id string, r verdict.Reason) decision.Decision {
+		return decision.Decision{Allocation: model.Allocation{ID: id}, Reason: r}
 	}
 	for i, step := range []struct {
-		plan []Decision
+		plan []decision.Decision
 		want []string
 	}{
-		{[]Decision{decision("a", verdict.InPlace), decision("b", verdict.Standby)}, []string{"a", "b"}},
-		{[]Decision{decision("a", verdict.InPlace), decision("b", verdict.Starting)}, []string{"b"}},
-		{[]Decision{decision("b", verdict.Starting)}, nil},
-		{[]Decision{decision("a", verdict.InPlace), decision("b", verdict.Starting)}, []string{"a"}},
+		{[]decision.Decision{decide("a", verdict.InPlace), decide("b", verdict.Standby)}, []string{"a", "b"}},
+		{[]decision.Decision{decide("a", verdict.InPlace), decide("b", verdict.Starting)}, []string{"b"}},
+		{[]decision.Decision{decide("b", verdict.Starting)}, nil},
+		{[]decision.Decision{decide("a", verdict.InPlace), decide("b", verdict.Starting)}, []string{"a"}},
 	} {
 		var got []string
 		for _, d := range m.Note(step.plan, epoch) {
@@ -69,13 +70,13 @@ func TestNoteReturnsWhatIsNew(t *testing.T) {
 
 func TestMemoryKeepsOnlyCallsInFlightForLong(t *testing.T) {
 	s := leftBehind()
-	s.called("gone", Stop, Done, 0)
-	s.calling("slow", Restart)
-	s.memory.Ended("never begun", Done, epoch)
+	s.called("gone", decision.Stop, decision.Done, 0)
+	s.calling("slow", decision.Restart)
+	s.memory.Ended("never begun", decision.Done, epoch)
 	s.plan(0)
 	s.Allocations = nil
 	s.plan(time.Hour)
-	if m := s.memory; len(m.verdicts) != 0 || len(m.attempts) != 1 || !m.attempts["slow"].inFlight() {
+	if m := s.memory; len(m.verdicts) != 0 || len(m.attempts) != 1 || !m.attempts["slow"].InFlight() {
 		t.Errorf("memory holds %+v", m)
 	}
 }

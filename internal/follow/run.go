@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
@@ -8,8 +9,8 @@ import (
 // runCopies describes the live allocations that wait inside `nomad-vip run`.
 // They start and stop their programs themselves, so no verdict has an action.
 // One that also follows or has a gate gets its verdict from Plan instead.
-func runCopies(w World) []Decision {
-	var verdicts []Decision
+func runCopies(w World) []decision.Decision {
+	var verdicts []decision.Decision
 	for _, a := range w.Allocations {
 		if g := a.Group; a.Live && g.Runs() && !g.Follows() && !g.StandsBy() {
 			d := runCopy(w, a)
@@ -20,7 +21,7 @@ func runCopies(w World) []Decision {
 	return verdicts
 }
 
-func runCopy(w World, a model.Allocation) Decision {
+func runCopy(w World, a model.Allocation) decision.Decision {
 	if d, crashing := crashLoop(a, w.Now); crashing {
 		return d
 	}
@@ -29,17 +30,17 @@ func runCopy(w World, a model.Allocation) Decision {
 		if t.Run == nil {
 			continue
 		}
-		state, unknown := find(w.Kernel, t.Run.VIP)
+		state, unknown := decision.FindVIP(w.Kernel, t.Run.VIP)
 		switch {
 		case a.Tasks[t.Name].State != "running":
-			return Decision{Reason: verdict.NotRunning}
+			return decision.Decision{Reason: verdict.NotRunning}
 		case unknown == verdict.VIPUnwatched && !t.Run.DeclaresVIPs:
-			return Decision{Reason: verdict.VIPUnwatched}
+			return decision.Decision{Reason: verdict.VIPUnwatched}
 		case unknown != "":
 			reason = verdict.Running // it knows its VIP, though the watcher does not
 		case state.Held() != t.Run.Backup && reason == verdict.Ready:
 			reason = verdict.Active
 		}
 	}
-	return Decision{Reason: reason}
+	return decision.Decision{Reason: reason}
 }

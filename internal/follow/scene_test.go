@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -43,24 +44,24 @@ func (s *scene) task(name, state, event string, when time.Duration) {
 	s.Tasks[name] = model.TaskState{State: state, Event: event, At: at(when)}
 }
 
-func (s *scene) calling(id string, action Action) {
-	s.memory.Began(Decision{Allocation: model.Allocation{ID: id}, Action: action}, at(-10*ms))
+func (s *scene) calling(id string, action decision.Action) {
+	s.memory.Began(decision.Decision{Allocation: model.Allocation{ID: id}, Action: action}, at(-10*ms))
 }
 
 // called records a call that took 10 ms.
-func (s *scene) called(id string, action Action, outcome Outcome, ended time.Duration) {
-	s.memory.Began(Decision{Allocation: model.Allocation{ID: id}, Action: action}, at(ended-10*ms))
+func (s *scene) called(id string, action decision.Action, outcome decision.Outcome, ended time.Duration) {
+	s.memory.Began(decision.Decision{Allocation: model.Allocation{ID: id}, Action: action}, at(ended-10*ms))
 	s.memory.Ended(id, outcome, at(ended))
 }
 
 // plan is one pass of the watcher at a time. It returns the decision on the
 // first allocation, if there is one.
-func (s *scene) plan(when time.Duration) Decision {
+func (s *scene) plan(when time.Duration) decision.Decision {
 	s.Now = at(when)
 	plan := Plan(s.World, &s.memory)
 	s.memory.Note(plan, s.Now)
 	if len(plan) == 0 || plan[0].Allocation.ID != s.ID {
-		return Decision{}
+		return decision.Decision{}
 	}
 	return plan[0]
 }
@@ -70,9 +71,9 @@ func (s *scene) act(t *testing.T, from time.Duration) time.Duration {
 	t.Helper()
 	for range 5 {
 		d := s.plan(from)
-		if d.Action != Leave {
+		if d.Action != decision.Leave {
 			s.memory.Began(d, s.Now)
-			s.memory.Ended(s.ID, Done, s.Now)
+			s.memory.Ended(s.ID, decision.Done, s.Now)
 			return from
 		}
 		if d.Again.IsZero() {
@@ -87,12 +88,12 @@ func (s *scene) act(t *testing.T, from time.Duration) time.Duration {
 // ruling is what a table wants of a Decision.
 type ruling struct {
 	reason  verdict.Reason
-	action  Action
+	action  decision.Action
 	again   time.Duration
 	cluster bool
 }
 
-func rulingOf(d Decision) ruling {
+func rulingOf(d decision.Decision) ruling {
 	r := ruling{reason: d.Reason, action: d.Action, cluster: d.NeedsCluster}
 	if !d.Again.IsZero() {
 		r.again = d.Again.Sub(epoch)

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -61,7 +62,7 @@ func TestSimulatedStandbys(t *testing.T)  { simulate(t, standbyHistories, defect
 
 func TestNomadSimulationFindsDefects(t *testing.T) {
 	t.Parallel()
-	noAgain := defect{plan: func(plan []Decision) {
+	noAgain := defect{plan: func(plan []decision.Decision) {
 		for i := range plan {
 			plan[i].Again = time.Time{}
 		}
@@ -91,10 +92,10 @@ func TestNomadSimulationFindsDefects(t *testing.T) {
 
 // without is a watcher that takes no action for one reason.
 func without(reason verdict.Reason) defect {
-	return defect{plan: func(plan []Decision) {
+	return defect{plan: func(plan []decision.Decision) {
 		for i, d := range plan {
 			if d.Reason == reason {
-				plan[i].Action = Leave
+				plan[i].Action = decision.Leave
 			}
 		}
 	}}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -39,17 +40,17 @@ type Follower struct {
 	inFlight int
 	seeking  []model.Group
 	// plan replaces Plan in the simulations that break it on purpose.
-	plan func(World, *Memory) []Decision
+	plan func(World, *Memory) []decision.Decision
 }
 
 // Step is what the loop has to do after one pass.
 type Step struct {
 	// Verdicts has one decision for each allocation that uses a VIP.
-	Verdicts []Decision
+	Verdicts []decision.Decision
 	// Changed are the verdicts whose reason is new.
-	Changed []Decision
+	Changed []decision.Decision
 	// Begin are the actions to start. Each must be followed by a call to Ended.
-	Begin []Decision
+	Begin []decision.Decision
 	// Again is when time alone could change a verdict; zero for never.
 	Again time.Time
 	// Seeking are the groups that look for another node. The cluster is read only
@@ -75,18 +76,18 @@ func (f *Follower) Step(now time.Time, kernel *vip.Reading, servers Snapshot, cl
 	s.Seeking = f.seeking
 	for _, d := range s.Verdicts {
 		if d.Again.After(now) {
-			s.Again = sooner(s.Again, d.Again)
+			s.Again = decision.Sooner(s.Again, d.Again)
 		}
 	}
 	for _, a := range w.Allocations {
 		if a.ReplaceBy.After(now) { // it has no verdict until then
-			s.Again = sooner(s.Again, a.ReplaceBy)
+			s.Again = decision.Sooner(s.Again, a.ReplaceBy)
 		}
 	}
 	return s
 }
 
-func (f *Follower) verdicts(w World) []Decision {
+func (f *Follower) verdicts(w World) []decision.Decision {
 	plan := Plan
 	if f.plan != nil {
 		plan = f.plan
@@ -95,7 +96,7 @@ func (f *Follower) verdicts(w World) []Decision {
 }
 
 // seek records which groups look for another node, and reports whether one is new.
-func (f *Follower) seek(verdicts []Decision) (anyNew bool) {
+func (f *Follower) seek(verdicts []decision.Decision) (anyNew bool) {
 	type version struct {
 		model.GroupID
 		model.Revision
@@ -115,9 +116,9 @@ func (f *Follower) seek(verdicts []Decision) (anyNew bool) {
 	return anyNew
 }
 
-func (f *Follower) begin(verdicts []Decision, now time.Time) (begun []Decision) {
+func (f *Follower) begin(verdicts []decision.Decision, now time.Time) (begun []decision.Decision) {
 	for _, d := range verdicts {
-		if d.Action != Leave && !f.DryRun && f.inFlight < MaxInFlight {
+		if d.Action != decision.Leave && !f.DryRun && f.inFlight < MaxInFlight {
 			f.inFlight++
 			f.memory.Began(d, now)
 			begun = append(begun, d)
@@ -128,16 +129,8 @@ func (f *Follower) begin(verdicts []Decision, now time.Time) (begun []Decision) 
 
 // Ended records the outcome of an action, and reports whether the next pass is
 // due. A pass after each of many calls would cost the square of their number.
-func (f *Follower) Ended(allocation string, outcome Outcome, now time.Time) (due bool) {
+func (f *Follower) Ended(allocation string, outcome decision.Outcome, now time.Time) (due bool) {
 	f.inFlight--
 	f.memory.Ended(allocation, outcome, now)
 	return f.inFlight <= MaxInFlight/2
-}
-
-// sooner returns the earlier of two times, of which zero means never.
-func sooner(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

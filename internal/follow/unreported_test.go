@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -13,13 +14,13 @@ import (
 )
 
 func TestGateStopsWhatHasEndedUnreported(t *testing.T) {
-	stopped := ruling{reason: verdict.EndUnreported, action: Stop}
-	refused := func(s *scene) { s.called("a", Restart, Refused, -5*second) }
+	stopped := ruling{reason: verdict.EndUnreported, action: decision.Stop}
+	refused := func(s *scene) { s.called("a", decision.Restart, decision.Refused, -5*second) }
 	stop := func(s *scene) {
-		s.memory.Began(Decision{Allocation: *s.Allocation, Action: Stop, Reason: verdict.EndUnreported}, at(-2*second))
+		s.memory.Began(decision.Decision{Allocation: *s.Allocation, Action: decision.Stop, Reason: verdict.EndUnreported}, at(-2*second))
 	}
 	judge(t, ousted, []row{
-		{"just refused", func(s *scene) { s.called("a", Restart, Refused, -second) }, ruling{reason: verdict.Stopping, again: 4 * second}},
+		{"just refused", func(s *scene) { s.called("a", decision.Restart, decision.Refused, -second) }, ruling{reason: verdict.Stopping, again: 4 * second}},
 		{"reported", func(s *scene) { refused(s); s.Live = false }, ruling{}},
 		{"not reported", refused, stopped},
 		{"the VIP is back", func(s *scene) { refused(s); s.kernel(true, -second) }, stopped},
@@ -29,8 +30,8 @@ func TestGateStopsWhatHasEndedUnreported(t *testing.T) {
 		{"it waits behind its gate again", func(s *scene) { refused(s); s.behindGate(-second) }, ruling{reason: verdict.Standby}},
 		{"it serves again", func(s *scene) { refused(s); s.kernel(true, -2*second); s.task("main", "running", "Started", -second) }, active},
 		{"the stop is in flight", stop, ruling{reason: verdict.Stopping}},
-		{"the stop was done", func(s *scene) { stop(s); s.memory.Ended("a", Done, at(-second)) }, ruling{reason: verdict.Stopping, again: 14 * second}},
-		{"the stop failed", func(s *scene) { stop(s); s.memory.Ended("a", Failed, at(-second)) }, stopped},
+		{"the stop was done", func(s *scene) { stop(s); s.memory.Ended("a", decision.Done, at(-second)) }, ruling{reason: verdict.Stopping, again: 14 * second}},
+		{"the stop failed", func(s *scene) { stop(s); s.memory.Ended("a", decision.Failed, at(-second)) }, stopped},
 	})
 }
 
@@ -40,7 +41,7 @@ func TestGateStopsWhatItsClientHasForgotten(t *testing.T) {
 			s.Tasks[name] = model.TaskState{State: s.Tasks[name].State, Event: "Received", At: at(when), ReceivedAgain: at(when)}
 		}
 	}
-	stopped := ruling{reason: verdict.EndUnreported, action: Stop}
+	stopped := ruling{reason: verdict.EndUnreported, action: decision.Stop}
 	judge(t, serving, []row{
 		{"just received", func(s *scene) { receive(s, -second, "gate", "main") }, ruling{reason: verdict.Stopping, again: 4 * second}},
 		{"on the holder", func(s *scene) { receive(s, -5*second, "gate", "main") }, stopped},
@@ -64,7 +65,7 @@ func TestGateAsksTheClientWhenTheServersHaveMissedAMove(t *testing.T) {
 		s.behindGate(longAgo)
 		stands(s, vip.Standing{Arrivals: []time.Time{at(2 * longAgo), at(-15 * second)}})
 	}
-	asked := ruling{reason: verdict.ReportLost, action: Restart}
+	asked := ruling{reason: verdict.ReportLost, action: decision.Restart}
 	judge(t, serving, []row{
 		{"the report may yet come", guardOutlasts(-5 * second), ruling{reason: verdict.ReportLost, again: 10 * second}},
 		{"a guard outlasts a loss", guardOutlasts(-15 * second), asked},

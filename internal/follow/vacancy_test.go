@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
@@ -14,24 +15,28 @@ func vacated() *scene {
 	s.vipBack()
 	s.Group.Type, s.Live, s.Migrating = "system", false, true
 	s.task("main", "dead", "Killed", -time.Minute)
-	s.called("a", Stop, Done, -time.Minute)
+	s.called("a", decision.Stop, decision.Done, -time.Minute)
 	return s
 }
 
 func TestSystemVacancy(t *testing.T) {
-	waiting, asking := ruling{reason: verdict.AwaitingPlacement, again: 3 * second}, ruling{reason: verdict.AwaitingPlacement, action: Reevaluate}
+	waiting, asking := ruling{reason: verdict.AwaitingPlacement, again: 3 * second}, ruling{reason: verdict.AwaitingPlacement, action: decision.Reevaluate}
 	waited := func(s *scene) { s.plan(-3 * second) }
 	judge(t, vacated, []row{
 		{"Nomad gets its chance", func(*scene) {}, waiting},
 		{"still empty", waited, asking},
-		{"asking", func(s *scene) { waited(s); s.calling("a", Reevaluate) }, ruling{reason: verdict.AwaitingPlacement}},
-		{"asked", func(s *scene) { waited(s); s.called("a", Reevaluate, Done, 0) }, ruling{}},
-		{"asking just failed", func(s *scene) { waited(s); s.called("a", Reevaluate, Failed, 0) }, ruling{reason: verdict.AwaitingPlacement, again: second}},
-		{"asking failed", func(s *scene) { waited(s); s.called("a", Reevaluate, Failed, -second) }, asking},
+		{"asking", func(s *scene) { waited(s); s.calling("a", decision.Reevaluate) }, ruling{reason: verdict.AwaitingPlacement}},
+		{"asked", func(s *scene) { waited(s); s.called("a", decision.Reevaluate, decision.Done, 0) }, ruling{}},
+		{"asking just failed", func(s *scene) { waited(s); s.called("a", decision.Reevaluate, decision.Failed, 0) }, ruling{reason: verdict.AwaitingPlacement, again: second}},
+		{"asking failed", func(s *scene) { waited(s); s.called("a", decision.Reevaluate, decision.Failed, -second) }, asking},
 		{"stopped by the watcher before", func(s *scene) { s.memory = Memory{}; waited(s) }, asking},
 		{"stopped long ago", func(s *scene) { s.memory = Memory{}; s.task("main", "dead", "Killed", longAgo); waited(s) }, asking},
 		{"lost with its node", func(s *scene) { s.Migrating, s.Lost = false, true; waited(s) }, asking},
-		{"asked before the VIP last came", func(s *scene) { s.called("a", Reevaluate, Done, -time.Minute); s.kernel(true, -10*second); waited(s) }, asking},
+		{"asked before the VIP last came", func(s *scene) {
+			s.called("a", decision.Reevaluate, decision.Done, -time.Minute)
+			s.kernel(true, -10*second)
+			waited(s)
+		}, asking},
 		{"unknown", func(s *scene) { waited(s); s.Kernel.Unknown = true }, ruling{reason: verdict.ReadingUnknown}},
 		{"filled", func(s *scene) {
 			s.Allocations = append(s.Allocations, model.Allocation{ID: "next", Created: 3, Group: s.Group, Live: true})
@@ -57,13 +62,13 @@ func overlooked() *scene {
 }
 
 func TestOverlookedFailureOfAGuardedAllocation(t *testing.T) {
-	asking := ruling{reason: verdict.AwaitingPlacement, action: Reevaluate}
+	asking := ruling{reason: verdict.AwaitingPlacement, action: decision.Reevaluate}
 	waited := func(s *scene) { s.plan(-3 * second) }
 	judge(t, overlooked, []row{
 		{"Nomad gets its chance", func(*scene) {}, ruling{reason: verdict.AwaitingPlacement, again: 3 * second}},
 		{"still overlooked", waited, asking},
-		{"asked", func(s *scene) { waited(s); s.called("a", Reevaluate, Done, 0) }, ruling{}},
-		{"asking failed", func(s *scene) { waited(s); s.called("a", Reevaluate, Failed, -second) }, asking},
+		{"asked", func(s *scene) { waited(s); s.called("a", decision.Reevaluate, decision.Done, 0) }, ruling{}},
+		{"asking failed", func(s *scene) { waited(s); s.called("a", decision.Reevaluate, decision.Failed, -second) }, asking},
 		{"an earlier watcher asked", func(s *scene) { s.Migrating = true }, ruling{}},
 		{"its delay is not over", func(s *scene) { s.ReplaceBy = at(time.Hour) }, ruling{}},
 		{"replaced", func(s *scene) { s.ReplaceBy = time.Time{} }, ruling{}},

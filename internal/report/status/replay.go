@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
@@ -65,7 +66,7 @@ func (c cluster) kernelOf(n nomad.Node) *vip.Reading {
 
 // rowFor turns a verdict into a row. A watcher asks whether it must act, and status
 // whether the job serves, so some verdicts are corrected. The order of the corrections matters.
-func (c cluster) rowFor(v follow.Decision, n nomad.Node, kernel *vip.Reading) jobRow {
+func (c cluster) rowFor(v decision.Decision, n nomad.Node, kernel *vip.Reading) jobRow {
 	a, reason := v.Allocation, v.Reason
 	switch {
 	case reason == verdict.NoDestination && c.moving():

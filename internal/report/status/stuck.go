@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
@@ -23,7 +23,7 @@ const replacementPatience = 5 * time.Second
 const notActive = "its tasks do not run on the holder: see `nomad alloc status`"
 
 // markIfStuck marks a moving allocation as stuck if no watcher will act on it, or it has waited too long.
-func (c cluster) markIfStuck(d *jobRow, action follow.Action, n nomad.Node) {
+func (c cluster) markIfStuck(d *jobRow, action decision.Action, n nomad.Node) {
 	a := d.allocation
 	if d.State != verdict.Moving {
 		return
@@ -35,13 +35,13 @@ func (c cluster) markIfStuck(d *jobRow, action follow.Action, n nomad.Node) {
 	// An allocation with no event may have been placed since the nodes were read.
 	idle := !a.LastEvent().IsZero() && c.Now.Sub(later(moved, a.LastEvent())) > overdue
 	switch watcher := c.watcherOn(n.ID); {
-	case action != follow.Leave && watcher == snapshot.WatcherMissing:
+	case action != decision.Leave && watcher == snapshot.WatcherMissing:
 		d.markStuck("no watcher runs on " + n.Name + " to " + string(action) + " it")
-	case action != follow.Leave && watcher == snapshot.WatcherDryRun:
+	case action != decision.Leave && watcher == snapshot.WatcherDryRun:
 		d.markStuck("the watcher on " + n.Name + " is a dry run, and will not " + string(action) + " it")
 	case c.Now.Sub(moved) > overdue && c.shouldServe(*d, n) && !c.justBegun(a):
 		d.markStuck(notActive)
-	case action != follow.Leave && idle:
+	case action != decision.Leave && idle:
 		d.markStuck("the watcher on " + n.Name + " has not acted: run `nomad-vip doctor` there")
 	case idle:
 		d.markStuck("it has made no progress on " + n.Name + " for " + overdue.String() + ": see `nomad alloc status`")

@@ -1,4 +1,6 @@
-package watcher
+// Package loop has the watcher's loops that make jobs follow. They read Nomad,
+// ask package follow what to do, and make the calls.
+package loop
 
 import (
 	"context"
@@ -7,22 +9,29 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
-// follower is the loop that stops and restarts this node's allocations.
-// decide.Follower says what to do, and this makes the calls.
-type follower struct {
-	nomad     *nomad.Client
-	readings  *latest.Value[vip.Reading]
-	snapshots *latest.Value[follow.Snapshot]
-	health    *health
-	metrics   *metrics
-	log       hclog.Logger
+// Follower is the loop that stops and restarts this node's allocations.
+// follow.Follower says what to do, and this makes the calls.
+type Follower struct {
+	Nomad     *nomad.Client
+	Readings  *latest.Value[vip.Reading]
+	Snapshots *latest.Value[follow.Snapshot]
+	Health    remote.Health
+	Log       hclog.Logger
+	DryRun    bool
+	// Verdicts is set in each pass, to one decision for each allocation that uses a VIP.
+	Verdicts *latest.Value[[]decision.Decision]
+	// OnAction is told of each action that Nomad has accepted, and OnSkip of each new
+	// reason to leave an allocation out of place.
+	OnAction, OnSkip func(decision.Decision)
 
 	state    follow.Follower
 	outcomes chan outcome
@@ -30,18 +39,20 @@ type follower struct {
 	failing map[string]string
 }
 
-func (f *follower) run(ctx context.Context) {
+// Run returns when ctx ends.
+func (f *Follower) Run(ctx context.Context) {
+	f.state.DryRun = f.DryRun
 	f.outcomes, f.failing = make(chan outcome, follow.MaxInFlight), map[string]string{}
-	cluster := newClusterReader(f.nomad, f.health)
+	cluster := newClusterReader(f.Nomad, f.Health)
 	for ctx.Err() == nil {
-		f.health.beat("follow")
-		reading, changed := f.readings.Get()
-		snapshot, reread := f.snapshots.Get()
-		next := heartbeat
+		f.Health.Beat("follow")
+		reading, changed := f.Readings.Get()
+		snapshot, reread := f.Snapshots.Get()
+		next := remote.Heartbeat
 		if reading != nil && snapshot != nil {
 			step := f.state.Step(time.Now(), reading, *snapshot, cluster.value())
 			for _, d := range step.Begin {
-				go func() { f.outcomes <- outcome{d, act(ctx, f.nomad, d)} }()
+				go func() { f.outcomes <- outcome{d, act(ctx, f.Nomad, d)} }()
 			}
 			cluster.follow(ctx, snapshot.Node.ID, step)
 			f.record(step)
@@ -65,24 +76,24 @@ func (f *follower) run(ctx context.Context) {
 	}
 }
 
-// record writes a step to the log and the metrics.
-func (f *follower) record(step follow.Step) {
+// record logs a step and publishes its verdicts.
+func (f *Follower) record(step follow.Step) {
 	for _, d := range step.Changed {
 		f.logVerdict(d)
 	}
 	f.forgetFailures(step.Verdicts)
-	f.metrics.setPlan(step.Verdicts)
+	f.Verdicts.Set(step.Verdicts)
 }
 
-func (f *follower) logVerdict(d follow.Decision) {
+func (f *Follower) logVerdict(d decision.Decision) {
 	log := f.about(d.Allocation).With("reason", string(d.Reason))
 	if d.Detail != "" {
 		log = log.With("cause", hclog.Quote(d.Detail))
 	}
 	switch progress := d.Reason.Progress(); {
-	case d.Action != follow.Leave && f.state.DryRun:
+	case d.Action != decision.Leave && f.DryRun:
 		log.Info("dry run: would act on allocation", "action", string(d.Action))
-	case d.Action != follow.Leave:
+	case d.Action != decision.Leave:
 		// finish logs it.
 	case progress == verdict.Stuck:
 		log.Warn("allocation is stuck")
@@ -91,11 +102,11 @@ func (f *follower) logVerdict(d follow.Decision) {
 	default:
 		log.Info("allocation state changed")
 	}
-	if d.Action == follow.Leave && (d.Reason.Progress() != verdict.Settled || d.Reason == verdict.FollowOff) {
-		f.metrics.skips.WithLabelValues(string(d.Reason)).Inc()
+	if d.Action == decision.Leave && (d.Reason.Progress() != verdict.Settled || d.Reason == verdict.FollowOff) {
+		f.OnSkip(d)
 	}
 }
 
-func (f *follower) about(a model.Allocation) hclog.Logger {
-	return f.log.With("namespace", a.Group.Job.Namespace, "job", hclog.Quote(a.Group.Job.Name), "allocation", a.ID)
+func (f *Follower) about(a model.Allocation) hclog.Logger {
+	return f.Log.With("namespace", a.Group.Job.Namespace, "job", hclog.Quote(a.Group.Job.Name), "allocation", a.ID)
 }

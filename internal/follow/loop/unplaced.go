@@ -1,4 +1,4 @@
-package watcher
+package loop
 
 import (
 	"cmp"
@@ -9,24 +9,27 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
 
 // unplacedPoll is how often a group that runs nowhere is asked about.
 const unplacedPoll = 5 * time.Second
 
-// unplacedTracker is the loop that keeps a series for a group that has left this
+// UnplacedTracker is the loop that reports a group that has left this
 // node and runs on no other. No other watcher could report it, since each sees
 // only its own node's allocations.
-type unplacedTracker struct {
-	nomad     *nomad.Client
-	snapshots *latest.Value[follow.Snapshot]
-	health    *health
-	metrics   *metrics
-	log       hclog.Logger
+type UnplacedTracker struct {
+	Nomad     *nomad.Client
+	Snapshots *latest.Value[follow.Snapshot]
+	Health    remote.Health
+	Log       hclog.Logger
+	// Verdicts is set to one decision for each such group. Its allocation has only the group.
+	Verdicts *latest.Value[[]decision.Decision]
 
 	// seen has the allocations that were the last of their groups here at the last pass.
 	seen map[string]bool
@@ -42,13 +45,14 @@ type departure struct {
 	err      error // of the last question
 }
 
-func (u *unplacedTracker) run(ctx context.Context) {
+// Run returns when ctx ends.
+func (u *UnplacedTracker) Run(ctx context.Context) {
 	u.pending = map[string]*departure{}
 	for {
-		snapshot, changed := u.snapshots.Get()
+		snapshot, changed := u.Snapshots.Get()
 		if snapshot != nil {
 			u.noteDepartures(snapshot.Allocations)
-			u.health.reporter(targetNomad, "look for replacements")(u.ask(ctx))
+			u.Health.Reporter("look for replacements")(u.ask(ctx))
 		}
 		var poll <-chan time.Time
 		if len(u.pending) > 0 {
@@ -63,7 +67,7 @@ func (u *unplacedTracker) run(ctx context.Context) {
 	}
 }
 
-func (u *unplacedTracker) noteDepartures(allocations []model.Allocation) {
+func (u *UnplacedTracker) noteDepartures(allocations []model.Allocation) {
 	seen := map[string]bool{}
 	for _, a := range follow.Departed(allocations) {
 		if seen[a.ID] = true; !u.seen[a.ID] {
@@ -75,12 +79,12 @@ func (u *unplacedTracker) noteDepartures(allocations []model.Allocation) {
 }
 
 // ask brings the pending groups up to date. After an error the last answer stands.
-func (u *unplacedTracker) ask(ctx context.Context) (trouble error) {
-	counts := map[allocationLabels]int{}
+func (u *UnplacedTracker) ask(ctx context.Context) (trouble error) {
+	var verdicts []decision.Decision
 	for id, d := range u.pending {
 		if trouble == nil && time.Since(d.asked) >= unplacedPoll {
 			d.asked = time.Now()
-			unplaced, err := u.nomad.Unplaced(ctx, d.group)
+			unplaced, err := u.Nomad.Unplaced(ctx, d.group)
 			switch {
 			case err != nil:
 				trouble = err
@@ -89,16 +93,16 @@ func (u *unplacedTracker) ask(ctx context.Context) (trouble error) {
 				continue
 			case !d.unplaced:
 				d.unplaced = true
-				u.log.Warn("group has left this node and runs on no other", "namespace", d.group.Job.Namespace,
+				u.Log.Warn("group has left this node and runs on no other", "namespace", d.group.Job.Namespace,
 					"job", hclog.Quote(d.group.Job.Name), "group", hclog.Quote(d.group.Name), "reason", string(verdict.Unplaced))
 			}
 			d.err = err
 		}
 		if d.unplaced {
-			counts[allocationLabels{d.group.Job, verdict.Unplaced}]++
+			verdicts = append(verdicts, decision.Decision{Allocation: model.Allocation{Group: d.group}, Reason: verdict.Unplaced})
 		}
 	}
-	u.metrics.unplaced.Store(&counts)
+	u.Verdicts.Set(verdicts)
 	for _, d := range u.pending {
 		trouble = cmp.Or(trouble, d.err)
 	}

@@ -1,4 +1,4 @@
-package watcher
+package loop
 
 import (
 	"cmp"
@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/nomadvip/nomad-vip/internal/follow"
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 )
@@ -22,13 +22,13 @@ var (
 )
 
 type outcome struct {
-	follow.Decision
+	decision.Decision
 	err error
 }
 
 // act is the only place where the watcher stops or restarts anything.
-func act(ctx context.Context, nomad *nomad.Client, d follow.Decision) error {
-	if d.Action != follow.Restart {
+func act(ctx context.Context, nomad *nomad.Client, d decision.Decision) error {
+	if d.Action != decision.Restart {
 		return nomad.Stop(ctx, d.Allocation)
 	}
 	if err := verify(ctx, nomad, d); err != nil {
@@ -39,7 +39,7 @@ func act(ctx context.Context, nomad *nomad.Client, d follow.Decision) error {
 
 // verify asks the Nomad client whether the servers' task states are current,
 // and cancels the restart if all of them are stale.
-func verify(ctx context.Context, nomad *nomad.Client, d follow.Decision) (stale error) {
+func verify(ctx context.Context, nomad *nomad.Client, d decision.Decision) (stale error) {
 	for _, task := range d.TasksToVerify {
 		runs, err := taskRuns(ctx, nomad, d.Allocation, task)
 		switch {
@@ -73,27 +73,27 @@ func taskRuns(ctx context.Context, nomad *nomad.Client, a model.Allocation, task
 }
 
 // finish records how an action has ended, and reports whether the next pass is due.
-func (f *follower) finish(o outcome) (due bool) {
-	result, trouble := follow.Done, error(nil)
+func (f *Follower) finish(o outcome) (due bool) {
+	result, trouble := decision.Done, error(nil)
 	switch {
 	case o.err == nil:
-		f.metrics.moves.WithLabelValues(string(o.Action), string(o.Reason)).Inc()
+		f.OnAction(o.Decision)
 		f.about(o.Allocation).Info("allocation acted on", "action", string(o.Action), "reason", string(o.Reason))
 	case errors.Is(o.err, errStarted):
 		// The question made a task event, so wait for the servers to show it as after a restart.
 	case errors.Is(o.err, errStopped), errors.Is(o.err, context.Canceled):
-		result = follow.Failed // a task may yet start, so ask again soon
+		result = decision.Failed // a task may yet start, so ask again soon
 	case errors.Is(o.err, nomad.ErrEnded):
-		result = follow.Refused
+		result = decision.Refused
 	default:
-		result, trouble = follow.Failed, o.err
+		result, trouble = decision.Failed, o.err
 	}
 	f.noteFailure(o.Decision, trouble)
 	return f.state.Ended(o.Allocation.ID, result, time.Now())
 }
 
 // noteFailure logs an allocation's error unless it repeats the last. Nil clears it.
-func (f *follower) noteFailure(d follow.Decision, err error) {
+func (f *Follower) noteFailure(d decision.Decision, err error) {
 	id := d.Allocation.ID
 	if err == nil {
 		f.clearFailure(id)
@@ -103,18 +103,18 @@ func (f *follower) noteFailure(d follow.Decision, err error) {
 		f.about(d.Allocation).Error("cannot act on allocation; retrying", "action", string(d.Action), "error", hclog.Quote(err.Error()))
 	}
 	f.failing[id] = err.Error()
-	f.health.record(targetNomad, "act on "+id, fmt.Errorf("%s of allocation %s: %w", d.Action, id, err))
+	f.Health.Record("act on "+id, fmt.Errorf("%s of allocation %s: %w", d.Action, id, err))
 }
 
-func (f *follower) clearFailure(id string) {
+func (f *Follower) clearFailure(id string) {
 	delete(f.failing, id)
-	f.health.reporter(targetNomad, "act on "+id)(nil)
+	f.Health.Reporter("act on " + id)(nil)
 }
 
 // forgetFailures clears the errors of actions that will not be tried again.
-func (f *follower) forgetFailures(verdicts []follow.Decision) {
+func (f *Follower) forgetFailures(verdicts []decision.Decision) {
 	for id := range f.failing {
-		if !slices.ContainsFunc(verdicts, func(d follow.Decision) bool { return d.Allocation.ID == id && d.Acting() }) {
+		if !slices.ContainsFunc(verdicts, func(d decision.Decision) bool { return d.Allocation.ID == id && d.Acting() }) {
 			f.clearFailure(id)
 		}
 	}

@@ -1,4 +1,4 @@
-package watcher
+package holderkey
 
 import (
 	"cmp"
@@ -10,32 +10,37 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/nomadvip/nomad-vip/internal/holderkey"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 const (
-	renewEvery = holderkey.SessionTTL / 2
+	renewEvery = SessionTTL / 2
 	// nameWait is how long Nomad gets to name the node before the host's name is used.
 	nameWait = time.Second
 )
 
-// publisher is the loop that keeps this node's keys in Consul right.
-type publisher struct {
-	consul   *holderkey.Store
-	readings *latest.Value[vip.Reading]
-	identity *latest.Value[identity]
-	health   *health
-	metrics  *metrics
-	log      hclog.Logger
-	dryRun   bool
-	// byFlags stands in for identity until Nomad has named the node.
-	byFlags    identity
-	awaitsName bool
+// Identity is the node that the keys name.
+type Identity struct{ ID, Name string }
 
-	records *remote.Feed[map[string]holderkey.Record]
+// Publisher is the loop that keeps this node's keys in Consul right.
+type Publisher struct {
+	Consul   *Store
+	Readings *latest.Value[vip.Reading]
+	Identity *latest.Value[Identity]
+	Health   remote.Health
+	Log      hclog.Logger
+	DryRun   bool
+	// ByFlags stands in for Identity until Nomad has named the node.
+	ByFlags    Identity
+	AwaitsName bool
+	// OnRecords is told of the keys after each pass that has read them, and OnGain of
+	// the time from a VIP's arrival to its key.
+	OnRecords func(*vip.Reading, map[string]Record)
+	OnGain    func(time.Duration)
+
+	records *remote.Feed[map[string]Record]
 
 	session string
 	renewed time.Time
@@ -55,26 +60,27 @@ type publisher struct {
 // update is the changes to one VIP's keys, which go in one transaction.
 type update struct {
 	state   vip.State
-	changes []holderkey.Change
+	changes []Change
 }
 
-func (p *publisher) run(ctx context.Context) {
-	if p.awaitsName {
+// Run returns when ctx ends.
+func (p *Publisher) Run(ctx context.Context) {
+	if p.AwaitsName {
 		named, cancel := context.WithTimeout(ctx, nameWait)
-		_, _ = p.identity.Wait(named) // the name by the flags does for now
+		_, _ = p.Identity.Wait(named) // the name by the flags does for now
 		cancel()
 	}
 	wake := make(chan struct{}, 1)
-	p.records, p.written = feed(p.health, wake, targetConsul, "read keys", p.consul.Records), map[string]time.Time{}
+	p.records, p.written = remote.NewFeed(p.Health, wake, "read keys", p.Consul.Records), map[string]time.Time{}
 	p.swept, p.newest = map[string]time.Time{}, map[string]uint64{}
 	p.records.Start(ctx)
-	report := p.health.reporter(targetConsul, "write keys")
+	report := p.Health.Reporter("write keys")
 	for retry := time.Duration(0); ; {
-		p.health.beat("publish")
-		reading, changed := p.readings.Get()
-		self, renamed := p.identity.Get()
+		p.Health.Beat("publish")
+		reading, changed := p.Readings.Get()
+		self, renamed := p.Identity.Get()
 		records := p.records.Value()
-		err := p.reconcile(ctx, reading, *cmp.Or(self, &p.byFlags), records)
+		err := p.reconcile(ctx, reading, *cmp.Or(self, &p.ByFlags), records)
 		next, woken := time.Until(p.renewed.Add(renewEvery)), wake
 		if err == nil {
 			// Without the keys, the write that failed has not been tried again.
@@ -83,11 +89,11 @@ func (p *publisher) run(ctx context.Context) {
 				report(nil)
 			}
 		} else {
-			if !errors.Is(err, holderkey.ErrConflict) && !errors.Is(err, holderkey.ErrSessionLost) && ctx.Err() == nil {
+			if !errors.Is(err, ErrConflict) && !errors.Is(err, ErrSessionLost) && ctx.Err() == nil {
 				report(err)
 			}
-			if errors.Is(err, holderkey.ErrSessionLost) {
-				p.log.Warn("consul session ended; making a new one")
+			if errors.Is(err, ErrSessionLost) {
+				p.Log.Warn("consul session ended; making a new one")
 				p.session = ""
 			}
 			// A first failure is most often a lost race, so it is retried as soon
@@ -110,24 +116,24 @@ func (p *publisher) run(ctx context.Context) {
 	}
 }
 
-func (p *publisher) reconcile(ctx context.Context, reading *vip.Reading, self identity, records *map[string]holderkey.Record) error {
+func (p *Publisher) reconcile(ctx context.Context, reading *vip.Reading, self Identity, records *map[string]Record) error {
 	if err := p.keepSession(ctx, self); err != nil || reading == nil {
 		return err
 	}
 	updates := p.plan(reading, self, records)
-	if p.dryRun {
+	if p.DryRun {
 		p.logDryRun(updates)
 		updates = nil
 	}
 	// A lost race holds up only its own transaction.
 	var conflict error
-	for batch := range slices.Chunk(updates, holderkey.MaxChanges/maxChangesPerVIP) {
+	for batch := range slices.Chunk(updates, MaxChanges/maxChangesPerVIP) {
 		// The call before may have taken seconds. If a VIP has moved since, the next pass plans anew.
-		if current, _ := p.readings.Get(); current != reading {
+		if current, _ := p.Readings.Get(); current != reading {
 			p.records.Restart(ctx)
 			return conflict
 		}
-		if err := p.apply(ctx, batch); errors.Is(err, holderkey.ErrConflict) {
+		if err := p.apply(ctx, batch); errors.Is(err, ErrConflict) {
 			conflict = err
 		} else if err != nil {
 			return err
@@ -141,29 +147,29 @@ func (p *publisher) reconcile(ctx context.Context, reading *vip.Reading, self id
 	}
 	if records != nil {
 		if !reading.Partial {
-			p.adopted = self.name
+			p.adopted = self.Name
 		}
 		clear(p.swept)
 		for _, s := range reading.States {
 			p.swept[s.Name] = s.Since
 			p.newest[s.Name] = cmp.Or((*records)[s.Name].Holder.Index, p.newest[s.Name])
 		}
-		p.metrics.setClaims(reading, *records)
+		p.OnRecords(reading, *records)
 	}
 	return nil
 }
 
-func (p *publisher) keepSession(ctx context.Context, self identity) (err error) {
+func (p *Publisher) keepSession(ctx context.Context, self Identity) (err error) {
 	now := time.Now()
 	switch {
 	case p.session != "" && now.Sub(p.renewed) < renewEvery:
 		return nil
-	case p.dryRun:
+	case p.DryRun:
 		p.session = "dry run"
 	case p.session == "":
-		p.session, err = p.consul.NewSession(ctx, self.name)
+		p.session, err = p.Consul.NewSession(ctx, self.Name)
 	default:
-		err = p.consul.Renew(ctx, p.session)
+		err = p.Consul.Renew(ctx, p.session)
 	}
 	if err == nil {
 		p.renewed = now
@@ -176,8 +182,8 @@ const maxChangesPerVIP = 2
 
 // plan returns what to change. Without records it returns only the gains, which
 // need no read and so reach Consul in one round trip.
-func (p *publisher) plan(reading *vip.Reading, self identity, records *map[string]holderkey.Record) []update {
-	var known map[string]holderkey.Record
+func (p *Publisher) plan(reading *vip.Reading, self Identity, records *map[string]Record) []update {
+	var known map[string]Record
 	if records != nil {
 		known = *records
 	}
@@ -203,13 +209,13 @@ func (p *publisher) plan(reading *vip.Reading, self identity, records *map[strin
 		holder := known[name].Holder
 		restored := holder.Index != 0 && holder.Index < p.newest[name] && holder.Session != p.session
 		// The holder may have mended its key before this watcher could see that, but not this node's old claim.
-		claim := known[name].Claims[self.name]
+		claim := known[name].Claims[self.Name]
 		restored = restored || !s.Held() && claim.Index != 0 && claim.Index < p.newest[name]
 		// Another watcher on this host, such as one that was run by hand, may have taken the keys over.
 		justLost := !s.Held() && !p.swept[name].Equal(s.Since)
-		stake := holderkey.Stake{
-			Node: self.name, Session: p.session, Held: s.Held(),
-			Gained: gained || restored, Adopting: p.adopted != self.name || justLost || restored,
+		stake := Stake{
+			Node: self.Name, Session: p.session, Held: s.Held(),
+			Gained: gained || restored, Adopting: p.adopted != self.Name || justLost || restored,
 		}
 		for changes := range slices.Chunk(p.changes(s, self, stake, known[name]), maxChangesPerVIP) {
 			updates = append(updates, update{s, changes})
@@ -218,60 +224,60 @@ func (p *publisher) plan(reading *vip.Reading, self identity, records *map[strin
 	return updates
 }
 
-func (p *publisher) changes(s vip.State, self identity, stake holderkey.Stake, record holderkey.Record) []holderkey.Change {
-	var changes []holderkey.Change
-	consider := func(key, value string, current holderkey.Key) {
+func (p *Publisher) changes(s vip.State, self Identity, stake Stake, record Record) []Change {
+	var changes []Change
+	consider := func(key, value string, current Key) {
 		stake.Value = value
-		if reason := holderkey.Publish(stake, current); reason.Changes() {
-			changes = append(changes, holderkey.Change{Key: key, Value: value, Reason: reason, Index: current.Index})
+		if reason := Publish(stake, current); reason.Changes() {
+			changes = append(changes, Change{Key: key, Value: value, Reason: reason, Index: current.Index})
 		}
 	}
-	consider(p.consul.HolderKey(s.Name), self.name, record.Holder)
+	consider(p.Consul.HolderKey(s.Name), self.Name, record.Holder)
 
-	claim := holderkey.Claim{Node: self.name, NodeID: self.id, Addresses: s.Addresses, Interface: s.Link, Since: s.Since}
-	if old, err := holderkey.DecodeClaim(record.Claims[self.name].Value); err == nil && !s.Gained && !old.Since.IsZero() {
+	claim := Claim{Node: self.Name, NodeID: self.ID, Addresses: s.Addresses, Interface: s.Link, Since: s.Since}
+	if old, err := DecodeClaim(record.Claims[self.Name].Value); err == nil && !s.Gained && !old.Since.IsZero() {
 		claim.Since = old.Since // the VIP was here before this watcher was
 	}
-	consider(p.consul.ClaimKey(s.Name, self.name), claim.Encode(), record.Claims[self.name])
+	consider(p.Consul.ClaimKey(s.Name, self.Name), claim.Encode(), record.Claims[self.Name])
 
 	// A claim of this session's under another name is from before Nomad named the node.
 	stake.Held = false
 	for node, key := range record.Claims {
-		if node != self.name {
-			consider(p.consul.ClaimKey(s.Name, node), "", key)
+		if node != self.Name {
+			consider(p.Consul.ClaimKey(s.Name, node), "", key)
 		}
 	}
 	return changes
 }
 
-func (p *publisher) apply(ctx context.Context, batch []update) error {
-	var changes []holderkey.Change
+func (p *Publisher) apply(ctx context.Context, batch []update) error {
+	var changes []Change
 	for _, u := range batch {
 		changes = append(changes, u.changes...)
 	}
-	if err := p.consul.Apply(ctx, p.session, changes); err != nil {
+	if err := p.Consul.Apply(ctx, p.session, changes); err != nil {
 		return err
 	}
 	for _, u := range batch {
-		if s := u.state; u.changes[0].Reason == holderkey.KeyGained && s.Gained && !p.written[s.Name].Equal(s.Since) {
+		if s := u.state; u.changes[0].Reason == KeyGained && s.Gained && !p.written[s.Name].Equal(s.Since) {
 			p.written[s.Name] = s.Since
-			p.metrics.publishTime.Observe(time.Since(s.Since).Seconds())
+			p.OnGain(time.Since(s.Since))
 		}
 	}
 	for _, c := range changes {
-		p.log.Info("key changed", "key", hclog.Quote(c.Key), "reason", string(c.Reason))
+		p.Log.Info("key changed", "key", hclog.Quote(c.Key), "reason", string(c.Reason))
 	}
 	return nil
 }
 
 // logDryRun reports each change once, though nothing makes it and so every pass finds it again.
-func (p *publisher) logDryRun(updates []update) {
+func (p *Publisher) logDryRun(updates []update) {
 	found := map[string]bool{}
 	for _, u := range updates {
 		for _, c := range u.changes {
 			id := c.Key + " " + string(c.Reason)
 			if found[id] = true; !p.logged[id] {
-				p.log.Info("dry run: would change key", "key", hclog.Quote(c.Key), "reason", string(c.Reason))
+				p.Log.Info("dry run: would change key", "key", hclog.Quote(c.Key), "reason", string(c.Reason))
 			}
 		}
 	}

@@ -1,8 +1,9 @@
-package follow
+package gate
 
 import (
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 )
 
@@ -24,11 +25,11 @@ func (s start) update(a model.Allocation) start {
 	for _, t := range a.Group.Tasks {
 		switch state := a.Tasks[t.Name]; {
 		case t.WaitFor != "" && state.State == "dead":
-			opened = later(opened, state.At)
+			opened = decision.Later(opened, state.At)
 		case t.WaitFor != "", t.Hook == "" && (state.State != "running" || state.Event != "Started"):
 			return s
 		case t.Hook == "":
-			started = later(started, state.At)
+			started = decision.Later(started, state.At)
 		}
 	}
 	// A task that starts again behind the same opening has crashed or been restarted alone.

@@ -1,8 +1,9 @@
-package follow
+package gate
 
 import (
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 )
 
@@ -24,7 +25,7 @@ type taskSurvey struct {
 	startDue time.Time
 }
 
-func (p planner) survey(a model.Allocation) taskSurvey {
+func (p Planner) survey(a model.Allocation) taskSurvey {
 	s := taskSurvey{finished: true}
 	preparing, allPending := false, true
 	for _, t := range a.Group.Tasks {
@@ -32,10 +33,10 @@ func (p planner) survey(a model.Allocation) taskSurvey {
 		running, pending, dead := ts.State == "running", ts.State == "pending", ts.State == "dead"
 		restarted := ts.Event == "Restarting" || ts.Event == "Restart Signaled"
 		s.failed, allPending = s.failed || ts.Failed, allPending && pending
-		s.startDue = later(s.startDue, ts.At.Add(ts.Delay))
+		s.startDue = decision.Later(s.startDue, ts.At.Add(ts.Delay))
 		switch {
 		case t.WaitFor != "":
-			state, _ := find(p.Kernel, t.WaitFor)
+			state, _ := decision.FindVIP(p.Kernel, t.WaitFor)
 			s.waiting = s.waiting || running
 			if !state.Held() {
 				s.passed, s.shouldWait = s.passed || dead, append(s.shouldWait, t.Name)
@@ -52,7 +53,7 @@ func (p planner) survey(a model.Allocation) taskSurvey {
 			s.finished = s.finished && dead
 		}
 		if t.ExitWithout != "" && !pending {
-			state, unknown := find(p.Kernel, t.ExitWithout)
+			state, unknown := decision.FindVIP(p.Kernel, t.ExitWithout)
 			s.guarded = s.guarded || unknown == "" && !state.Held()
 		}
 	}

@@ -1,11 +1,15 @@
-package follow
+// Package gate decides when to restart an allocation that waits behind a gate.
+// It works on plain values, does no I/O and reads no clock.
+package gate
 
 import (
 	"slices"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
+	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 const (
@@ -28,7 +32,31 @@ const (
 	triesBeforeAskingGates = 5
 )
 
-// gateRule is a row of the table in gate.
+// Planner is what a decision on one allocation depends on.
+type Planner struct {
+	Now    time.Time
+	Kernel *vip.Reading
+	// Node is the servers' view of the node.
+	Node    model.Node
+	Last    decision.Attempt
+	History History
+}
+
+// History is what earlier decisions on one allocation have shown. The zero value is ready for use.
+type History struct {
+	lastStart start
+	// seenRight means that this watcher has found the allocation active or waiting.
+	// Until then, another watcher may have restarted it since the servers last heard.
+	seenRight bool
+}
+
+// Note records a decision.
+func (h *History) Note(d decision.Decision) {
+	h.lastStart = h.lastStart.update(d.Allocation)
+	h.seenRight = h.seenRight || d.Reason == verdict.Standby || d.Reason == verdict.Active
+}
+
+// gateRule is a row of the table in Decide.
 type gateRule struct {
 	applies bool
 	// verdict is the answer. If restart is set, it lasts only until due, and the
@@ -38,13 +66,13 @@ type gateRule struct {
 	restart verdict.Reason
 }
 
-// gate decides on a live allocation with a gate. It compares states rather
+// Decide decides on a live allocation with a gate. It compares states rather
 // than reacting to a change, because a restart can itself go wrong in two
 // ways: it misses a task that is still starting, which then runs without the
 // VIP, or it leaves tasks pending that no gate will ever release.
-func (p planner) gate(a model.Allocation) Decision {
+func (p Planner) Decide(a model.Allocation) decision.Decision {
 	held, changed, unknown := p.gatesHeld(a)
-	tasks, last := p.survey(a), p.memory.attempts[a.ID]
+	tasks, last := p.survey(a), p.Last
 	if d, found := p.cannotJudge(a, unknown, tasks, last); found {
 		return d
 	}
@@ -63,21 +91,21 @@ func (p planner) gate(a model.Allocation) Decision {
 		{applies: !held && tasks.waiting, verdict: verdict.Standby},
 		// No gate holds it back, yet it is pending. Count from the VIP's last move if that
 		// is later than its events, which may be from before the host booted.
-		{applies: jammed, verdict: verdict.Starting, due: later(tasks.startDue, changed).Add(p.jamPatience(a, last)), restart: verdict.GateJammed},
+		{applies: jammed, verdict: verdict.Starting, due: decision.Later(tasks.startDue, changed).Add(p.jamPatience(last)), restart: verdict.GateJammed},
 		{applies: running, verdict: verdict.Active},
 		{applies: true, verdict: verdict.Starting},
 	}
 	rule := rules[slices.IndexFunc(rules, func(r gateRule) bool { return r.applies })]
 	if rule.restart == "" {
-		return Decision{Reason: rule.verdict}
+		return decision.Decision{Reason: rule.verdict}
 	}
 	d := p.restart(rule, last, changed)
 	switch {
-	case d.Action == Restart && d.Reason == verdict.ReportLost:
+	case d.Action == decision.Restart && d.Reason == verdict.ReportLost:
 		d.UnlessRunning = taskNames(a.Group)
-	case d.Action == Restart:
+	case d.Action == decision.Restart:
 		// A call that failed counts too, since Nomad may have carried it out.
-		untouched := p.memory.verdicts[a.ID].seenRight && !last.restartSince(changed)
+		untouched := p.History.seenRight && !last.RestartSince(changed)
 		d.TasksToVerify, d.UnlessRunning = tasks.toVerify(d.Reason, last, untouched)
 	}
 	return d
@@ -85,11 +113,11 @@ func (p planner) gate(a model.Allocation) Decision {
 
 // cannotJudge returns the verdict on an allocation that is ending, or whose task
 // states cannot yet be compared with the VIP.
-func (p planner) cannotJudge(a model.Allocation, unknown verdict.Reason, tasks taskSurvey, last attempt) (d Decision, found bool) {
+func (p Planner) cannotJudge(a model.Allocation, unknown verdict.Reason, tasks taskSurvey, last decision.Attempt) (d decision.Decision, found bool) {
 	// shown is when the servers will show what the last restart has done.
-	shown := last.after(syncDelay)
-	if tasks.ending || !a.LastEvent().After(last.started) {
-		shown = last.after(eventPatience)
+	shown := last.After(syncDelay)
+	if tasks.ending || !a.LastEvent().After(last.Started) {
+		shown = last.After(eventPatience)
 	}
 	forgotten := forgottenAt(a)
 	switch {
@@ -103,45 +131,45 @@ func (p planner) cannotJudge(a model.Allocation, unknown verdict.Reason, tasks t
 		d.Reason = verdict.Stopping // a restart would kill its poststop tasks
 	case p.Kernel.Unknown:
 		d.Reason = verdict.ReadingUnknown
-	case last.outcome == Refused && !p.noticedSince(a, last.started), last.reason == verdict.EndUnreported:
-		d = p.unreported(last, last.ended)
+	case last.Outcome == decision.Refused && !p.noticedSince(a, last.Started), last.Reason == verdict.EndUnreported:
+		d = p.unreported(last, last.Ended)
 	case !forgotten.IsZero():
 		d = p.unreported(last, forgotten)
-	case last.inFlight():
+	case last.InFlight():
 		d.Reason = verdict.Restarting
-	case last.action == Restart && p.Now.Before(shown):
+	case last.Action == decision.Restart && p.Now.Before(shown):
 		d.Reason, d.Again = verdict.Restarting, shown
-	case tasks.ending && last.repeats > 0 && !last.failed() && a.LastEvent().After(last.started):
+	case tasks.ending && last.Repeats > 0 && !last.Failed() && a.LastEvent().After(last.Started):
 		// Nomad answers a restart only when the tasks have ended, so it has lost sight of this one.
-		d = p.unreported(last, last.ended)
+		d = p.unreported(last, last.Ended)
 	}
 	return d, d.Reason != ""
 }
 
 // jamPatience returns how long this allocation's tasks may stay pending.
-func (p planner) jamPatience(a model.Allocation, last attempt) time.Duration {
+func (p Planner) jamPatience(last decision.Attempt) time.Duration {
 	patience := jamPatience
-	if last.reason == verdict.GateJammed && !last.failed() {
+	if last.Reason == verdict.GateJammed && !last.Failed() {
 		patience = slowStartPatience
 	}
-	return max(patience, 2*p.memory.verdicts[a.ID].lastStart.took)
+	return max(patience, 2*p.History.lastStart.took)
 }
 
 // restart carries out a rule that calls for one. It backs off while restarts
 // since the VIP last moved have not helped.
-func (p planner) restart(rule gateRule, last attempt, vipMoved time.Time) Decision {
-	d := Decision{Reason: rule.restart, Action: Restart}
-	if last.restartSince(vipMoved) {
-		d.repeats = last.repeats
-		if !last.failed() {
-			d.repeats++
+func (p Planner) restart(rule gateRule, last decision.Attempt, vipMoved time.Time) decision.Decision {
+	d := decision.Decision{Reason: rule.restart, Action: decision.Restart}
+	if last.RestartSince(vipMoved) {
+		d.Repeats = last.Repeats
+		if !last.Failed() {
+			d.Repeats++
 		}
-		if notBefore := last.ended.Add(backOff(syncDelay/4, d.repeats)); notBefore.After(rule.due) {
+		if notBefore := last.Ended.Add(decision.BackOff(syncDelay/4, d.Repeats)); notBefore.After(rule.due) {
 			rule.due, rule.verdict = notBefore, verdict.BackingOff
 		}
 	}
 	if p.Now.Before(rule.due) {
-		return Decision{Reason: rule.verdict, Again: rule.due}
+		return decision.Decision{Reason: rule.verdict, Again: rule.due}
 	}
 	return d
 }
@@ -149,7 +177,7 @@ func (p planner) restart(rule gateRule, last attempt, vipMoved time.Time) Decisi
 // toVerify returns the tasks and gates to ask the client about before a restart.
 // A client's reports can hang on a server that has just died. A task that serves or a
 // gate that waits then looks jammed, and a restart that has worked looks as if it missed.
-func (s taskSurvey) toVerify(reason verdict.Reason, last attempt, untouched bool) (tasks, gates []string) {
+func (s taskSurvey) toVerify(reason verdict.Reason, last decision.Attempt, untouched bool) (tasks, gates []string) {
 	switch {
 	case reason == verdict.GateJammed && len(s.shouldWait) > 0:
 		return s.shouldWait, nil
@@ -159,7 +187,7 @@ func (s taskSurvey) toVerify(reason verdict.Reason, last attempt, untouched bool
 		return nil, nil // nothing has restarted it yet, so lose no time
 	case len(s.running) == 0:
 		return s.shouldWait, nil
-	case last.failed() && last.failures+1 >= triesBeforeAskingGates:
+	case last.Failed() && last.Failures+1 >= triesBeforeAskingGates:
 		return s.running, s.shouldWait
 	}
 	return s.running, nil
@@ -167,13 +195,13 @@ func (s taskSurvey) toVerify(reason verdict.Reason, last attempt, untouched bool
 
 // gatesHeld reports whether every VIP that the group waits for is held, and when
 // one last came or went. A reason means that neither is known, or that the gate is useless.
-func (p planner) gatesHeld(a model.Allocation) (held bool, changed time.Time, reason verdict.Reason) {
+func (p Planner) gatesHeld(a model.Allocation) (held bool, changed time.Time, reason verdict.Reason) {
 	held = true
 	for _, t := range a.Group.Tasks {
 		if t.WaitFor == "" {
 			continue
 		}
-		state, unknown := find(p.Kernel, t.WaitFor)
+		state, unknown := decision.FindVIP(p.Kernel, t.WaitFor)
 		switch {
 		case t.Hook != "prestart" || t.Sidecar:
 			return false, changed, verdict.GateNotPrestart // it holds nothing back, so a restart cannot help
@@ -183,14 +211,7 @@ func (p planner) gatesHeld(a model.Allocation) (held bool, changed time.Time, re
 			return false, changed, unknown
 		}
 		held = held && state.Held()
-		changed = later(changed, state.Since)
+		changed = decision.Later(changed, state.Since)
 	}
 	return held, changed, ""
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

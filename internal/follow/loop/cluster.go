@@ -1,4 +1,4 @@
-package watcher
+package loop
 
 import (
 	"context"
@@ -14,16 +14,16 @@ import (
 // watcher's load on the servers does not grow with the cluster.
 type clusterReader struct {
 	details *nomad.NodeDetails
-	health  *health
+	health  remote.Health
 	changed chan struct{}
 	// nodes is nil while nothing is read.
 	nodes  *remote.Feed[[]model.Node]
 	halted *remote.Feed[map[model.JobID]model.Revision]
 }
 
-func newClusterReader(client *nomad.Client, h *health) *clusterReader {
+func newClusterReader(client *nomad.Client, h remote.Health) *clusterReader {
 	c := &clusterReader{details: &nomad.NodeDetails{Client: client}, health: h, changed: make(chan struct{}, 1)}
-	c.halted = feed(h, c.changed, targetNomad, "list deployments", client.Halted)
+	c.halted = remote.NewFeed(h, c.changed, "list deployments", client.Halted)
 	return c
 }
 
@@ -33,7 +33,7 @@ func (c *clusterReader) follow(ctx context.Context, self string, step follow.Ste
 	switch {
 	case step.ReadCluster:
 		c.stopNodes()
-		c.nodes = feed(c.health, c.changed, targetNomad, "read other nodes", func(ctx context.Context, b remote.Block) ([]model.Node, uint64, error) {
+		c.nodes = remote.NewFeed(c.health, c.changed, "read other nodes", func(ctx context.Context, b remote.Block) ([]model.Node, uint64, error) {
 			return c.details.Destinations(ctx, self, groups, b)
 		})
 		c.nodes.Start(ctx)

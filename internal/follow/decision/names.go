@@ -1,4 +1,4 @@
-package follow
+package decision
 
 import (
 	"strings"
@@ -7,12 +7,12 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
-// find returns the state of the VIP that a gate, guard or `run` names, or else
+// FindVIP returns the state of the VIP that a gate, guard or `run` names, or else
 // why that is not known.
 //
 // Only Nomad can expand its variables. A name that still has one could mean any
 // VIP, so it has an answer only while all of them are held, or none is.
-func find(kernel *vip.Reading, name string) (vip.State, verdict.Reason) {
+func FindVIP(kernel *vip.Reading, name string) (vip.State, verdict.Reason) {
 	if !strings.Contains(name, "${") {
 		if state, ok := kernel.Find(vip.CleanName(name)); ok {
 			return state, ""

@@ -1,9 +1,10 @@
-package follow
+package gate
 
 import (
 	"slices"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -17,24 +18,24 @@ const reportPatience = 5 * time.Second
 // servers show it running. That happens when the agent stops just as a guard
 // trips, or restores a task whose gate is pending. The servers place no
 // replacement until the allocation is stopped.
-func (p planner) unreported(last attempt, noticed time.Time) Decision {
+func (p Planner) unreported(last decision.Attempt, noticed time.Time) decision.Decision {
 	due := noticed.Add(reportPatience)
-	if last.action == Stop {
-		due = last.after(stopPatience)
+	if last.Action == decision.Stop {
+		due = last.After(decision.StopPatience)
 	}
 	switch {
-	case last.inFlight():
-		return Decision{Reason: verdict.Stopping}
+	case last.InFlight():
+		return decision.Decision{Reason: verdict.Stopping}
 	case p.Now.Before(due):
-		return Decision{Reason: verdict.Stopping, Again: due}
+		return decision.Decision{Reason: verdict.Stopping, Again: due}
 	}
-	return Decision{Reason: verdict.EndUnreported, Action: Stop}
+	return decision.Decision{Reason: verdict.EndUnreported, Action: decision.Stop}
 }
 
 // noticedSince reports whether the client has recorded anything of its own about a task.
 // A driver says that a task has ended a moment before the client hears of it, so one
 // such answer does not show that the client has lost sight of the task.
-func (p planner) noticedSince(a model.Allocation, asked time.Time) bool {
+func (p Planner) noticedSince(a model.Allocation, asked time.Time) bool {
 	for _, t := range a.Tasks {
 		// Signaling is the watcher's own question. An event in the future is from before a step of the clock.
 		if t.Event != "Signaling" && t.At.After(asked) && !t.At.After(p.Now) {
@@ -55,7 +56,7 @@ func forgottenAt(a model.Allocation) (received time.Time) {
 		if state.ReceivedAgain.IsZero() || t.WaitFor != "" && state.State == "running" {
 			return time.Time{}
 		}
-		received = later(received, state.ReceivedAgain)
+		received = decision.Later(received, state.ReceivedAgain)
 	}
 	return received
 }
@@ -65,17 +66,17 @@ func forgottenAt(a model.Allocation) (received time.Time) {
 //
 // That happens when an agent is stopped while a report is on its way. It takes the
 // report for delivered, and sends another only when one of the tasks has a new event.
-func (p planner) missedMove(a model.Allocation) (moved time.Time) {
+func (p Planner) missedMove(a model.Allocation) (moved time.Time) {
 	for _, t := range a.Group.Tasks {
 		name, endedBy := t.WaitFor, vip.Standing.LastArrival
 		if t.ExitWithout != "" {
 			name, endedBy = t.ExitWithout, func(s vip.Standing) time.Time { return s.Left }
 		}
 		if shown := a.Tasks[t.Name]; name != "" && shown.State == "running" {
-			state, _ := find(p.Kernel, name)
+			state, _ := decision.FindVIP(p.Kernel, name)
 			standing, _ := attribute.Standing(p.Node.Attributes, state.Name)
 			if at := endedBy(standing); at.After(shown.At) {
-				moved = later(moved, at)
+				moved = decision.Later(moved, at)
 			}
 		}
 	}
