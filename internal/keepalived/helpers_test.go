@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/fstest"
 )
@@ -50,13 +51,17 @@ func (tr tree) inMemory(conf string) memoryFiles {
 // memoryFiles keeps a read away from the host's files, whatever it includes.
 type memoryFiles struct{ fs.StatFS }
 
-func (m memoryFiles) stat(name string) (fs.FileInfo, error) { return m.Stat(m.resolve(name)[1:]) }
-
-func (m memoryFiles) open(name string) (fs.File, error) {
-	return m.Open(path.Clean(m.resolve(name)[1:]))
+func (m memoryFiles) Stat(name string) (fs.FileInfo, error) {
+	return m.StatFS.Stat(path.Join(".", path.Join("/", name)))
 }
 
-func (memoryFiles) resolve(name string) string { return path.Clean("/" + name) }
+// Open takes a final dot as the kernel does.
+func (m memoryFiles) Open(name string) (fs.File, error) {
+	if info, err := m.Stat(name); err == nil && !info.IsDir() && strings.HasSuffix(name, "/.") {
+		return nil, syscall.ENOTDIR
+	}
+	return m.StatFS.Open(path.Join(".", path.Join("/", name)))
+}
 
 func must(t testing.TB, err error) {
 	t.Helper()

@@ -1,11 +1,14 @@
 package keepalived
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -37,19 +40,9 @@ var checkNames = map[string]checks{
 	"brace_match":    checkBrace,
 }
 
-var (
-	errDirectory  = errors.New("it is a directory")
-	errIrregular  = errors.New("it is not a regular file")
-	errExecutable = errors.New("it is executable, and keepalived reads no such file")
-	errTooLarge   = fmt.Errorf("the files hold more than the limit of %d MiB", maxBytes>>20)
-)
-
 // cutInclude takes an include line apart. The pattern is the whole rest of the
 // line, spaces and quotes included.
 func cutInclude(text string) (pattern string, own checks, ok bool) {
-	if !strings.HasPrefix(text, "include") {
-		return "", 0, false
-	}
 	keyword, rest := cutAny(text, whitespace)
 	own, ok = includeKeywords[keyword]
 	if !ok || rest == "" {
@@ -74,26 +67,16 @@ type includer struct {
 	stack    []*inclusion
 	checks   checks // set by include_check until the end of the file
 	files    int
-	bytes    int64
+	bytes    int
 }
 
 func (in *includer) openMain(name string) {
-	info, err := in.recorder.stat(name)
-	if err == nil {
-		err = usable(info)
+	main := &inclusion{}
+	if err := in.open(main, name); err != nil {
+		in.failWith(fmt.Errorf("%s: cannot be read: %w", printable(name), err))
+	} else if main.file.isBlank() {
+		in.fail(Position{name, 1}, "the file holds no statement; it may be half written")
 	}
-	var file *textFile
-	if err == nil {
-		file, err = in.load(name, info)
-	}
-	if err != nil {
-		in.failWith(fmt.Errorf("%s: cannot be read: %w", printable(name), withoutPath(err)))
-		return
-	}
-	if in.err == nil && file.isBlank() {
-		in.fail(file.start(), "the file holds no statement; it may be half written")
-	}
-	in.stack = []*inclusion{{file: file}}
 }
 
 // next returns the next line, without its comment. It may be empty.
@@ -120,31 +103,40 @@ func (in *includer) dir() string {
 func (in *includer) workingDir() string {
 	file := in.stack[len(in.stack)-1].file
 	if file.resolvedDir == "" {
-		file.resolvedDir = in.recorder.inputs.files.resolve(in.dir() + ".")
+		dir := in.dir()
+		if cwd, err := os.Getwd(); err == nil && !path.IsAbs(dir) {
+			dir = cwd + "/" + dir
+		}
+		resolved, _ := filepath.EvalSymlinks(dir)
+		file.resolvedDir = cmp.Or(resolved, dir)
 	}
 	return file.resolvedDir
 }
 
 func (in *includer) include(at Position, pattern string, own checks) {
-	patterns := expandBraces(pattern, func(size int) bool { return in.spend(at, size) })
-	if !in.within(at, len(patterns), maxAlternatives, "alternatives in braces") {
-		return
-	}
-	found, err := in.recorder.glob(in.dir(), patterns)
-	if err != nil {
-		in.fail(at, "cannot include %s: %w", quoteUpTo(pattern, maxPath), withoutPath(err))
-		return
+	inc := &inclusion{at: at, own: own, outer: in.checks}
+	missing := false
+	for _, alternative := range in.expandBraces(at, nil, strings.ReplaceAll(pattern, `\/`, "/")) {
+		dir := in.dir()
+		if path.IsAbs(alternative) {
+			dir = ""
+		}
+		paths, err := in.recorder.glob(dir, alternative)
+		if err != nil && !isAbsent(err) {
+			in.fail(at, "cannot include %s: %w", quoteUpTo(pattern, maxPath), err)
+			return
+		}
+		inc.waiting, missing = append(inc.waiting, paths...), missing || err != nil
 	}
 
-	inc := &inclusion{at: at, own: own, outer: in.checks, waiting: found.paths}
 	switch {
-	case found.missing && (len(found.paths) > 0 || strings.Contains(pattern, "{")):
+	case missing && strings.Contains(pattern, "{"):
 		in.skip(inc, checkBrace, pattern, errors.New("a file that its braces name does not exist"))
-	case found.missing && strings.HasPrefix(pattern, `"`):
+	case missing && strings.HasPrefix(pattern, `"`):
 		in.skip(inc, checkMatch, pattern, errors.New("keepalived takes the quotes as part of the name"))
-	case found.missing:
+	case missing:
 		in.skip(inc, checkMatch, pattern, fs.ErrNotExist)
-	case len(found.paths) == 0 && (own|in.checks)&checkWildcard != 0:
+	case len(inc.waiting) == 0 && (own|in.checks)&checkWildcard != 0:
 		in.skip(inc, checkWildcard, pattern, errors.New("no file matches"))
 	}
 	in.advance(inc)
@@ -159,62 +151,45 @@ func (in *includer) skip(inc *inclusion, check checks, name string, cause error)
 	in.warn(inc.at, "skipped include %s: %v", quoteUpTo(name, maxPath), cause)
 }
 
-// advance puts inc on the stack with its next usable file, if it has one.
+// advance opens the next usable file of inc, if it has one. A file that is
+// merely closed to this process is an error, since keepalived runs as root.
 func (in *includer) advance(inc *inclusion) {
 	for len(inc.waiting) > 0 && in.err == nil {
 		name := inc.waiting[0]
 		inc.waiting = inc.waiting[1:]
-		file, err := in.openIncluded(inc, name)
-		if err != nil {
-			in.fail(inc.at, "cannot include %s: %w", quoteUpTo(name, maxPath), withoutPath(err))
-		} else if file != nil {
-			inc.file = file
-			in.stack = append(in.stack, inc)
+		switch err := in.open(inc, name); {
+		case err == nil:
 			return
+		case isAbsent(err), isUnusable(err):
+			in.skip(inc, checkRead, name, err)
+		default:
+			in.fail(inc.at, "cannot include %s: %w", quoteUpTo(name, maxPath), err)
 		}
 	}
 }
 
-// openIncluded returns nil for a file that keepalived would skip. One that is
-// merely closed to this process is an error, since keepalived runs as root.
-func (in *includer) openIncluded(inc *inclusion, name string) (*textFile, error) {
-	info, err := in.recorder.stat(name)
-	if err != nil && !isAbsent(err) {
-		return nil, err
+// open puts inc on the stack, with the named file.
+func (in *includer) open(inc *inclusion, name string) error {
+	found := in.recorder.look(lookup{path: name})
+	if found.err != nil {
+		return found.err
 	}
-	if err == nil {
-		err = usable(info)
+	in.files++
+	in.bytes += len(found.data)
+	switch {
+	case slices.ContainsFunc(in.stack, func(outer *inclusion) bool { return os.SameFile(outer.file.info, found.info) }):
+		return errors.New("include cycle")
+	case len(in.stack) > maxIncludeDepth:
+		return fmt.Errorf("more than the limit of %d nested includes", maxIncludeDepth)
+	case in.files > maxFiles:
+		return fmt.Errorf("more than the limit of %d files", maxFiles)
+	case in.bytes > maxBytes:
+		return errTooLarge
 	}
-	if err != nil {
-		in.skip(inc, checkRead, name, withoutPath(err))
-		return nil, nil
-	}
-	for _, outer := range in.stack {
-		if os.SameFile(outer.file.info, info) {
-			return nil, errors.New("include cycle")
-		}
-	}
-	if len(in.stack) > maxIncludeDepth {
-		return nil, fmt.Errorf("more than the limit of %d nested includes", maxIncludeDepth)
-	}
-	return in.load(name, info)
-}
-
-func (in *includer) load(name string, info fs.FileInfo) (*textFile, error) {
-	if in.files++; in.files > maxFiles {
-		return nil, fmt.Errorf("more than the limit of %d files", maxFiles)
-	}
-	if info.Size() > maxBytes-in.bytes {
-		return nil, errTooLarge
-	}
-	in.bytes += info.Size()
-	text, err := in.recorder.contents(name, info)
-	if err != nil {
-		return nil, err
-	}
-	file := &textFile{name: name, info: info, rest: text}
-	file.checkEncoding(in.report)
-	return file, nil
+	inc.file = &textFile{name: name, info: found.info, rest: string(found.data)}
+	inc.file.checkText(in.report)
+	in.stack = append(in.stack, inc)
+	return nil
 }
 
 // setChecks carries out include_check.
@@ -240,23 +215,4 @@ func (in *includer) setChecks(st statement) {
 			in.warn(st.at, "skipped include_check option %s", quote(word))
 		}
 	}
-}
-
-func usable(info fs.FileInfo) error {
-	switch mode := info.Mode(); {
-	case mode.IsDir():
-		return errDirectory
-	case !mode.IsRegular():
-		return errIrregular
-	case mode&0o111 != 0:
-		return errExecutable
-	}
-	return nil
-}
-
-func withoutPath(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
 }

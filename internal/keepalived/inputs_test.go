@@ -4,8 +4,8 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 )
 
 func TestChanged(t *testing.T) {
@@ -29,10 +29,11 @@ func TestChanged(t *testing.T) {
 		{"unrelated file", put("other", ""), false},
 		{"file outside the glob", put("d/b.bak", ""), false},
 		{"write of the same size", put("d/a.conf", b2), true},
-		{"rename over", replace("d/a.conf", put("new", a1)), true},
+		{"rename over", replace("d/a.conf", put("new", b2)), true},
+		{"the same text again", replace("d/a.conf", put("new", a1)), false},
 		{"file link swapped", replace("link", func() error { return os.Symlink("v2/x", "new") }), true},
 		{"directory link swapped", replace("current", func() error { return os.Symlink("v2", "new") }), true},
-		{"chmod", func() error { return os.Chmod("d/a.conf", 0o600) }, true},
+		{"chmod", func() error { return os.Chmod("d/a.conf", 0o755) }, true},
 		{"deletion", func() error { return os.Remove(mainFile) }, true},
 		{"missing file appears", put("later", ""), true},
 		{"missing directory appears", func() error { return os.Mkdir("later.d", 0o755) }, true},
@@ -41,7 +42,7 @@ func TestChanged(t *testing.T) {
 		{"skipped file becomes usable", func() error { return os.Chmod("d/x.conf", 0o644) }, true},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			files := tree{"d/a.conf": a1, "d/x.conf*": "", "v1/x": "", "v2/x": "", "current@": "v1", "link@": "current/x"}
+			files := tree{"d/a.conf": a1, "d/x.conf*": "", "v1/x": "", "v2/x": "#", "current@": "v1", "link@": "current/x"}
 			file := files.write(t, "include d/*.conf\ninclude link\ninclude later\ninclude later.d/*\n")
 			t.Chdir(strings.TrimSuffix(file, mainFile))
 			_, inputs, err := Read(mainFile, "n1")
@@ -78,12 +79,12 @@ type racingFile struct {
 	write func()
 }
 
-func (r racing) open(path string) (fs.File, error) {
+func (r racing) Open(path string) (fs.File, error) {
 	if r.early {
 		r.write()
-		return r.hostFiles.open(path)
+		return r.hostFiles.Open(path)
 	}
-	file, err := r.hostFiles.open(path)
+	file, err := r.hostFiles.Open(path)
 	return racingFile{file, r.write}, err
 }
 
@@ -94,37 +95,13 @@ func (f racingFile) Close() error {
 
 func TestChangedSeesARacingWrite(t *testing.T) {
 	for _, early := range []bool{true, false} {
-		for _, text := range []string{b2, a1 + b2} {
+		for text, written := range map[string]string{b2: "b=.2", a1 + b2: "a=.1 b=.2"} {
 			file := tree{}.write(t, a1)
-			write := func() { must(t, os.WriteFile(file, []byte(text), 0o644)) }
-			if _, inputs, _ := read(racing{write: write, early: early}, file, "n1"); !inputs.Changed() {
+			write := sync.OnceFunc(func() { must(t, os.WriteFile(file, []byte(text), 0o644)) })
+			config, inputs, _ := read(racing{write: write, early: early}, file, "n1")
+			if summary(config.Instances) != written && !inputs.Changed() {
 				t.Errorf("missed a write of %d bytes, early %t", len(text), early)
 			}
 		}
-	}
-}
-
-func TestFreshStampsAreNotTrusted(t *testing.T) {
-	second := time.Unix(1_700_000_000, 0)
-	fine := second.Add(time.Millisecond)
-	for _, tc := range []struct {
-		changed   time.Time
-		age, want time.Duration
-	}{
-		{fine, 5 * time.Millisecond, fineTick - 5*time.Millisecond},
-		{fine, time.Second, 0},
-		{fine, -time.Hour, 0},
-		{second, time.Second, coarseTick - time.Second},
-		{second, 3 * time.Second, 0},
-	} {
-		if got := (stamp{changed: tc.changed.UnixNano()}).restOfTick(tc.changed.Add(tc.age)); got != tc.want {
-			t.Errorf("%v at age %v: got %v, want %v", tc.changed, tc.age, got, tc.want)
-		}
-	}
-
-	rec := newRecorder(hostFiles{})
-	rec.outwait(stamp{changed: time.Now().Truncate(time.Second).UnixNano()})
-	if !rec.inputs.Changed() {
-		t.Error("trusted a stamp whose tick is too long to wait for")
 	}
 }

@@ -22,6 +22,7 @@ package keepalived
 
 import (
 	"fmt"
+	"io/fs"
 	"net/netip"
 	"os"
 	"strings"
@@ -41,9 +42,9 @@ const (
 // itself is installed there, and otherwise DefaultPath.
 func DefaultFile() string { return defaultFile(hostFiles{}) }
 
-func defaultFile(files fileSystem) string {
+func defaultFile(files fs.StatFS) string {
 	exists := func(path string) bool {
-		_, err := files.stat(path)
+		_, err := files.Stat(path)
 		return err == nil
 	}
 	if exists(localPath) && (exists(localProgram) || !exists(DefaultPath)) {
@@ -135,14 +136,13 @@ type Config struct {
 // Read reads the configuration at path. id is what keepalived is given with
 // -i; empty means the short host name.
 //
-// The Inputs are valid even with an error, and tell when to try again. Read
-// pauses for at most 0.1 s when files have only just been written.
+// The Inputs are valid even with an error, and tell when to try again.
 func Read(path, id string) (Config, Inputs, error) {
 	var host string
 	if id == "" {
 		var err error
 		if host, err = os.Hostname(); err != nil {
-			return Config{}, Inputs{unsettled: true}, fmt.Errorf("reading the host name: %w", err)
+			return Config{}, Inputs{}, fmt.Errorf("reading the host name: %w", err)
 		}
 		id, _, _ = strings.Cut(host, ".")
 	}
@@ -151,9 +151,9 @@ func Read(path, id string) (Config, Inputs, error) {
 	return config, inputs, err
 }
 
-func read(files fileSystem, path, id string) (Config, Inputs, error) {
+func read(files fs.StatFS, path, id string) (Config, Inputs, error) {
 	rep := &report{}
-	rec := newRecorder(files)
+	rec := &recorder{Inputs: Inputs{files: files, results: map[lookup]result{}}}
 	inc := &includer{report: rep, recorder: rec}
 	inc.openMain(path)
 
@@ -162,7 +162,7 @@ func read(files fileSystem, path, id string) (Config, Inputs, error) {
 		rep.failWith(fmt.Errorf("%w; no VIP is left", rep.suspect))
 	}
 	if rep.err != nil {
-		return Config{}, rec.inputs, rep.err
+		return Config{}, rec.Inputs, rep.err
 	}
-	return Config{Instances: instances, Warnings: rep.allWarnings()}, rec.inputs, nil
+	return Config{Instances: instances, Warnings: rep.allWarnings()}, rec.Inputs, nil
 }

@@ -140,7 +140,8 @@ var refused = []form{
 	{name: "list from the environment", conf: a1 + vrrp("b", vips("~LST(n,${_ENV N}) 192.0.2.$n")), want: "a loop depends"},
 	{name: "lone CR", conf: strings.ReplaceAll("# x\n"+a1, "\n", "\r"), want: "carriage return"},
 	{name: "BOM", conf: "\ufeff" + a1, want: ":1: byte-order mark"},
-	{name: "non-breaking spaces", conf: strings.ReplaceAll(a1, " ", "\u00a0"), want: ":1: non-breaking space"},
+	{name: "non-breaking spaces", conf: strings.ReplaceAll(a1, " ", "\u00a0"), want: ":1: byte-order mark (BOM), non-breaking space"},
+	{name: "Latin-1 non-breaking spaces", conf: strings.ReplaceAll(a1, " ", "\xa0"), want: "non-breaking space"},
 	{name: "UTF-16", conf: "\xff\xfe" + strings.Join(strings.Split(a1, ""), "\x00"), want: "UTF-16"},
 	{name: "newline in a file name", conf: "include d/*\n", files: tree{"d/a\nb": "}"}, want: `a\nb":1: unbalanced`},
 }
@@ -196,24 +197,31 @@ func TestIncludedFIFOIsSkipped(t *testing.T) {
 	}
 }
 
-// denying refuses to open one path, which a mode cannot do to root.
-type denying struct {
-	fileSystem
+// failing cannot open one path, which a mode cannot bring about for root.
+type failing struct {
+	fs.StatFS
 	path string
+	err  error
 }
 
-func (d denying) open(path string) (fs.File, error) {
-	if path == d.path {
-		return nil, &fs.PathError{Op: "open", Path: path, Err: syscall.EACCES}
+func (f *failing) Open(path string) (fs.File, error) {
+	if path == f.path {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: f.err}
 	}
-	return d.fileSystem.open(path)
+	return f.StatFS.Open(path)
 }
 
-func TestUnreadableIsAnError(t *testing.T) {
+func TestUnreadableIsAnErrorUntilItPasses(t *testing.T) {
 	for _, path := range []string{mainFile, "d/.", "d/b"} {
-		files := denying{tree{"d/b": b2}.inMemory(a1 + "include d/*"), path}
-		if _, inputs, err := read(files, mainFile, "n1"); !errors.Is(err, fs.ErrPermission) || inputs.Changed() {
-			t.Errorf("%s: got %v, changed %t", path, err, inputs.Changed())
+		for _, cause := range []error{syscall.EACCES, syscall.EIO} {
+			files := &failing{tree{"d/b": b2}.inMemory(a1 + "include d/*"), path, cause}
+			_, inputs, err := read(files, mainFile, "n1")
+			if !errors.Is(err, cause) || inputs.Changed() {
+				t.Errorf("%s: got %v, changed %t", path, err, inputs.Changed())
+			}
+			if files.path = ""; !inputs.Changed() {
+				t.Errorf("%s: missed the end of %v", path, cause)
+			}
 		}
 	}
 }

@@ -24,15 +24,14 @@ type textFile struct {
 	resolvedDir string // set on first use
 }
 
-func (f *textFile) start() Position { return Position{File: f.name, Line: 1} }
-
-func (f *textFile) checkEncoding(r *report) {
+// checkText refuses a file in which keepalived would find no lines.
+func (f *textFile) checkText(r *report) {
 	if before, _, found := strings.Cut(f.rest, "\x00"); found {
 		at := Position{File: f.name, Line: 1 + strings.Count(before, "\n")}
 		r.fail(at, "NUL byte: the file is UTF-16 or damaged; save it as UTF-8")
 	}
 	if text := strings.TrimRight(f.rest, whitespace); strings.Contains(text, "\r") && !strings.Contains(text, "\n") {
-		r.fail(f.start(), "lines end in a lone carriage return (CR), which keepalived does not take for a line end; save the file with LF")
+		r.fail(Position{f.name, 1}, "lines end in a lone carriage return (CR), which keepalived does not take for a line end; save the file with LF")
 	}
 }
 
@@ -65,8 +64,8 @@ func (f *textFile) next(r *report) (line, bool) {
 		r.doubt(at, "lone carriage return (CR), which keepalived does not take for a line end")
 	}
 	text := stripComment(raw)
-	if cause := invisible(text); cause != "" {
-		r.doubt(at, "%s, which keepalived takes as part of a word", cause)
+	if strings.ContainsFunc(text, invisible) {
+		r.doubt(at, "byte-order mark (BOM), non-breaking space or other unprintable character, which keepalived takes as part of a word")
 	}
 	// keepalived parses a copy that it has stripped once already, so "\#"
 	// survives only in the include lines that it follows while copying.
@@ -76,19 +75,6 @@ func (f *textFile) next(r *report) (line, bool) {
 	return line{text: text, at: at}, true
 }
 
-// invisible names the first character that looks like a space, or like
-// nothing, and is neither to keepalived.
-func invisible(text string) string {
-	for i, c := range text {
-		switch {
-		case c < utf8.RuneSelf:
-		case c == '\ufeff':
-			return "byte-order mark (BOM)"
-		case c == '\u00a0', c == '\u202f', text[i] == 0xa0:
-			return "non-breaking space"
-		case unicode.IsSpace(c), unicode.Is(unicode.Cf, c):
-			return "non-ASCII space"
-		}
-	}
-	return ""
+func invisible(c rune) bool {
+	return c == utf8.RuneError || c >= utf8.RuneSelf && !unicode.IsPrint(c)
 }

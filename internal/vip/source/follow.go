@@ -17,7 +17,7 @@ import (
 
 const (
 	// poll is how often the config's files and keepalived's sockets are checked.
-	// Unlike inotify, a stat follows renames, swapped symlinks and new directories
+	// Unlike inotify, a read follows renames, swapped symlinks and new directories
 	// with no upkeep.
 	poll = time.Second
 	// settle is how long the files must stay as they are for an edit to count.
@@ -96,10 +96,6 @@ func (s *Source) readSettled(before files) files {
 	now := s.readFiles()
 	time.Sleep(settle)
 	if !now.inputs.Changed() {
-		return now
-	}
-	// After an I/O error the files never look settled, so a lasting fault counts too.
-	if again := s.readFiles(); now.err != nil && again.err != nil && again.err.Error() == now.err.Error() {
 		return now
 	}
 	before.inputs = now.inputs

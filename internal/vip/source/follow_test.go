@@ -47,17 +47,7 @@ func (f *following) resume(ctx context.Context, earlier vip.Declaration, listed 
 // reload starts keepalived, or reloads it.
 func (f *following) reload() { f.loads.Add(1) }
 
-// write repeats itself until the file looks changed. The reader waits out the
-// tick of a timestamp, but here it does so on the fake clock.
-func (f *following) write(path, text string) {
-	f.Helper()
-	before, _ := os.Stat(path)
-	for viptest.WriteFile(f.T, path, text); before != nil; viptest.WriteFile(f.T, path, text) {
-		if now, _ := os.Stat(path); now.Size() != before.Size() || !now.ModTime().Equal(before.ModTime()) {
-			return
-		}
-	}
-}
+func (f *following) write(path, text string) { viptest.WriteFile(f.T, path, text) }
 
 func (f *following) must(errs ...error) {
 	f.Helper()
@@ -154,21 +144,6 @@ func TestFollowSkipsAFileThatIsBeingWritten(t *testing.T) {
 		}
 		f.write("k.conf", text+confB)
 		f.expect(vipA+" "+vipB, "")
-	})
-}
-
-func TestFollowReportsAFaultInFilesThatNeverSettle(t *testing.T) {
-	follow(t, func(f *following) {
-		f.write("k.conf", confA)
-		f.start("")
-		for i := range 30 {
-			f.write("k.conf", "}\n"+strings.Repeat("\n", i))
-			time.Sleep(110 * time.Millisecond)
-		}
-		if d, _ := f.declared.Get(); d.Problem == "" {
-			f.Error("no problem is reported")
-		}
-		f.expect(vipA, "k.conf:1: ")
 	})
 }
 
