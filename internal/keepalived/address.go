@@ -51,8 +51,7 @@ func (p *parser) address(entry statement) (address, bool) {
 	if bits, err := strconv.Atoi(length); hasLength && (err != nil || bits < 0 || bits > addr.BitLen()) {
 		p.warn(entry.at, "kept address %s despite its invalid prefix length", addr)
 	}
-	p.addresses++
-	return result, p.within(entry.at, p.addresses, maxAddresses, "addresses")
+	return result, p.count(entry.at, 1, maxAddresses, "addresses")
 }
 
 // readOptions returns the fault, if any, for which keepalived drops the address,

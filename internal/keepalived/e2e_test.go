@@ -87,8 +87,6 @@ func parseDump(log []string) []Instance {
 			}
 		case section == "VRRP Topology" && key == "Priority":
 			instances[len(instances)-1].Priority, _ = strconv.Atoi(value)
-		case section == "VRRP Topology" && key == "Preempt":
-			instances[len(instances)-1].NoPreempt = value == "disabled"
 		case key == "VRRP Script", key == "Track file":
 			tracked = value
 		case (section == "VRRP Scripts" || section == "VRRP Track files") && trackedRow.MatchString(row):

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/nomadvip/nomad-vip/internal/printable"
 )
 
 // checks says which faults of an include stop keepalived. It skips the others.
@@ -73,7 +75,7 @@ type includer struct {
 func (in *includer) openMain(name string) {
 	main := &inclusion{}
 	if err := in.open(main, name); err != nil {
-		in.failWith(fmt.Errorf("%s: cannot be read: %w", printable(name), err))
+		in.failWith(fmt.Errorf("%s: cannot be read: %w", printable.Line(name), err))
 	} else if main.file.isBlank() {
 		in.fail(Position{name, 1}, "the file holds no statement; it may be half written")
 	}

@@ -1,7 +1,6 @@
 package keepalived
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -12,29 +11,26 @@ import (
 type instance struct {
 	Instance
 	tracks
-	advertised []address
-	excluded   []address
-	family     int // 32 or 128, from the first statement that implies one
-	priority   int
-	master     bool
-	strictMode string // the argument of strict_mode, or empty
-	group      *syncGroup
+	advertised  []address
+	excluded    []address
+	family      int // 32 or 128, from the first statement that implies one
+	hasPriority bool
+	group       *syncGroup
 
 	dontTrackPrimary bool
 	unknownInterface bool
 }
 
 func (p *parser) parseInstance(head statement) {
-	name, ok := p.named(head, func(name string) bool { return p.byName[name] != nil })
-	if !ok || !p.within(head.at, len(p.instances)+1, MaxInstances, "instances") {
+	name, ok := p.named(head)
+	if !ok || !p.count(head.at, 1, maxInstances, "instances") {
 		return
 	}
 	if fromEnvironment(name) {
 		p.failOnEnvironment(head.at, "the name of a vrrp_instance")
 	}
-	in := &instance{Instance: Instance{Name: name, At: head.at}}
+	in := &instance{Instance: Instance{Name: name, Priority: defaultPriority, At: head.at}}
 	p.instances = append(p.instances, in)
-	p.byName[name] = in
 	depth := len(p.scanner.open)
 	p.block(head, func(st statement) { p.instanceStatement(in, st) })
 	p.readOn(in, depth)
@@ -78,14 +74,10 @@ func (p *parser) instanceStatement(in *instance, st statement) {
 		in.dontTrackPrimary = true
 	case "priority":
 		p.setPriority(in, st)
-	case "nopreempt", "preempt":
-		in.NoPreempt = keyword == "nopreempt"
-	case "strict_mode":
-		if in.strictMode = "on"; len(st.words) > 1 {
-			in.strictMode = st.words[1]
-		}
 	case "state":
-		in.master = p.argument(st) == "MASTER" || in.master
+		if p.argument(st) == "MASTER" && !in.hasPriority {
+			in.Priority = ownerPriority
+		}
 
 	case "native_ipv6":
 		in.adopt(netip.IPv6Unspecified())
@@ -123,8 +115,9 @@ func (p *parser) setInterface(in *instance, st statement) {
 
 func (p *parser) setPriority(in *instance, st statement) {
 	word := p.argument(st)
-	if in.priority, _ = strconv.Atoi(word); in.priority < 1 || in.priority > ownerPriority {
-		in.priority = defaultPriority
+	in.hasPriority = true
+	if in.Priority, _ = strconv.Atoi(word); in.Priority < 1 || in.Priority > ownerPriority {
+		in.Priority = defaultPriority
 	}
 	if fromEnvironment(word) || strings.Contains(word, randomMark) {
 		p.warn(st.at, "took priority %d: only keepalived knows the real one", defaultPriority)
@@ -158,29 +151,7 @@ func (in *instance) adoptFrom(word string) {
 }
 
 // isOwner reports whether the instance has VRRP's fixed top priority.
-func (in *instance) isOwner() bool {
-	return in.priority == ownerPriority || in.priority == 0 && in.master
-}
-
-// ignoresWeights reports whether keepalived keeps the instance's own lists from
-// moving its priority, as it does for an address owner and in a sync group.
-func (in *instance) ignoresWeights() bool {
-	return in.isOwner() || in.group != nil && !in.group.keepWeights
-}
-
-// setElection settles Priority and NoPreempt. strict is the global vrrp_strict,
-// under which only an address owner starts as MASTER.
-func (in *instance) setElection(strict bool) {
-	if in.strictMode != "" {
-		strict = !offWords[in.strictMode]
-	}
-	if in.Priority = cmp.Or(in.priority, defaultPriority); in.isOwner() {
-		in.Priority = ownerPriority
-	}
-	if in.isOwner() || in.master && !strict {
-		in.NoPreempt = false
-	}
-}
+func (in *instance) isOwner() bool { return in.Priority == ownerPriority }
 
 // setAddresses fills Addresses and Links from the first line of each address.
 func (in *instance) setAddresses() {

@@ -26,6 +26,8 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+
+	"github.com/nomadvip/nomad-vip/internal/printable"
 )
 
 // DefaultPath is where a packaged keepalived looks for its configuration.
@@ -61,7 +63,7 @@ type Position struct {
 
 // String returns "file:line".
 func (p Position) String() string {
-	return fmt.Sprintf("%s:%d", printable(p.File), p.Line)
+	return fmt.Sprintf("%s:%d", printable.Line(p.File), p.Line)
 }
 
 // Instance is a vrrp_instance.
@@ -82,9 +84,6 @@ type Instance struct {
 	// Priority is before any weight. If none is given it is 100, or 255 with
 	// state MASTER.
 	Priority int
-	// NoPreempt is false where keepalived overrules nopreempt: with state
-	// MASTER or priority 255.
-	NoPreempt bool
 
 	// SyncGroup names the instance's vrrp_sync_group, or is empty. When one
 	// member is in FAULT, all are.
@@ -124,6 +123,35 @@ type Script struct {
 	At Position
 }
 
+// TrackFile is a track_file as one instance tracks it.
+type TrackFile struct {
+	// Path is as written, and so may be relative to keepalived's directory.
+	Name, Path string
+	// Weight is the one in effect for that instance. keepalived adds the
+	// file's value times Weight to the priority.
+	Weight int
+	// Reverse negates Weight or, at weight 0, makes 0 the failing value.
+	Reverse bool
+	// Inherited means that the sync group's list names the file, so that its
+	// value counts for every member.
+	Inherited bool
+	// At is the line of the top-level block.
+	At Position
+}
+
+// Faults reports whether value in the file puts the instance in FAULT. To
+// keepalived, a file that is missing or empty holds 0.
+func (f TrackFile) Faults(value int) bool {
+	if f.Weight == 0 {
+		return (value != 0) != f.Reverse
+	}
+	change := min(max(value, -faultWeight), faultWeight) * f.Weight
+	if f.Reverse {
+		change = -change
+	}
+	return change <= -faultWeight
+}
+
 // Config is what keepalived makes of its files.
 type Config struct {
 	// Instances is in file order, without those that have no address.
@@ -152,12 +180,12 @@ func Read(path, id string) (Config, Inputs, error) {
 }
 
 func read(files fs.StatFS, path, id string) (Config, Inputs, error) {
-	rep := &report{}
+	rep := &report{counts: map[string]int{}}
 	rec := &recorder{Inputs: Inputs{files: files, results: map[lookup]result{}}}
 	inc := &includer{report: rep, recorder: rec}
 	inc.openMain(path)
 
-	instances := newParser(newScanner(rep, inc, id)).parse()
+	instances := parse(&scanner{report: rep, includer: inc, id: id, variables: builtIns(id)})
 	if len(instances) == 0 && rep.suspect != nil {
 		rep.failWith(fmt.Errorf("%w; no VIP is left", rep.suspect))
 	}

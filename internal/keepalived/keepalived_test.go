@@ -143,7 +143,7 @@ var refused = []form{
 	{name: "non-breaking spaces", conf: strings.ReplaceAll(a1, " ", "\u00a0"), want: ":1: byte-order mark (BOM), non-breaking space"},
 	{name: "Latin-1 non-breaking spaces", conf: strings.ReplaceAll(a1, " ", "\xa0"), want: "non-breaking space"},
 	{name: "UTF-16", conf: "\xff\xfe" + strings.Join(strings.Split(a1, ""), "\x00"), want: "UTF-16"},
-	{name: "newline in a file name", conf: "include d/*\n", files: tree{"d/a\nb": "}"}, want: `a\nb":1: unbalanced`},
+	{name: "newline in a file name", conf: "include d/*\n", files: tree{"d/a\nb": "}"}, want: `a\nb:1: unbalanced`},
 }
 
 func TestRefused(t *testing.T) {

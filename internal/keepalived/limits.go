@@ -1,8 +1,5 @@
 package keepalived
 
-// MaxInstances is the most vrrp_instance blocks that Read accepts.
-const MaxInstances = 4096
-
 // These bound the time and memory of a Read.
 const (
 	maxBytes        = 8 << 20 // of all files together
@@ -16,10 +13,11 @@ const (
 	maxWork      = 32 << 20 // bytes of text handled, in files and expansions
 	stepWork     = 32       // added for each line and each substitution
 
+	maxInstances   = 4096
 	maxAddresses   = 65536
 	maxDefinitions = 4096  // of scripts, of track files, and of sync groups
 	maxTracked     = 64    // scripts, and files, in one instance or sync group
-	maxMembers     = 65536 // of all sync groups together, and of all track_interface lists
+	maxMembers     = 65536 // of all sync groups together, and of all tracked links, processes and BFD sessions
 
 	maxWarnings = 100
 	maxQuoted   = 48  // bytes of a word in a message
@@ -30,7 +28,7 @@ const (
 const (
 	maxLine           = 1023
 	maxInterfaceName  = 15
-	maxWeight         = 253
+	maxScriptWeight   = 253
 	faultWeight       = 254 // a file that takes this much off the priority means FAULT
 	defaultFileWeight = 1
 	defaultPriority   = 100

@@ -91,8 +91,8 @@ func manyInstances(count int) memoryFiles {
 }
 
 func TestMaxInstancesAreRead(t *testing.T) {
-	config, _, err := read(manyInstances(MaxInstances), mainFile, "n1")
-	if err != nil || len(config.Instances) != MaxInstances {
+	config, _, err := read(manyInstances(maxInstances), mainFile, "n1")
+	if err != nil || len(config.Instances) != maxInstances {
 		t.Errorf("got %d instances, %v", len(config.Instances), err)
 	}
 }

@@ -1,124 +1,94 @@
 package keepalived
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 )
 
 // loop repeats body, with names set to new values in each round.
 type loop struct {
-	names []string
-	round func() (values []string, ok bool) // values may be shorter than names
-	body  string
+	names  []string
+	rounds int64                      // 0 if the loop is malformed
+	values func(round int64) []string // one for each name
+	body   string
 }
 
 // startLoop reports whether l starts with ~SEQ, ~SEQx or ~LST, and if so
 // queues its rounds.
 func (s *scanner) startLoop(l line) bool {
-	var (
-		lp loop
-		ok bool
-	)
-	switch {
-	case strings.HasPrefix(l.text, "~SEQ"):
-		lp, ok = s.parseSequence(l)
-	case strings.HasPrefix(l.text, "~LST"):
-		lp, ok = parseList(l.text[len("~LST"):])
-	default:
+	var lp loop
+	if text, ok := strings.CutPrefix(l.text, "~SEQ"); ok {
+		lp = s.parseSequence(l.at, text)
+	} else if text, ok := strings.CutPrefix(l.text, "~LST"); ok {
+		lp = parseList(text)
+	} else {
 		return false
 	}
-	if !ok {
+	if lp.rounds == 0 {
 		if strings.Contains(l.text, "${_ENV") {
 			s.failOnEnvironment(l.at, "a loop")
 		}
 		s.doubt(l.at, "skipped a malformed %s", l.text[:len("~SEQ")])
-		return true
 	}
-
-	s.expand(l.at, func() (string, bool) {
-		values, ok := lp.round()
-		if !ok {
-			return "", false
+	s.expand(l.at, lp.rounds, func(round int64) string {
+		for i, value := range lp.values(round) {
+			s.set(l.at, lp.names[i], variable{text: value})
+			s.spend(l.at, len(lp.names[i]))
 		}
-		for i, name := range lp.names {
-			var v variable
-			if i < len(values) {
-				v.text = values[i]
-			}
-			s.set(l.at, name, v)
-			s.spend(l.at, len(name))
-		}
-		return lp.body, true
+		return trimLeft(lp.body)
 	})
 	return true
 }
 
-// parseSequence reads "~SEQ(name, [first, [step,]] last) body".
-func (s *scanner) parseSequence(l line) (loop, bool) {
-	text, hex := strings.CutPrefix(l.text[len("~SEQ"):], "x")
+// parseSequence reads "[x](name, [first, [step,]] last) body".
+func (s *scanner) parseSequence(at Position, text string) loop {
+	text, hex := strings.CutPrefix(text, "x")
 	text, opened := strings.CutPrefix(trimLeft(text), "(")
 	inside, body, closed := strings.Cut(text, ")")
 	name, numbers := cutAny(trimLeft(inside), blanks+",")
 	if numbers = trimLeft(numbers); !opened || !closed || name == "" || numbers == "" {
-		return loop{}, false
+		return loop{}
 	}
 	// The bracket keeps a multi-line variable from expanding here.
-	numbers, _ = s.substitute(line{text: numbers[1:] + ")", at: l.at})
+	numbers, _ = s.substitute(line{text: numbers[1:] + ")", at: at})
 	if fromEnvironment(numbers) {
-		s.failOnEnvironment(l.at, "a loop")
+		s.failOnEnvironment(at, "a loop")
 	}
-	next, step, last, ok := parseBounds(strings.TrimSuffix(numbers, ")"))
-	if !ok || hex && (next < 0 || last < 0) {
-		return loop{}, false
+	first, step, last, ok := parseBounds(strings.TrimSuffix(numbers, ")"))
+	if !ok || hex && min(first, last) < 0 {
+		return loop{}
 	}
-
 	base := 10
 	if hex {
 		base = 16
 	}
-	done := false
-	round := func() ([]string, bool) {
-		if done {
-			return nil, false
-		}
-		value := strconv.FormatInt(next, base)
-		next += step
-		done = step > 0 && next > last || step < 0 && next < last
-		return []string{value}, true
-	}
-	return loop{names: []string{name}, round: round, body: trimLeft(body)}, true
+	values := func(round int64) []string { return []string{strconv.FormatInt(first+round*step, base)} }
+	return loop{names: []string{name}, rounds: (last-first)/step + 1, values: values, body: body}
 }
 
 func parseBounds(text string) (first, step, last int64, ok bool) {
 	var numbers []int64
 	for field := range strings.SplitSeq(text, ",") {
 		n, ok := parseNumber(strings.Trim(field, blanks))
-		if !ok {
+		if !ok || len(numbers) == 3 {
 			return 0, 0, 0, false
 		}
 		numbers = append(numbers, n)
 	}
 
-	first, step, last = numbers[0], 1, numbers[len(numbers)-1]
-	switch len(numbers) {
-	case 1:
-		if first = 1; last < 0 {
-			first = -1
-		}
-		if last < 1 {
-			step = -1
-		}
-	case 2:
-		if first > last {
-			step = -1
-		}
-	case 3:
+	first, last = numbers[0], numbers[len(numbers)-1]
+	if len(numbers) == 1 {
+		first = direction(0, last)
+	}
+	if step = direction(first, last); len(numbers) == 3 {
 		step = numbers[1]
-	default:
-		return 0, 0, 0, false
 	}
 	return first, step, last, step > 0 && first <= last || step < 0 && first >= last
 }
+
+// direction is -1 downwards, and otherwise 1.
+func direction(from, to int64) int64 { return int64(cmp.Or(cmp.Compare(to, from), 1)) }
 
 // parseNumber reads a C integer: decimal, octal after 0, hexadecimal after 0x.
 // An empty one is 0. It is small enough for a step not to overflow.
@@ -135,34 +105,26 @@ func parseNumber(text string) (int64, bool) {
 }
 
 // parseList reads "(name, a, b) body" or "({name, name}, {a, b}, {c, d}) body".
-func parseList(text string) (loop, bool) {
-	text, ok := strings.CutPrefix(trimLeft(text), "(")
-	if !ok {
-		return loop{}, false
-	}
+func parseList(text string) loop {
 	var tuples [][]string
-	for more := true; more; text, more = strings.CutPrefix(text, ",") {
-		var tuple []string
-		tuple, text, ok = cutTuple(trimLeft(text))
-		if !ok || len(tuples) > 0 && len(tuple) > len(tuples[0]) {
-			return loop{}, false
+	text, more := strings.CutPrefix(trimLeft(text), "(")
+	for more {
+		tuple, rest, ok := cutTuple(trimLeft(text))
+		if tuples = append(tuples, tuple); !ok || len(tuple) > len(tuples[0]) {
+			return loop{}
 		}
-		tuples = append(tuples, tuple)
+		text, more = strings.CutPrefix(rest, ",")
 	}
 	body, closed := strings.CutPrefix(text, ")")
 	if !closed || len(tuples) < 2 {
-		return loop{}, false
+		return loop{}
 	}
-
-	names := tuples[0]
-	round := func() ([]string, bool) {
-		if len(tuples) == 1 {
-			return nil, false
-		}
-		tuples = tuples[1:]
-		return tuples[0], true
+	values := func(round int64) []string {
+		padded := make([]string, len(tuples[0]))
+		copy(padded, tuples[round+1])
+		return padded
 	}
-	return loop{names: names, round: round, body: trimLeft(body)}, true
+	return loop{names: tuples[0], rounds: int64(len(tuples) - 1), values: values, body: body}
 }
 
 // cutTuple cuts "a" or "{a, b}", and the blanks after it, off text.

@@ -7,34 +7,14 @@ type parser struct {
 	unread  *statement
 
 	instances []*instance
-	byName    map[string]*instance
-	scripts   map[string]Script
-	files     map[string]TrackFile
 	groups    []*syncGroup
-	groupSeen map[string]bool
-	addresses int
-	members   int
-	links     int
-	strict    bool // vrrp_strict
-
-	daemonWeights map[daemon]int
-}
-
-func newParser(s *scanner) *parser {
-	return &parser{
-		report:    s.report,
-		scanner:   s,
-		byName:    map[string]*instance{},
-		scripts:   map[string]Script{},
-		files:     map[string]TrackFile{},
-		groupSeen: map[string]bool{},
-
-		daemonWeights: map[daemon]int{},
-	}
+	defined   map[trackerID]tracker
+	taken     map[[2]string]bool // keyword and name, of instances and sync groups
 }
 
 // parse returns the instances that have an address.
-func (p *parser) parse() []Instance {
+func parse(s *scanner) []Instance {
+	p := &parser{report: s.report, scanner: s, defined: map[trackerID]tracker{}, taken: map[[2]string]bool{}}
 	for st, ok := p.next(); ok; st, ok = p.next() {
 		p.topLevel(st)
 	}
@@ -45,25 +25,17 @@ func (p *parser) parse() []Instance {
 	p.joinGroups()
 	for _, in := range p.instances {
 		in.setAddresses()
-		in.setElection(p.strict)
 		if len(in.Addresses) == 0 {
 			p.warn(in.At, "skipped vrrp_instance %s: it has no address", quote(in.Name))
 		}
-		in.Scripts = p.effectiveScripts(in)
-		in.TrackFiles, in.DroppedTrackFiles = p.effectiveFiles(in)
+		p.setTrackers(in)
 	}
-
 	for _, group := range p.groups {
-		if len(group.instances) > 0 {
-			setFaultCauses(group.instances)
-		}
+		group.setFaultCauses()
 	}
 
 	var result []Instance
 	for _, in := range p.instances {
-		if in.group == nil {
-			setFaultCauses([]*instance{in})
-		}
 		if len(in.Addresses) > 0 {
 			result = append(result, in.Instance)
 		}
@@ -73,7 +45,6 @@ func (p *parser) parse() []Instance {
 
 func (p *parser) topLevel(st statement) {
 	keyword := st.words[0]
-	list, isBlock := topBlocks[keyword]
 	switch {
 	case keyword == "vrrp_instance":
 		p.parseInstance(st)
@@ -92,10 +63,8 @@ func (p *parser) topLevel(st statement) {
 	case foreignBlocks[keyword]:
 		p.skipBlock(st)
 	case topLists[keyword]:
-		p.skipList(st)
-	case isBlock:
 		p.block(st, func(inner statement) {
-			if inner.is(list) {
+			if st.is("garp_group") && inner.is("interfaces") || st.is("track_group") && inner.is("group") {
 				p.skipList(inner)
 			}
 		})
@@ -163,8 +132,6 @@ func (p *parser) skipBlock(head statement) {
 			depth--
 		case st.is("include_check") && head.is("global_defs"):
 			p.scanner.includer.setChecks(st)
-		case st.is("vrrp_strict") && head.is("global_defs"):
-			p.strict = true
 		case st.is("vrrp_instance"):
 			p.unknown(st)
 		}
@@ -173,13 +140,14 @@ func (p *parser) skipBlock(head statement) {
 
 // named returns the name in head. If there is not just one, or it is taken, it
 // skips the block instead.
-func (p *parser) named(head statement, taken func(name string) bool) (string, bool) {
+func (p *parser) named(head statement) (string, bool) {
 	switch {
 	case len(head.words) != 2:
 		p.warn(head.at, "skipped %s: it needs exactly one name", head.words[0])
-	case taken(head.words[1]):
+	case p.taken[[2]string(head.words)]:
 		p.warn(head.at, "skipped %s %s: the name is already defined", head.words[0], quote(head.words[1]))
 	default:
+		p.taken[[2]string(head.words)] = true
 		return head.words[1], true
 	}
 	p.skipBlock(head)

@@ -2,9 +2,7 @@ package keepalived
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
-	"unicode"
 )
 
 // report collects the messages of one Read. Its first error sticks, and every
@@ -17,7 +15,7 @@ type report struct {
 	omitted  int
 	firstCut Position // of the first omitted warning
 	work     int
-	lineWork int // the part of work that is the files' own lines
+	counts   map[string]int // by what is counted
 }
 
 func (r *report) fail(at Position, format string, args ...any) {
@@ -69,15 +67,16 @@ func (r *report) within(at Position, count, limit int, what string) bool {
 	return r.err == nil
 }
 
+// count adds n to the total of what, and reports whether that is within limit.
+func (r *report) count(at Position, n, limit int, what string) bool {
+	r.counts[what] += n
+	return r.within(at, r.counts[what], limit, what)
+}
+
 // spend accounts for one step on size bytes and reports whether to go on.
 func (r *report) spend(at Position, size int) bool {
-	r.work += size + stepWork
-	switch {
-	case r.work <= maxWork:
-	case r.lineWork > maxWork/2:
-		r.fail(at, "too many lines: at %d bytes more for each, the files pass the limit of %d MiB", stepWork, maxWork>>20)
-	default:
-		r.fail(at, "the text expands past the limit of %d MiB; look for a variable that refers to itself or a huge ~SEQ", maxWork>>20)
+	if r.work += size + stepWork; r.work > maxWork {
+		r.fail(at, "the text expands past the limit of %d MiB; look for a variable that refers to itself, a huge ~SEQ or too many lines", maxWork>>20)
 	}
 	return r.err == nil
 }
@@ -96,12 +95,4 @@ func quoteUpTo(text string, limit int) string {
 		text = text[:limit] + "..."
 	}
 	return fmt.Sprintf("%q", text)
-}
-
-// printable quotes a file name only if it would break a one-line message.
-func printable(name string) string {
-	if strings.ContainsFunc(name, unicode.IsControl) {
-		return strconv.Quote(name)
-	}
-	return name
 }

@@ -11,10 +11,11 @@ type statement struct {
 
 func (st statement) is(word string) bool { return st.words[0] == word }
 
-// expansion yields the remaining lines of a loop or a multi-line variable.
+// expansion is the lines of a loop or a multi-line variable.
 type expansion struct {
-	at   Position
-	next func() (string, bool)
+	at          Position
+	done, count int64
+	line        func(i int64) string
 }
 
 // scanner turns lines into statements and checks that their braces balance.
@@ -23,15 +24,9 @@ type scanner struct {
 	includer   *includer
 	id         string
 	variables  map[string]variable
-	builtIn    int // how many of variables are keepalived's own
-	expansions []expansion
+	expansions []*expansion
 	rest       line       // what followed the last statement on its line
 	open       []Position // braces yet to be closed
-}
-
-func newScanner(r *report, in *includer, id string) *scanner {
-	variables := builtIns(id)
-	return &scanner{report: r, includer: in, id: id, variables: variables, builtIn: len(variables)}
 }
 
 // next returns false at the end of the main file, or on an error.
@@ -68,24 +63,24 @@ func (s *scanner) next() (statement, bool) {
 }
 
 func (s *scanner) nextLine() (line, bool) {
-	l, ok := s.rest, s.rest.text != ""
-	s.rest = line{}
-	for !ok && len(s.expansions) > 0 {
+	for len(s.expansions) > 0 && s.rest.text == "" {
 		top := s.expansions[len(s.expansions)-1]
-		l.at = top.at
-		if l.text, ok = top.next(); !ok {
-			s.expansions = s.expansions[:len(s.expansions)-1]
+		if top.done++; top.done <= top.count {
+			text := top.line(top.done - 1)
+			return line{text, top.at}, s.spend(top.at, len(text))
 		}
+		s.expansions = s.expansions[:len(s.expansions)-1]
 	}
-	if !ok {
+	l, ok := s.rest, true
+	if s.rest = (line{}); l.text == "" {
 		l, ok = s.includer.next()
-		s.lineWork += len(l.text) + stepWork
 	}
 	return l, ok && s.spend(l.at, len(l.text))
 }
 
-func (s *scanner) expand(at Position, next func() (string, bool)) {
-	s.expansions = append(s.expansions, expansion{at: at, next: next})
+// expand queues count lines, which come before all others that are queued.
+func (s *scanner) expand(at Position, count int64, line func(i int64) string) {
+	s.expansions = append(s.expansions, &expansion{at: at, count: count, line: line})
 	s.within(at, len(s.expansions), maxNesting, "nested loops and multi-line variables")
 }
 

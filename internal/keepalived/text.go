@@ -86,30 +86,18 @@ func cutStatement(text string) (first, rest string) {
 // splitWords splits at white space and double quotes. If a quote is left open,
 // it returns the words before it and false.
 func splitWords(text string) (words []string, closed bool) {
-	for {
-		for text != "" && isSpace(text[0]) {
-			text = text[1:]
+	parts := strings.Split(text, `"`)
+	for i, part := range parts {
+		if i%2 == 0 {
+			words = append(words, strings.FieldsFunc(part, isSpace)...)
+		} else if i < len(parts)-1 {
+			words = append(words, part)
 		}
-		if text == "" {
-			return words, true
-		}
-		if text[0] == '"' {
-			var word string
-			if word, text, closed = strings.Cut(text[1:], `"`); !closed {
-				return words, false
-			}
-			words = append(words, word)
-			continue
-		}
-		end := 1
-		for end < len(text) && text[end] != '"' && !isSpace(text[end]) {
-			end++
-		}
-		words, text = append(words, text[:end]), text[end:]
 	}
+	return words, len(parts)%2 == 1
 }
 
-func isSpace(c byte) bool { return c == ' ' || '\t' <= c && c <= '\r' }
+func isSpace(c rune) bool { return c == ' ' || '\t' <= c && c <= '\r' }
 
 // leadingInt reads the decimal number that word starts with, or 0. keepalived
 // accepts a weight such as "2;" this way.

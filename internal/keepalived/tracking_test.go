@@ -10,12 +10,9 @@ import (
 	"testing/fstest"
 )
 
-// election is "PRIORITY [nopreempt] [FILE:WEIGHT[r]...]".
+// election is "PRIORITY [FILE:WEIGHT[r]...]".
 func election(in Instance) string {
 	text := fmt.Sprint(in.Priority)
-	if in.NoPreempt {
-		text += " nopreempt"
-	}
 	for _, file := range in.TrackFiles {
 		if text += fmt.Sprintf(" %s:%d", file.Name, file.Weight); file.Reverse {
 			text += "r"
@@ -41,14 +38,12 @@ var threeFiles = block("track_file f", "file /run/f") +
 // against the real program.
 var electionForms = []form{
 	{name: "defaults", conf: subject(), want: "100"},
-	{name: "last priority", conf: subject("priority 5", "priority 254", "nopreempt"), want: "254 nopreempt"},
+	{name: "last priority", conf: subject("priority 5", "priority 254", "nopreempt"), want: "254"},
 	{name: "priority out of range", conf: subject("state MASTER", "priority 256"), want: "100"},
 	{name: "MASTER is the owner", conf: subject("state MASTER", "nopreempt"), want: "255"},
-	{name: "owner preempts", conf: subject("state BACKUP", "priority 255", "nopreempt"), want: "255"},
-	{name: "MASTER preempts", conf: subject("state MASTER", "priority 9", "nopreempt"), want: "9"},
-	{name: "strict MASTER", conf: block("global_defs", "vrrp_strict") + subject("state MASTER", "priority 9", "nopreempt"), want: "9 nopreempt"},
-	{name: "strict_mode off", conf: block("global_defs", "vrrp_strict") + subject("strict_mode off", "state MASTER", "priority 9", "nopreempt"), want: "9"},
-	{name: "preempt", conf: subject("nopreempt", "preempt"), want: "100"},
+	{name: "MASTER stays", conf: subject("state MASTER", "state BACKUP"), want: "255"},
+	{name: "priority after MASTER", conf: subject("state MASTER", "priority 9", "preempt"), want: "9"},
+	{name: "priority before MASTER", conf: subject("priority 9", "strict_mode off", "state MASTER"), want: "9"},
 	{name: "file weights", conf: threeFiles + subject(fileList("f", "g", "h", "f weight 9")), want: "100 f:1 g:150 h:-2r"},
 	{name: "overrides", conf: threeFiles + subject(fileList("f weight 0 reverse", "g weight 255", "h weight 254 noreverse")), want: "100 f:0r g:150 h:254"},
 	{name: "bad entries", conf: threeFiles + subject(fileList("f weight", "g 5", "h weight 1 backwards", "x")), want: "100"},

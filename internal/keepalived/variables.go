@@ -4,7 +4,8 @@ import "strings"
 
 // variable is the value of $NAME.
 type variable struct {
-	text string // its lines, joined by newlines
+	text string   // its first line
+	more []string // the others
 	kind variableKind
 }
 
@@ -45,8 +46,10 @@ func (r *report) failOnEnvironment(at Position, what string) {
 }
 
 func (s *scanner) set(at Position, name string, v variable) {
+	if _, defined := s.variables[name]; !defined {
+		s.count(at, 1, maxVariables, "variables")
+	}
 	s.variables[name] = v
-	s.within(at, len(s.variables)-s.builtIn, maxVariables, "variables")
 }
 
 // define reports whether l is "$NAME=value", and if so takes it and the lines
@@ -60,13 +63,11 @@ func (s *scanner) define(l line) bool {
 		return false
 	}
 
-	var value strings.Builder
-	kind := oneLine
+	var lines []string
 	text, more := strings.CutSuffix(trimLeft(rest[1:]), `\`)
 	for more {
 		if text = trimRight(text); text != "" {
-			value.WriteString(text + "\n")
-			kind = manyLines
+			lines = append(lines, text)
 		}
 		next, _ := s.nextLine() // the end of the input, like an empty line, ends the value
 		text, more = strings.CutSuffix(next.text, `\`)
@@ -74,8 +75,14 @@ func (s *scanner) define(l line) bool {
 			s.fail(next.at, "keepalived cannot follow an include within a multi-line variable")
 		}
 	}
-	value.WriteString(text)
-	s.set(l.at, name, variable{text: value.String(), kind: kind})
+	v := variable{text: text}
+	if len(lines) > 0 {
+		v = variable{text: lines[0], more: lines[1:], kind: manyLines}
+		if text != "" {
+			v.more = append(v.more, text)
+		}
+	}
+	s.set(l.at, name, v)
 	return true
 }
 
@@ -95,13 +102,18 @@ func (s *scanner) substitute(l line) (text string, replaced bool) {
 			continue
 		}
 
-		value := s.firstLine(l.at, v)
-		text, replaced = text[:from]+value+after, true
+		if v.kind == directory {
+			v.text = s.includer.workingDir()
+		}
+		if more := v.more; len(more) > 0 {
+			s.expand(l.at, int64(len(more)), func(i int64) string { return more[i] })
+		}
+		text, replaced = text[:from]+v.text+after, true
 		if !s.within(l.at, len(text), maxLine, "bytes in a line after its variables are replaced") || !s.spend(l.at, len(text)) {
 			return "", true
 		}
 		// A loop replaces the variables on its line anew in each round.
-		if strings.HasPrefix(value, "~") {
+		if strings.HasPrefix(v.text, "~") {
 			return text, true
 		}
 	}
@@ -126,20 +138,4 @@ func (s *scanner) lookUp(text string) (v variable, after string, ok bool) {
 		ok = after == "" || strings.ContainsAny(after[:1], blanks+",)")
 	}
 	return v, after, ok && (v.kind != manyLines || after == "")
-}
-
-// firstLine returns the first line of v's value and queues the others.
-func (s *scanner) firstLine(at Position, v variable) string {
-	if v.kind == directory {
-		return s.includer.workingDir()
-	}
-	first, rest, more := strings.Cut(v.text, "\n")
-	if more {
-		s.expand(at, func() (text string, ok bool) {
-			ok = rest != ""
-			text, rest, _ = strings.Cut(rest, "\n")
-			return text, ok
-		})
-	}
-	return first
 }
