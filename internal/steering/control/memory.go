@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/atomicfile"
 	"github.com/nomadvip/nomad-vip/internal/steering"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -105,5 +106,5 @@ func (m memory) save(path string) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(path, data)
+	return atomicfile.Write(path, data)
 }

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/atomicfile"
 	"github.com/nomadvip/nomad-vip/internal/steering"
 )
 
@@ -70,23 +70,11 @@ func (t *trackFiles) apply(orders map[string]order) (err error) {
 
 func (t *trackFiles) write(path string, value int) error {
 	t.written[path] = unwritten
-	if err := replaceFile(path, fmt.Appendln(nil, value)); err != nil {
+	if err := atomicfile.Write(path, fmt.Appendln(nil, value)); err != nil {
 		return err
 	}
 	t.written[path] = value
 	return nil
-}
-
-// replaceFile writes by a rename, so that a reader never finds the file empty.
-func replaceFile(path string, data []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	draft := filepath.Join(filepath.Dir(path), fmt.Sprint(".new-", os.Getpid()))
-	if err := os.WriteFile(draft, data, 0o644); err != nil {
-		return err
-	}
-	return os.Rename(draft, path)
 }
 
 // SentryCommand is the first argument of this program when it runs as a sentry.
@@ -117,7 +105,7 @@ func Sentry(pathsAndValues []string) {
 	time.Sleep(2 * steering.FaultLimit)
 	for rest := pathsAndValues; len(rest) >= 2; rest = rest[2:] {
 		if now, _ := os.ReadFile(rest[0]); strings.TrimSpace(string(now)) == strconv.Itoa(steering.ValueFault) {
-			_ = replaceFile(rest[0], []byte(rest[1]+"\n")) // nobody is left to tell
+			_ = atomicfile.Write(rest[0], []byte(rest[1]+"\n")) // nobody is left to tell
 		}
 	}
 }
