@@ -105,7 +105,7 @@ func TestImportsHaveOneOwner(t *testing.T) {
 		"github.com/hashicorp/go-plugin": {"plugin"},
 		"google.golang.org":              {"plugin"},
 		"github.com/zclconf/go-cty":      {"plugin"},
-		"mvdan.cc/sh":                    {"internal/run/cmdline"},
+		"github.com/go-json-experiment":  {"internal/nomad"},
 		"internal/run":                   {"cmd", "internal/run", "internal/nomad"},
 		"plugin":                         {"cmd", "plugin"},
 		"watcher":                        {"cmd", "watcher"},
@@ -162,7 +162,7 @@ func TestImportsKeepThePartsApart(t *testing.T) {
 func TestImportsLeaveDecisionsPure(t *testing.T) {
 	pure := []string{"cmp", "maps", "net/netip", "regexp", "slices", "strconv", "strings", "github.com/hashicorp/go-version",
 		"internal/vip", "internal/vip/attribute", "internal/nomad/model", "internal/placement", "internal/verdict",
-		"internal/follow/decision", "internal/follow/gate"}
+		"internal/follow/decision", "internal/follow/gate", "internal/backoff"}
 	// Of the packages that can do I/O or read the clock, only these names may be used.
 	partly := map[string][]string{
 		"time":  {"Time", "Duration", "Millisecond", "Second", "Minute", "Hour"},
@@ -171,7 +171,7 @@ func TestImportsLeaveDecisionsPure(t *testing.T) {
 	}
 	files := moduleFiles(t)
 	decisions := []sourceFile{files[slices.IndexFunc(files, func(f sourceFile) bool { return f.name == "internal/holderkey/decide.go" })]}
-	for _, dir := range []string{"internal/follow", "internal/follow/decision", "internal/follow/gate", "internal/steering", "internal/placement", "internal/verdict", "internal/nomad/model"} {
+	for _, dir := range []string{"internal/backoff", "internal/follow", "internal/follow/decision", "internal/follow/gate", "internal/steering", "internal/placement", "internal/verdict", "internal/nomad/model"} {
 		decisions = append(decisions, slices.DeleteFunc(shippedUnder(t, files, dir), func(f sourceFile) bool { return f.dir != dir })...)
 	}
 	for _, f := range decisions {

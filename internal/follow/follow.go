@@ -3,6 +3,7 @@ package follow
 import (
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/backoff"
 	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/placement"
@@ -49,7 +50,7 @@ func (p planner) follow(a model.Allocation) decision.Decision {
 	if previous.Action == decision.Stop {
 		d.Repeats = previous.Repeats + 1 // the last stop landed here again
 	}
-	notBefore := previous.Ended.Add(decision.BackOff(time.Second, d.Repeats))
+	notBefore := previous.Ended.Add(backoff.Nth(d.Repeats, time.Second, decision.LongestBackoff))
 	var to *placement.Destination
 	var refusal placement.Refusal
 	if mode == model.FollowAuto && !byServers {

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/backoff"
 )
 
 const (
@@ -25,9 +27,7 @@ const (
 )
 
 // Retry returns the pause after a failure, given the pause before it.
-func Retry(last time.Duration) time.Duration {
-	return min(max(2*last, firstRetry), longestRetry)
-}
+func Retry(last time.Duration) time.Duration { return backoff.Next(last, firstRetry, longestRetry) }
 
 // Pause sleeps, and reports whether ctx is still live.
 func Pause(ctx context.Context, d time.Duration) bool {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"syscall"
 	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/backoff"
 )
 
 const (
@@ -104,7 +106,7 @@ func (t *turn) noteHook(r role, ok bool, result string) {
 	if t.hook.retryDelay == 0 {
 		t.sayf("%s: %s: %s %s: trying again until it succeeds", t.name, t.reason, r, result)
 	}
-	t.hook.retryDelay = min(max(2*t.hook.retryDelay, hookRetryFirst), hookRetryMost)
+	t.hook.retryDelay = backoff.Next(t.hook.retryDelay, hookRetryFirst, hookRetryMost)
 	t.hook.retryAt = t.now.Add(t.hook.retryDelay)
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
 
+	"github.com/nomadvip/nomad-vip/internal/backoff"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -51,7 +52,7 @@ func Find(shared string) *Client {
 
 // Run keeps Views current until ctx ends, through any restart of the plugin.
 func (c *Client) Run(ctx context.Context) {
-	for retry := firstRetry; ; retry = min(2*retry, longestRetry) {
+	for retry := firstRetry; ; retry = backoff.Next(retry, firstRetry, longestRetry) {
 		if conn, err := c.dial(); err == nil && c.listen(ctx, conn) {
 			retry = firstRetry
 			last, _ := c.Views.Get()

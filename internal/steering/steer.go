@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/backoff"
 	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -47,9 +48,10 @@ const (
 	// A handover has worked if the VIP stays away for workedAfter. If it comes back
 	// sooner, the advice was wrong, and each try costs clients. The next is after
 	// firstRetry, which doubles, and after mostTries there is none until the advice changes.
-	workedAfter = 10 * time.Second
-	firstRetry  = 30 * time.Second
-	mostTries   = 6
+	workedAfter  = 10 * time.Second
+	firstRetry   = 30 * time.Second
+	longestRetry = 16 * time.Minute
+	mostTries    = 6
 )
 
 // Input is the host at one moment.
@@ -218,7 +220,7 @@ func (s *State) retryAt() time.Time {
 	if s.Tries == 0 {
 		return time.Time{}
 	}
-	return s.FaultAt.Add(firstRetry << (min(s.Tries, mostTries) - 1))
+	return s.FaultAt.Add(backoff.Nth(s.Tries-1, firstRetry, longestRetry))
 }
 
 // WakeAt returns the next time after now at which a step could differ with no

@@ -3,6 +3,7 @@ package decision
 import (
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/backoff"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
 
@@ -47,7 +48,7 @@ func (a Attempt) After(patience time.Duration) time.Time {
 	if a.Failed() {
 		patience = retryDelay
 		if a.Action != Restart {
-			patience = min(BackOff(retryDelay, a.Failures), StopPatience)
+			patience = backoff.Nth(a.Failures, retryDelay, StopPatience)
 		}
 	}
 	return a.Ended.Add(patience)
@@ -56,13 +57,8 @@ func (a Attempt) After(patience time.Duration) time.Time {
 const (
 	// retryDelay follows a failed call.
 	retryDelay = time.Second
-	// longestBackOff caps the wait between actions, so that a job is never left for long.
-	longestBackOff = 30 * time.Second
+	// LongestBackoff caps the wait between actions, so that a job is never left for long.
+	LongestBackoff = 30 * time.Second
 	// StopPatience is how long a stop may leave no mark before it is sent again.
 	StopPatience = 15 * time.Second
 )
-
-// BackOff doubles first with each repeat.
-func BackOff(first time.Duration, repeats int) time.Duration {
-	return min(first<<min(repeats, 10), longestBackOff)
-}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/backoff"
 	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
@@ -164,7 +165,7 @@ func (p Planner) restart(rule gateRule, last decision.Attempt, vipMoved time.Tim
 		if !last.Failed() {
 			d.Repeats++
 		}
-		if notBefore := last.Ended.Add(decision.BackOff(syncDelay/4, d.Repeats)); notBefore.After(rule.due) {
+		if notBefore := last.Ended.Add(backoff.Nth(d.Repeats, syncDelay/4, decision.LongestBackoff)); notBefore.After(rule.due) {
 			rule.due, rule.verdict = notBefore, verdict.BackingOff
 		}
 	}

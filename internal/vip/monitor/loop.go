@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/backoff"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
 )
@@ -147,7 +148,7 @@ func (m *Monitor) fail(err error) {
 	if m.retry == 0 {
 		m.Log.Warn("cannot read the kernel; the last answer stands", "error", err)
 	}
-	m.retry = min(max(2*m.retry, retryFirst), retryMost)
+	m.retry = backoff.Next(m.retry, retryFirst, retryMost)
 	if m.OnRead != nil {
 		m.OnRead(m.tracker.declared, err)
 	}
