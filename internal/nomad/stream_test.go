@@ -1,11 +1,15 @@
 package nomad
 
 import (
+	"bytes"
 	"encoding/json"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/hashicorp/nomad/api"
 )
 
 func TestOnlyAWholeListIsAnAnswer(t *testing.T) {
@@ -43,5 +47,38 @@ func TestAListIsReadAsEncodingJSONReadsIt(t *testing.T) {
 	})
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v and %v, want %+v", got, err, want)
+	}
+}
+
+// BenchmarkDecodeEntries shows what the one-pass decoder saves on a node's list of allocations.
+func BenchmarkDecodeEntries(b *testing.B) {
+	task := api.NewTask("web", "docker").SetConfig("image", "haproxy")
+	job := api.NewServiceJob("web", "web", "global", 50).AddTaskGroup(api.NewTaskGroup("web", 1).AddTask(task))
+	job.Canonicalize()
+	state := &api.TaskState{Events: []*api.TaskEvent{{Type: api.TaskReceived}, {Type: api.TaskSetup}, {Type: api.TaskStarted}}}
+	allocation := api.Allocation{Job: job, Resources: task.Resources, Metrics: &api.AllocationMetric{}, TaskStates: map[string]*api.TaskState{"web": state}}
+	list, err := json.Marshal(slices.Repeat([]api.Allocation{allocation}, 500))
+	if err != nil {
+		b.Fatal(err)
+	}
+	for name, decode := range map[string]func(io.Reader) error{
+		"one pass": func(body io.Reader) error { return decodeEntries(body, func(wireAllocation) error { return nil }) },
+		"encoding/json": func(body io.Reader) error {
+			entries := json.NewDecoder(body)
+			_, err := entries.Token()
+			for err == nil && entries.More() {
+				err = entries.Decode(new(wireAllocation))
+			}
+			return err
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.SetBytes(int64(len(list)))
+			for b.Loop() {
+				if err := decode(bytes.NewReader(list)); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }
