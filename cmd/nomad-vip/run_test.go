@@ -76,7 +76,7 @@ func TestRunRefusesBadInputOnAHostWithoutTheVIP(t *testing.T) {
 		"web,--,no-such-program":                `COMMAND: cannot run "no-such-program": executable file not found`,
 		"web,--,./k.conf":                       `COMMAND: cannot run "./k.conf": permission denied`,
 		"-check,local/x,web,--,true":            `-check: cannot run "local/x"`,
-		"-check,echo 'a,web,--,true":            "without closing quote",
+		"-check,echo 'a,web,--,true":            "a quote or bracket is never closed",
 		"-check,true | true,web,--,true":        "use sh -c",
 		"-check, ,web,--,true":                  "names no program",
 		"-check,true,-check,true,web,--,true":   "given twice",

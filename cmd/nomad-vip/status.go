@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/term"
+	"golang.org/x/sys/unix"
 
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/printable"
@@ -100,7 +100,7 @@ func watchStatus(ctx context.Context, read func() snapshot.Cluster, cluster snap
 // fitScreen keeps the top of a long text, where the VIPs are, from scrolling away.
 func fitScreen(terminal io.Writer, text string) string {
 	lines := strings.SplitAfter(text, "\n")
-	if _, height, _ := term.GetSize(descriptor(terminal)); height > 2 && len(lines) > height {
+	if height, _ := screenHeight(terminal); height > 2 && len(lines) > height {
 		return strings.Join(lines[:height-2], "") + "... more than the screen holds\n"
 	}
 	return text
@@ -122,13 +122,19 @@ func conclude(stdout io.Writer, text string, ok bool) error {
 	return errProblem
 }
 
-func descriptor(out io.Writer) int {
+// screenHeight returns false if out is not a terminal.
+func screenHeight(out io.Writer) (int, bool) {
 	if file, ok := out.(*os.File); ok {
-		return int(file.Fd())
+		if size, err := unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ); err == nil {
+			return int(size.Row), true
+		}
 	}
-	return -1
+	return 0, false
 }
 
-func isTerminal(out io.Writer) bool { return term.IsTerminal(descriptor(out)) }
+func isTerminal(out io.Writer) bool {
+	_, ok := screenHeight(out)
+	return ok
+}
 
 func wantsColour(out io.Writer) bool { return isTerminal(out) && os.Getenv("NO_COLOR") == "" }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // What comes from an allocation is not trusted, so it is limited.
@@ -51,7 +53,7 @@ func Serve(shared string, session func(*Connection)) (stop func(), err error) {
 
 func accept(listener net.Listener, session func(*Connection)) {
 	places := make(chan struct{}, maxConnections)
-	for pace := (pacer{}); ; pace.wait() {
+	for pace := newLimiter(); ; time.Sleep(pace.Reserve().Delay()) {
 		conn, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
@@ -64,7 +66,7 @@ func accept(listener net.Listener, session func(*Connection)) {
 			go func() {
 				lines := bufio.NewScanner(conn)
 				lines.Buffer(nil, maxReport)
-				session(&Connection{conn: conn, lines: lines})
+				session(&Connection{conn: conn, lines: lines, pace: newLimiter()})
 				_ = conn.Close()
 				<-places
 			}()
@@ -74,24 +76,15 @@ func accept(listener net.Listener, session func(*Connection)) {
 	}
 }
 
-// pacer lets a burst through at once, and slows down what follows.
-type pacer struct{ busyUntil time.Time }
-
-func (p *pacer) wait() {
-	now := time.Now()
-	if p.busyUntil.Before(now) {
-		p.busyUntil = now
-	}
-	p.busyUntil = p.busyUntil.Add(reportSpacing)
-	time.Sleep(p.busyUntil.Sub(now) - reportBurst*reportSpacing)
-}
+// newLimiter lets a burst through at once, and slows down what follows.
+func newLimiter() *rate.Limiter { return rate.NewLimiter(rate.Every(reportSpacing), reportBurst) }
 
 // Connection is the plugin's end of one process's connection. One goroutine may
 // send while another receives.
 type Connection struct {
 	conn  net.Conn
 	lines *bufio.Scanner
-	pace  pacer
+	pace  *rate.Limiter
 }
 
 // Send blocks while the process does not read.
@@ -100,7 +93,7 @@ func (c *Connection) Send(v View) error { return json.NewEncoder(c.conn).Encode(
 // Receive returns the next report. It returns false when the process has gone or
 // has sent anything else.
 func (c *Connection) Receive() (r Report, ok bool) {
-	c.pace.wait()
+	time.Sleep(c.pace.Reserve().Delay())
 	ok = c.lines.Scan() && json.Unmarshal(c.lines.Bytes(), &r) == nil
 	return r, ok && (r.Run == nil || len(r.Run.VIP) <= maxName && len(r.Run.Task) <= maxName && len(r.Run.Phase) <= maxName)
 }
