@@ -144,20 +144,19 @@ func TestKeysAreRightAfterWhatOperatorsDoToTheAgents(t *testing.T) {
 	})
 	l.Must(lab.Contains(history(), "n1 - n1"))
 
-	// A second watcher takes the keys over, and leaves them behind.
+	// A second watcher takes the keys over, and is killed.
 	session, err = holderSession(l)
 	l.Must(err)
-	l.N1.Try("timeout 2 nomad-vip watch -nomad-address= -http-address=")
+	l.N1.Try("timeout -s KILL 2 nomad-vip watch -nomad-address= -http-address=")
 	after, err = holderSession(l)
 	l.Must(cmp.Or(err, lab.Equal(after != session, true)))
 	l.N2.Sh("consul snapshot save /tmp/snapshot")
 	l.MoveVIP(l.N2)
 	l.AwaitKey("web", l.N2)
-	// The limits are well below the 20 s after which a session's expiry would hide a fault.
-	l.AwaitWithin(8*time.Second, "only the holder's claim", func() error { return l.Claimed("web", l.N2) })
+	l.AwaitWithin(beforeExpiry, "only the holder's claim", func() error { return l.Claimed("web", l.N2) })
 
 	l.N2.Sh("consul snapshot restore /tmp/snapshot")
-	l.AwaitWithin(8*time.Second, "the keys to be right after the restore", func() error {
+	l.AwaitWithin(beforeExpiry, "the keys to be right after the restore", func() error {
 		key, err := l.Key("web")
 		return cmp.Or(err, lab.Equal(key, "n2"), l.Claimed("web", l.N2))
 	})

@@ -208,8 +208,8 @@ job "nomad-vip" {
         }
       }
 
-      # A watcher has nothing to finish, so a hung one need not be waited for.
-      kill_timeout = "1s"
+      # A watcher takes up to 2 s to hand its keys in Consul to its successor.
+      kill_timeout = "3s"
 
       resources {
         cpu    = 200

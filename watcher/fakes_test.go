@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -143,7 +144,7 @@ type fakeConsul struct {
 	agent
 	keys     map[string]api.KVPair
 	sessions map[string]bool // false once ended
-	deleted  []string        // each key that a transaction left absent
+	deleted  []string        // each key that has been absent for a time
 }
 
 func newConsul(t *testing.T) (*fakeConsul, *holderkey.Store) {
@@ -155,6 +156,9 @@ func newConsul(t *testing.T) (*fakeConsul, *holderkey.Store) {
 			id := "session-" + strconv.Itoa(len(c.sessions)+1)
 			c.sessions[id] = true
 			fmt.Fprintf(out, `{"ID": %q}`, id)
+		case strings.HasPrefix(call, "PUT /v1/session/destroy/"):
+			c.end(path.Base(call))
+			c.index.Set(c.now() + 1)
 		case renewal && c.sessions[session]:
 			fmt.Fprintf(out, `[{"ID": %q}]`, session)
 		case call == "GET /v1/kv/nomad-vip/" && len(c.keys) > 0:
@@ -198,7 +202,7 @@ func (c *fakeConsul) transact(t *testing.T, body []byte) string {
 		case old.Session != "" && old.Session != kv.Session:
 			return fmt.Sprintf("failed to lock key %q, lock is already held", kv.Key)
 		default:
-			keys[kv.Key] = api.KVPair{Key: kv.Key, Value: kv.Value, Session: kv.Session, ModifyIndex: c.now() + 1}
+			keys[kv.Key] = api.KVPair{Key: kv.Key, Value: kv.Value, Session: kv.Session, Flags: kv.Flags, ModifyIndex: c.now() + 1}
 		}
 	}
 	for key := range c.keys {
@@ -219,13 +223,18 @@ func (c *fakeConsul) put(key, value, session string) {
 	})
 }
 
-func (c *fakeConsul) endSession(id string) {
-	c.change(func() {
-		if c.sessions[id] {
-			c.sessions[id] = false
+func (c *fakeConsul) endSession(id string) { c.change(func() { c.end(id) }) }
+
+func (c *fakeConsul) end(id string) {
+	if c.sessions[id] {
+		c.sessions[id] = false
+	}
+	for key, pair := range c.keys {
+		if pair.Session == id {
+			delete(c.keys, key)
+			c.deleted = append(c.deleted, key)
 		}
-		maps.DeleteFunc(c.keys, func(_ string, pair api.KVPair) bool { return pair.Session == id })
-	})
+	}
 }
 
 // get returns "VALUE by SESSION", or "absent".

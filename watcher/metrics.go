@@ -130,7 +130,12 @@ func (m *metrics) setClaims(reading *vip.Reading, records map[string]holderkey.R
 	counts := map[string]int{}
 	before := m.claims.Load()
 	for _, s := range reading.States {
-		counts[s.Name] = len(records[s.Name].Claims)
+		counts[s.Name] = 0
+		for _, claim := range records[s.Name].Claims {
+			if !claim.HandedOver || !s.Held() { // the holder is about to replace it
+				counts[s.Name]++
+			}
+		}
 		isNew := before == nil || (*before)[s.Name] < 2
 		m.conflicts.WithLabelValues(s.Name).Add(oneIf(s.Held() && counts[s.Name] > 1 && isNew))
 	}

@@ -99,12 +99,11 @@ func TestStartingIsNotGaining(t *testing.T) {
 	consul.put("lost/holder", "n1", "earlier")
 	consul.put("split/holder", "n2", "theirs")
 	r.read(holding("kept"), absent("lost"), holding("split"))
-	stop := r.start(r.publish)
+	r.start(r.publish)
 
 	consul.await(t, "kept/nodes/n1", `"since":"2020-01-02T03:04:05Z"} by session-1`)
 	consul.await(t, "lost/holder", "absent")
 	r.awaitMetric(`nomad_vip_claims{vip="split"} 1`)
-	stop() // which leaves the keys to a successor
 	consul.await(t, "kept/holder", "n1 by session-1")
 	consul.await(t, "split/holder", "n2 by theirs")
 	consul.change(func() {

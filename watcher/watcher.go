@@ -62,7 +62,7 @@ type watcher struct {
 }
 
 // Run returns when ctx ends, or at once if it cannot listen. It leaves its keys
-// in Consul, for a successor to adopt or to expire with the session.
+// in Consul, for a successor to adopt.
 func Run(ctx context.Context, config Config) error {
 	view := monitor.New(monitor.Config{Source: config.Source, StateFile: config.StateFile, ReadOnly: config.DryRun, Log: config.Log})
 	w := newWatcher(config, &view.Readings)

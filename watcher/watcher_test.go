@@ -71,7 +71,7 @@ func TestVIPsComeFromTheAttributesAndOutlastNomad(t *testing.T) {
 
 	nomad.inject("", down)
 	r.start(r.run)
-	consul.await(t, "web/holder", "n1 by session-2")
+	consul.await(t, "web/holder", "n1 by session-3") // the second was for the handover
 }
 
 func TestOnlyAWholeListUndeclares(t *testing.T) {

@@ -53,6 +53,8 @@ type Publisher struct {
 	swept map[string]time.Time
 	// newest has, by VIP, the index of the holder key as last read.
 	newest map[string]uint64
+	// handovers has the handover sessions that this watcher ends once they lock no key.
+	handovers map[string]bool
 	// logged is the changes that a dry run reported in its last pass.
 	logged map[string]bool
 }
@@ -63,7 +65,7 @@ type update struct {
 	changes []Change
 }
 
-// Run returns when ctx ends.
+// Run hands its keys over when ctx ends, and returns within handoverTimeout.
 func (p *Publisher) Run(ctx context.Context) {
 	if p.AwaitsName {
 		named, cancel := context.WithTimeout(ctx, nameWait)
@@ -73,7 +75,9 @@ func (p *Publisher) Run(ctx context.Context) {
 	wake := make(chan struct{}, 1)
 	p.records, p.written = remote.NewFeed(p.Health, wake, "read keys", p.Consul.Records), map[string]time.Time{}
 	p.swept, p.newest = map[string]time.Time{}, map[string]uint64{}
+	p.handovers = map[string]bool{}
 	p.records.Start(ctx)
+	defer p.stop(ctx)
 	report := p.Health.Reporter("write keys")
 	for retry := time.Duration(0); ; {
 		p.Health.Beat("publish")
@@ -155,6 +159,7 @@ func (p *Publisher) reconcile(ctx context.Context, reading *vip.Reading, self Id
 			p.newest[s.Name] = cmp.Or((*records)[s.Name].Holder.Index, p.newest[s.Name])
 		}
 		p.OnRecords(reading, *records)
+		p.endHandovers(ctx, *records)
 	}
 	return nil
 }
@@ -205,8 +210,11 @@ func (p *Publisher) plan(reading *vip.Reading, self Identity, records *map[strin
 		if records == nil && !gained {
 			continue
 		}
-		// Only a restored snapshot makes a key older. What it says is then out of date.
 		holder := known[name].Holder
+		if holder.HandedOver && holder.Session != "" && !p.DryRun && (s.Held() || holder.Node == self.Name) {
+			p.handovers[holder.Session] = true // this pass takes or deletes the key
+		}
+		// Only a restored snapshot makes a key older. What it says is then out of date.
 		restored := holder.Index != 0 && holder.Index < p.newest[name] && holder.Session != p.session
 		// The holder may have mended its key before this watcher could see that, but not this node's old claim.
 		claim := known[name].Claims[self.Name]
@@ -241,7 +249,7 @@ func (p *Publisher) changes(s vip.State, self Identity, stake Stake, record Reco
 	consider(p.Consul.ClaimKey(s.Name, self.Name), claim.Encode(), record.Claims[self.Name])
 
 	// A claim of this session's under another name is from before Nomad named the node.
-	stake.Held = false
+	stake.Held, stake.Replaces = false, s.Held()
 	for node, key := range record.Claims {
 		if node != self.Name {
 			consider(p.Consul.ClaimKey(s.Name, node), "", key)
@@ -255,7 +263,7 @@ func (p *Publisher) apply(ctx context.Context, batch []update) error {
 	for _, u := range batch {
 		changes = append(changes, u.changes...)
 	}
-	if err := p.Consul.Apply(ctx, p.session, changes); err != nil {
+	if err := p.write(ctx, p.session, changes); err != nil {
 		return err
 	}
 	for _, u := range batch {
@@ -263,6 +271,14 @@ func (p *Publisher) apply(ctx context.Context, batch []update) error {
 			p.written[s.Name] = s.Since
 			p.OnGain(time.Since(s.Since))
 		}
+	}
+	return nil
+}
+
+// write makes up to MaxChanges changes, and logs them.
+func (p *Publisher) write(ctx context.Context, session string, changes []Change) error {
+	if err := p.Consul.Apply(ctx, session, changes); err != nil {
+		return err
 	}
 	for _, c := range changes {
 		p.Log.Info("key changed", "key", hclog.Quote(c.Key), "reason", string(c.Reason))

@@ -21,6 +21,9 @@ import (
 // format is the version of a Claim. Every later release must read it.
 const format = 1
 
+// flagHandedOver is the Consul flags of a key that is handed over. Every later release must read it.
+const flagHandedOver = 1
+
 // Claim is one node's word that it holds a VIP.
 type Claim struct {
 	Format    int          `json:"format"`
@@ -84,7 +87,7 @@ func (s *Store) Records(ctx context.Context, block remote.Block) (map[string]Rec
 func (s *Store) file(records map[string]Record, pair *api.KVPair) {
 	name, rest, _ := strings.Cut(strings.TrimPrefix(pair.Key, s.prefix), "/")
 	node, isClaim := strings.CutPrefix(rest, "nodes/")
-	key := Key{Index: pair.ModifyIndex, Session: pair.Session, Node: node, Value: string(pair.Value)}
+	key := Key{Index: pair.ModifyIndex, Session: pair.Session, Node: node, Value: string(pair.Value), HandedOver: pair.Flags == flagHandedOver}
 	record := records[name]
 	switch {
 	case rest == "holder":

@@ -17,6 +17,10 @@ import (
 // SessionTTL is the least that Consul allows. A session expires after twice this.
 const SessionTTL = 10 * time.Second
 
+// handoverTTL keeps a stopped watcher's holder keys for twice this long. That
+// covers a successor that takes a minute to start.
+const handoverTTL = 45 * time.Second
+
 // MaxChanges is how many changes fit one transaction: each takes two
 // operations, and old servers allow 64.
 const MaxChanges = 32
@@ -30,10 +34,22 @@ var (
 
 // NewSession returns a session that lasts as long as it is renewed.
 func (s *Store) NewSession(ctx context.Context, node string) (id string, err error) {
+	return s.newSession(ctx, (*api.Session).CreateNoChecks, "nomad-vip "+node, SessionTTL)
+}
+
+// newHandoverSession returns a session that nobody renews. It has Consul's default
+// check, so it also ends as soon as Consul finds the agent's host dead.
+func (s *Store) newHandoverSession(ctx context.Context, node string) (id string, err error) {
+	return s.newSession(ctx, (*api.Session).Create, "nomad-vip handover "+node, handoverTTL)
+}
+
+type createSession func(*api.Session, *api.SessionEntry, *api.WriteOptions) (string, *api.WriteMeta, error)
+
+func (s *Store) newSession(ctx context.Context, create createSession, name string, ttl time.Duration) (id string, err error) {
 	err = s.call(ctx, sessionRule, remote.Timeout, func(ctx context.Context, client *api.Client) error {
-		id, _, err = client.Session().CreateNoChecks(&api.SessionEntry{
-			Name:     "nomad-vip " + node,
-			TTL:      SessionTTL.String(),
+		id, _, err = create(client.Session(), &api.SessionEntry{
+			Name:     name,
+			TTL:      ttl.String(),
 			Behavior: api.SessionBehaviorDelete,
 			// Zero would mean 15 s in which nobody can take a dead holder's key.
 			LockDelay: time.Millisecond,
@@ -41,6 +57,13 @@ func (s *Store) NewSession(ctx context.Context, node string) (id string, err err
 		return err
 	})
 	return id, err
+}
+
+func (s *Store) endSession(ctx context.Context, session string) error {
+	return s.call(ctx, sessionRule, remote.Timeout, func(ctx context.Context, client *api.Client) error {
+		_, err := client.Session().Destroy(session, (&api.WriteOptions{}).WithContext(ctx))
+		return err
+	})
 }
 
 // Renew extends a session. It makes no Raft write.
@@ -68,6 +91,9 @@ type Change struct {
 func (c Change) operations(session string) []*api.KVTxnOp {
 	unchanged := &api.KVTxnOp{Verb: api.KVDeleteCAS, Key: c.Key, Index: c.Index}
 	lock := &api.KVTxnOp{Verb: api.KVLock, Key: c.Key, Value: []byte(c.Value), Session: session}
+	if c.Reason == KeyHandedOver {
+		lock.Flags = flagHandedOver
+	}
 	switch {
 	case c.Reason == KeyReleased:
 		return []*api.KVTxnOp{unchanged}

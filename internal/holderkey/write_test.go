@@ -24,6 +24,18 @@ func TestSessionDeletesItsKeysWithoutALockDelay(t *testing.T) {
 	}
 }
 
+func TestHandoverSessionOutlastsASlowStartButNotItsHost(t *testing.T) {
+	c := newCanned(t, http.StatusOK, `{"ID": "s1"}`)
+	if _, err := c.store(t, DefaultPrefix).newHandoverSession(t.Context(), "n1"); err != nil {
+		t.Fatal(err)
+	}
+	// With no checks named, Consul uses serfHealth.
+	const want = `{"Behavior":"delete","LockDelay":"1ms","Name":"nomad-vip handover n1","TTL":"45s"}`
+	if got := strings.TrimSpace(c.asked().body); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestOnlyAnUnknownSessionIsLost(t *testing.T) {
 	for code, lost := range map[int]bool{http.StatusNotFound: true, http.StatusInternalServerError: false, http.StatusTooManyRequests: false} {
 		err := newCanned(t, code, "").store(t, DefaultPrefix).Renew(t.Context(), "s1")
