@@ -15,6 +15,7 @@ var (
 	errDirectory      = errors.New("it is a directory")
 	errIrregular      = errors.New("it is not a regular file")
 	errExecutable     = errors.New("it is executable, and keepalived reads no such file")
+	errResized        = errors.New("it changed while it was being read")
 	errTooLarge       = fmt.Errorf("the files hold more than the limit of %d MiB", maxBytes>>20)
 	errTooManyLookups = fmt.Errorf("more than the limit of %d paths and directory entries", maxLookups)
 )
@@ -98,9 +99,15 @@ func readFile(files fs.StatFS, path string) (fs.FileInfo, []byte, error) {
 		return nil, nil, err
 	}
 	defer file.Close()
-	data := make([]byte, info.Size())
-	_, err = io.ReadFull(file, data)
-	return info, data, err
+	data := make([]byte, info.Size()+1) // the extra byte shows a file that has grown
+	switch n, err := io.ReadFull(file, data); {
+	case err != nil && err != io.EOF && err != io.ErrUnexpectedEOF:
+		return nil, nil, err
+	case n != len(data)-1:
+		return nil, nil, errResized
+	default:
+		return info, data[:n], nil
+	}
 }
 
 // isAbsent reports whether err means that there is nothing at a path.

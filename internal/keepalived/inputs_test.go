@@ -1,8 +1,10 @@
 package keepalived
 
 import (
+	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -102,6 +104,17 @@ func TestChangedSeesARacingWrite(t *testing.T) {
 			if summary(config.Instances) != written && !inputs.Changed() {
 				t.Errorf("missed a write of %d bytes, early %t", len(text), early)
 			}
+		}
+	}
+}
+
+func TestAFileThatIsReplacedAsItIsOpenedIsNotReadInPart(t *testing.T) {
+	for before, after := range map[string]string{a1: a1 + b2, a1 + b2: a1} {
+		file := tree{"new": after}.write(t, before)
+		replace := sync.OnceFunc(func() { must(t, os.Rename(filepath.Dir(file)+"/new", file)) })
+		config, inputs, err := read(racing{write: replace, early: true}, file, "n1")
+		if !errors.Is(err, errResized) || !inputs.Changed() {
+			t.Errorf("got %s and %v, changed %t", summary(config.Instances), err, inputs.Changed())
 		}
 	}
 }
