@@ -15,19 +15,19 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/nomadvip/nomad-vip/e2e/lab"
-	"github.com/nomadvip/nomad-vip/internal/report/doctor"
+	"github.com/nomadvip/nomad-vip/internal/inspect"
 )
 
 // awaitDoctor waits until `doctor` exits with the code, and has exactly these
 // findings. Each is given as its code and, after a colon, words of its evidence.
-func awaitDoctor(l *lab.Lab, h *lab.Host, code int, findings ...string) (d doctor.Diagnosis) {
+func awaitDoctor(l *lab.Lab, h *lab.Host, code int, findings ...string) (d inspect.Diagnosis) {
 	l.Await(fmt.Sprintf("doctor on %s to find %q", h, findings), func() error {
 		r := h.Try("nomad-vip doctor -json")
-		d = doctor.Diagnosis{}
+		d = inspect.Diagnosis{}
 		ok := json.Unmarshal([]byte(r.Stdout), &d) == nil && r.Code == code && len(d.Findings) == len(findings)
 		for _, finding := range findings {
 			name, words, _ := strings.Cut(finding, ": ")
-			ok = ok && slices.ContainsFunc(d.Findings, func(f doctor.Finding) bool { return f.Code == name && strings.Contains(f.Evidence, words) })
+			ok = ok && slices.ContainsFunc(d.Findings, func(f inspect.Finding) bool { return f.Code == name && strings.Contains(f.Evidence, words) })
 		}
 		if !ok {
 			return fmt.Errorf("it exited with %d: %s%s", r.Code, r.Stdout, r.Stderr)
@@ -218,7 +218,7 @@ func TestDoctorOnWaitingCopies(t *testing.T) {
 
 // codesBesides returns the codes that `doctor` gives now, but for some.
 func codesBesides(l *lab.Lab, h *lab.Host, ignored ...string) string {
-	var d doctor.Diagnosis
+	var d inspect.Diagnosis
 	l.Must(json.Unmarshal([]byte(h.Try("nomad-vip doctor -json").Stdout), &d))
 	var codes []string
 	for _, f := range d.Findings {

@@ -16,7 +16,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/nomadvip/nomad-vip/e2e/lab"
-	"github.com/nomadvip/nomad-vip/internal/report/status"
+	"github.com/nomadvip/nomad-vip/internal/inspect"
 )
 
 // awaitStatus waits until `status` exits with the code, and has a line for each
@@ -100,7 +100,7 @@ func TestCoreExamplesShowNoProblemAtRestOrInAMove(t *testing.T) {
 		return l.Placed("web", l.N2)
 	})
 	awaitStatus(l, l.N2, "", 0, settled("n2", "n1")...)
-	awaitStatus(l, l.N2, withoutConsul, 0, append(settled("n2", "n1"), "web held n2 * (at least *", "note: this is by Nomad alone*")...)
+	awaitStatus(l, l.N2, withoutConsul, 0, append(settled("n2", "n1"), "note: Consul was not read: it is turned off")...)
 	l.Must(lab.Contains(l.N2.Sh("cat /tmp/both"), `"holders":["n1"]`, `"holders":["n2"]`, `"state":"moving"`))
 }
 
@@ -135,7 +135,7 @@ func TestStatusSaysWhyJobsAreStuck(t *testing.T) {
 		"hungry g follow - - stuck unplaced", "problem: job hungry, group g: it has no allocation: n1 has * MHz of CPU free*",
 		"astray g standby n1 - stuck no_copy",
 		"astray g standby n2 * in place standby",
-		"crashing g standby n1 * stuck *", "problem: job crashing, group g: its tasks do not run on the holder*",
+		"crashing g standby n1 * stuck *", "problem: job crashing, group g: task t has ended on n1*",
 		"web g follow n1 * in place in_place")
 	t.Log("\n" + text)
 	if both := text + l.N2.Try("nomad-vip status -json; nomad-vip doctor").Stdout; strings.ContainsAny(both, "\x1b\u009b\u202e") {
@@ -152,7 +152,7 @@ func TestStatusSaysWhyJobsAreStuck(t *testing.T) {
 	l.MoveVIP(l.N2)
 	awaitStatus(l, l.N2, "", 2,
 		"web held n2 (no watcher) * n1 (no watcher)",
-		"web g follow n1 * stuck misplaced", "problem: job web, group g: no watcher runs on n1 to stop it")
+		"web g follow n1 * stuck misplaced", "problem: job web, group g: no watcher runs on n1 to move it")
 }
 
 func TestStatusThroughASplitBrainAndADeadHost(t *testing.T) {
@@ -167,7 +167,7 @@ func TestStatusThroughASplitBrainAndADeadHost(t *testing.T) {
 	awaitStatus(l, s1, "", 2, "web stale_node n2 * n1 (silent, stale)", "problem: VIP web: n1 stopped answering while it held it*")
 	stale := "web stale_node n2 * n1 (down, stale)"
 	t.Log("\n" + awaitStatus(l, s1, "", 2, stale, "web not_ready - *s ago from n1 to n2 (node down)"))
-	var got status.Status
+	var got inspect.Status
 	l.Must(json.Unmarshal([]byte(s1.Try("nomad-vip status -json").Stdout), &got))
 	l.Must(lab.Equal(fmt.Sprint(got.VIPs[0].Holders, got.VIPs[0].ConsulHolder, got.VIPs[0].SinceExact), "[n2]n2true"))
 

@@ -13,5 +13,10 @@ namespace "default" {
     path "nomad/jobs/nomad-vip/watcher" {
       capabilities = ["read", "write"]
     }
+
+    # To see the result at once. Without this `move` waits up to 10 s for it.
+    path "nomad/jobs/nomad-vip/reports/*" {
+      capabilities = ["read", "list"]
+    }
   }
 }

@@ -11,4 +11,12 @@ node {
 # namespace replaces this rule there, so give such a rule both capabilities.
 namespace "*" {
   capabilities = ["read-job", "alloc-lifecycle"]
+
+  # To write its host's report and read the others', in its own namespace. Without
+  # this the reports travel only as node attributes, 5 to 10 s late.
+  variables {
+    path "nomad/jobs/nomad-vip/reports/*" {
+      capabilities = ["read", "list", "write", "destroy"]
+    }
+  }
 }

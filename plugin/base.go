@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport/collect"
 	"github.com/nomadvip/nomad-vip/internal/steering/control"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
@@ -21,13 +22,16 @@ import (
 // host is the loops that know this host.
 type host struct {
 	monitor *monitor.Monitor
-	// candidate runs only in the driver.
-	candidate *control.Controller
+	// These run only in the driver.
+	steering *control.Controller
+	reporter *collect.Collector
 }
 
-func newHost(stateFile, standingFile string, log hclog.Logger) *host {
-	m := monitor.New(monitor.Config{StateFile: stateFile, Log: log})
-	return &host{m, control.New(&m.Readings, standingFile, log)}
+// newHost takes the kind of plugin, and a function that gives the path of each file that it keeps.
+func newHost(kind string, path func(name string) string, log hclog.Logger) *host {
+	m := monitor.New(monitor.Config{StateFile: path(kind), Log: log})
+	steering := control.New(&m.Readings, path("standing"), log)
+	return &host{m, steering, collect.New(&steering.Published, path("report"), log)}
 }
 
 // base answers what Nomad asks of every plugin, and owns the host's loops.
@@ -44,14 +48,14 @@ type base struct {
 }
 
 func newBase(kind wire.Identity_Kind, version string, log hclog.Logger) *base {
-	stateFile := saved.PluginPath(strings.ToLower(kind.String()))
+	name := strings.ToLower(kind.String())
 	agent := os.Getppid()
 	takeOver := func() {
-		if err := endPredecessor(strings.TrimSuffix(stateFile, ".json")+".lock", agent); err != nil {
+		if err := endPredecessor(strings.TrimSuffix(saved.PluginPath(name), ".json")+".lock", agent); err != nil {
 			log.Warn("cannot look for a plugin that an earlier agent has left behind", "error", err)
 		}
 	}
-	return &base{kind: kind, version: version, host: newHost(stateFile, saved.PluginPath("standing"), log), takeOver: takeOver}
+	return &base{kind: kind, version: version, host: newHost(name, saved.PluginPath, log), takeOver: takeOver}
 }
 
 func (b *base) PluginInfo(context.Context, *wire.Nothing) (*wire.Identity, error) {
@@ -80,7 +84,7 @@ func (b *base) SetConfig(_ context.Context, req *wire.Settings) (*wire.Nothing, 
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.watching {
-		b.host.monitor.Source, b.host.candidate.Config = vips, steering
+		b.host.monitor.Source, b.host.steering.Config = vips, steering
 	}
 	return &wire.Nothing{}, nil
 }
@@ -95,7 +99,8 @@ func (b *base) watch() *host {
 		b.takeOver()
 		go b.host.monitor.Run(context.Background())
 		if b.kind == wire.Identity_DRIVER {
-			go b.host.candidate.Run(context.Background())
+			go b.host.steering.Run(context.Background())
+			go b.host.reporter.Run(context.Background())
 		}
 	}
 	return b.host

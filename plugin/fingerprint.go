@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/steering/control"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
@@ -33,9 +34,10 @@ func (d *driver) Fingerprint(_ *wire.Nothing, stream grpc.ServerStreamingServer[
 	timer := time.After(firstAnswer)
 	for due := false; ; {
 		reading, changed := d.watch().monitor.Readings.Get()
-		standings, restood := d.watch().candidate.Published.Get()
-		if reading != nil && standings != nil || due {
-			report, more := d.report(reading, standings, sent == nil, due)
+		standings, restood := d.watch().steering.Published.Get()
+		hostReport, reported := d.watch().reporter.Reports.Get()
+		if hostReport != nil && standings != nil && reading != nil || due {
+			report, more := d.fingerprint(reading, standings, hostReport, sent == nil, due)
 			if !proto.Equal(report, sent) {
 				if err := stream.Send(report); err != nil {
 					return err
@@ -48,6 +50,7 @@ func (d *driver) Fingerprint(_ *wire.Nothing, stream grpc.ServerStreamingServer[
 		select {
 		case <-changed:
 		case <-restood:
+		case <-reported:
 		case <-timer:
 			due = true
 			continue
@@ -63,8 +66,8 @@ func (d *driver) Fingerprint(_ *wire.Nothing, stream grpc.ServerStreamingServer[
 	}
 }
 
-// report returns the fingerprint, and whether deletions are still to be sent.
-func (d *driver) report(r *vip.Reading, standings *control.Published, first, due bool) (*wire.NodeReport, bool) {
+// fingerprint returns what to send, and whether deletions are still to be sent.
+func (d *driver) fingerprint(r *vip.Reading, standings *control.Published, hostReport *string, first, due bool) (*wire.NodeReport, bool) {
 	if r == nil {
 		return &wire.NodeReport{Health: wire.NodeReport_UNHEALTHY, Description: "cannot read this host's addresses"}, false
 	}
@@ -72,7 +75,10 @@ func (d *driver) report(r *vip.Reading, standings *control.Published, first, due
 	if standings != nil {
 		maps.Copy(current, attribute.OfStandings(standings.Standings))
 		current[attribute.Advised] = strconv.FormatBool(standings.Advised)
-		current[attribute.SteerNamespaces] = cmp.Or(strings.Join(d.watch().candidate.Namespaces, ","), ",") // empty would delete it
+		current[attribute.SteerNamespaces] = cmp.Or(strings.Join(d.watch().steering.Namespaces, ","), ",") // empty would delete it
+	}
+	if hostReport != nil {
+		current[hostreport.Attribute] = *hostReport
 	}
 	attrs, more := d.published.next(current, due && !first)
 	attrs["driver.vip.version"] = d.version

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
 )
@@ -49,6 +50,7 @@ func (n *nodeModel) expectAttributes(t *testing.T, words string) {
 	r := reading(words)
 	want := attribute.Of(&r)
 	want["driver.vip.version"], want[attribute.Advised], want[attribute.SteerNamespaces] = "1.2.3", "false", ","
+	want[hostreport.Attribute] = "{}"
 	got := maps.Clone(n.attrs)
 	maps.DeleteFunc(got, func(key, value string) bool { return value == "{}" && strings.HasSuffix(key, ".standing") })
 	if diff := cmp.Diff(want, got); diff != "" {

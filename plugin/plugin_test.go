@@ -14,6 +14,7 @@ import (
 	"github.com/zclconf/go-cty/cty/msgpack"
 	"google.golang.org/grpc"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport/collect"
 	"github.com/nomadvip/nomad-vip/internal/steering/control"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
@@ -23,15 +24,17 @@ import (
 // fakeHost stands in for the monitor. It belongs in a synctest bubble.
 type fakeHost struct {
 	monitor.Monitor
-	candidate control.Controller
+	steering control.Controller
+	reporter collect.Collector
 }
 
-func (k *fakeHost) watch() *host { return &host{&k.Monitor, &k.candidate} }
+func (k *fakeHost) watch() *host { return &host{&k.Monitor, &k.steering, &k.reporter} }
 
 // show returns once the plugin has dealt with the reading.
 func (k *fakeHost) show(r vip.Reading) {
-	if published, _ := k.candidate.Published.Get(); published == nil {
-		k.candidate.Published.Set(control.Published{})
+	if published, _ := k.steering.Published.Get(); published == nil {
+		k.steering.Published.Set(control.Published{})
+		k.reporter.Reports.Set("{}")
 	}
 	k.Readings.Set(r)
 	synctest.Wait()

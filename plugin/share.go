@@ -1,10 +1,11 @@
 package plugin
 
 import (
+	"encoding/json"
 	"slices"
+	"sync/atomic"
 
 	"github.com/nomadvip/nomad-vip/internal/share"
-	"github.com/nomadvip/nomad-vip/internal/steering/control"
 	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
 )
 
@@ -12,14 +13,21 @@ import (
 func (d *driver) serveShare(s stored) (stop func(), err error) {
 	session := func(conn *share.Connection) {
 		host := d.watch()
-		session := &control.Session{Namespace: s.Namespace, Job: s.Job, Group: s.Group, Allocation: s.Allocation}
+		session := &share.Session{Namespace: s.Namespace, Job: s.Job, Group: s.Group, Allocation: s.Allocation}
 		gone := make(chan struct{})
 		defer close(gone)
-		go sendViews(conn, host, session, gone)
-		for report, ok := conn.Receive(); ok; report, ok = conn.Receive() {
-			host.candidate.Tell(session, report)
+		var isWatcher atomic.Bool
+		go sendViews(conn, host, session, &isWatcher, gone)
+		for m, ok := conn.Receive(); ok; m, ok = conn.Receive() {
+			if !host.steering.Trusts(session) {
+				m.Watcher = nil
+			}
+			isWatcher.Store(m.Watcher != nil)
+			host.steering.Tell(session, m)
+			host.reporter.Tell(session, m)
 		}
-		host.candidate.End(session)
+		host.steering.End(session)
+		host.reporter.Tell(session, share.Message{})
 	}
 	if stop, err = share.Serve(s.Dir, session); err != nil {
 		return nil, err
@@ -39,16 +47,20 @@ func (d *driver) serveShare(s stored) (stop func(), err error) {
 }
 
 // sendViews sends the plugin's view at once, and then on every change.
-func sendViews(conn *share.Connection, host *host, session *control.Session, gone <-chan struct{}) {
+func sendViews(conn *share.Connection, host *host, session *share.Session, isWatcher *atomic.Bool, gone <-chan struct{}) {
 	network := kernel.NetworkNamespace()
 	for {
 		declared, redeclared := host.monitor.Declared.Get()
 		reading, read := host.monitor.Readings.Get()
-		published, republished := host.candidate.Published.Get()
+		published, republished := host.steering.Published.Get()
+		report, reported := host.reporter.Reports.Get()
 		if declared != nil && reading != nil {
-			view := share.View{Network: network, Declared: *declared, Reading: *reading, Refusal: host.candidate.Refusal(session)}
+			view := share.View{Network: network, Declared: *declared, Reading: *reading, Refusal: host.steering.Refusal(session)}
 			if published != nil {
 				view.Standings, view.Released = published.Standings, published.Released[session]
+			}
+			if report != nil && isWatcher.Load() {
+				view.Report = json.RawMessage(*report)
 			}
 			if conn.Send(withoutInstances(view)) != nil {
 				return
@@ -58,6 +70,7 @@ func sendViews(conn *share.Connection, host *host, session *control.Session, gon
 		case <-redeclared:
 		case <-read:
 		case <-republished:
+		case <-reported:
 		case <-gone:
 			return
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/follow"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 func newFollower(t *testing.T, allocations ...string) (*rig, *fakeNomad) {
@@ -34,7 +35,7 @@ func TestStopWaitsForKernelServersAndDestination(t *testing.T) {
 	nomad.expectCalls(t, "GET /v1/nodes", 0) // an idle watcher's load does not grow with the cluster
 
 	lost := absent("web")
-	lost.Since = time.Now().Add(-follow.AttributeLag)
+	lost.Since = time.Now().Add(-attribute.Lag)
 	r.read(lost)
 	r.awaitReason("web", "moving", "awaiting_servers")
 	nomad.set("/v1/node/id1", wireNode(1, false))

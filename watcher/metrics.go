@@ -1,6 +1,7 @@
 package watcher
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -13,8 +14,10 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/holderkey"
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -40,7 +43,9 @@ type metrics struct {
 
 	readings *latest.Value[vip.Reading]
 	verdicts []*latest.Value[[]decision.Decision]
-	claims   atomic.Pointer[map[string]int]
+	// views is nil without a share task.
+	views  *latest.Value[share.View]
+	claims atomic.Pointer[map[string]int]
 }
 
 type allocationLabels struct {
@@ -92,18 +97,33 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			gauge(claimsDesc, float64(n), name)
 		}
 	}
-	counts := map[allocationLabels]int{}
+	for l, n := range m.countAllocations() {
+		progress := strings.ReplaceAll(string(l.reason.Progress()), " ", "_")
+		gauge(allocationsDesc, float64(n), l.job.Namespace, l.job.Name, string(l.reason), progress)
+	}
+}
+
+// countAllocations counts the watcher's verdicts. For an allocation whose `run` reports itself, it takes the report's.
+func (m *metrics) countAllocations() map[allocationLabels]int {
+	counts, counted := map[allocationLabels]int{}, map[string]bool{}
+	if view, _ := cmp.Or(m.views, &latest.Value[share.View]{}).Get(); view != nil && !view.Reading.Unknown {
+		if report, err := hostreport.Decode(string(view.Report)); err == nil {
+			for _, a := range report.Allocations {
+				if counted[a.ID] = len(a.Runs) > 0 && !a.Ended; counted[a.ID] {
+					counts[allocationLabels{a.GroupID().Job, a.Reason}]++
+				}
+			}
+		}
+	}
 	for _, source := range m.verdicts {
-		if verdicts, _ := source.Get(); verdicts != nil {
-			for _, d := range *verdicts {
+		verdicts, _ := source.Get()
+		for _, d := range *cmp.Or(verdicts, &[]decision.Decision{}) {
+			if !counted[d.Allocation.ID] {
 				counts[allocationLabels{d.Allocation.Group.Job, d.Reason}]++
 			}
 		}
 	}
-	for l, n := range counts {
-		progress := strings.ReplaceAll(string(l.reason.Progress()), " ", "_")
-		gauge(allocationsDesc, float64(n), l.job.Namespace, l.job.Name, string(l.reason), progress)
-	}
+	return counts
 }
 
 func oneIf(condition bool) float64 {

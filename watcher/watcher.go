@@ -4,7 +4,8 @@
 // from the kernel. One loop reads this node and its allocations from Nomad. The
 // other loops use what those two write, and fail and retry apart from each other:
 // one makes allocations follow, one reports the jobs that then run nowhere, one
-// publishes to Consul, one writes node meta, and one advises the plugin's steering.
+// publishes to Consul, one writes node meta, one advises the plugin's steering, and
+// two pass on the host's report.
 package watcher
 
 import (
@@ -21,8 +22,11 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/follow/decision"
 	"github.com/nomadvip/nomad-vip/internal/follow/loop"
 	"github.com/nomadvip/nomad-vip/internal/holderkey"
+	"github.com/nomadvip/nomad-vip/internal/hostreport/relay"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/share"
+	"github.com/nomadvip/nomad-vip/internal/steering/advise"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
 )
@@ -32,7 +36,9 @@ type Config struct {
 	// Source is nil to take the VIPs from the node's attributes.
 	Source monitor.Source
 	// Plugin is nil unless the allocation has a share task.
-	Plugin *Plugin
+	Plugin *share.Client
+	// Namespace is the watcher's own.
+	Namespace string
 	// Nomad and Consul are nil when turned off.
 	Nomad  *nomad.Client
 	Consul *holderkey.Store
@@ -96,12 +102,20 @@ func Run(ctx context.Context, config Config) error {
 		start(w.unplacedTracker().Run)
 	}
 	if w.Plugin != nil {
-		shown := standings{views: w.Plugin.Views, snapshots: &w.snapshots, log: w.Log}
+		shown := standings{views: &w.Plugin.Views, snapshots: &w.snapshots, log: w.Log}
 		w.metrics.registry.MustRegister(shown)
 		start(shown.run)
 	}
 	if w.Plugin != nil && w.Nomad != nil && !w.DryRun {
-		start(w.withNodeID((&adviser{nomad: w.Nomad, plugin: *w.Plugin, health: w.health, log: w.Log}).run))
+		p, health := w.Plugin, w.health.of(targetNomad)
+		adviser := &advise.Adviser{Nomad: w.Nomad, Namespace: w.Namespace, Views: &p.Views, Tell: p.Tell, Health: health, Log: w.Log}
+		reports := &relay.Relay{
+			Nomad: w.Nomad, Namespace: w.Namespace, Views: &p.Views, Tell: p.Tell, Health: health, Log: w.Log,
+			Snapshots: &w.snapshots, Verdicts: &w.verdicts,
+		}
+		start(w.withNodeID(adviser.Run))
+		start(reports.TellVerdicts)
+		start(w.withNodeID(reports.WriteVariable))
 	}
 	if w.Consul != nil {
 		start(w.publisher().Run)
@@ -115,6 +129,9 @@ func Run(ctx context.Context, config Config) error {
 func newWatcher(config Config, readings *latest.Value[vip.Reading]) *watcher {
 	w := &watcher{Config: config, readings: readings}
 	w.metrics = newMetrics(config.Version, readings, &w.verdicts, &w.unplaced)
+	if config.Plugin != nil {
+		w.metrics.views = &config.Plugin.Views
+	}
 	w.health = newHealth(config.Log, w.metrics)
 	return w
 }

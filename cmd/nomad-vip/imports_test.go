@@ -29,7 +29,7 @@ type sourceFile struct {
 
 // shipped is false for tests and the lab.
 func (f sourceFile) shipped() bool {
-	return !strings.HasSuffix(f.name, "_test.go") && !under(f.dir, "e2e", "internal/vip/viptest", "internal/report/reporttest")
+	return !strings.HasSuffix(f.name, "_test.go") && !under(f.dir, "e2e", "internal/vip/viptest")
 }
 
 // under reports whether a package is one of the roots or below one.
@@ -109,9 +109,9 @@ func TestImportsHaveOneOwner(t *testing.T) {
 		"internal/run":                   {"cmd", "internal/run", "internal/nomad"},
 		"plugin":                         {"cmd", "plugin"},
 		"watcher":                        {"cmd", "watcher"},
-		"internal/report":                {"cmd", "internal/report"},
+		"internal/inspect":               {"cmd", "internal/inspect"},
 		// These are for tests alone.
-		"e2e": nil, "internal/vip/viptest": nil, "internal/report/reporttest": nil,
+		"e2e": nil, "internal/vip/viptest": nil,
 		"testing": nil, "pgregory.net/rapid": nil, "github.com/google/go-cmp": nil,
 	}
 	for _, f := range moduleFiles(t) {
@@ -135,12 +135,11 @@ func TestImportsKeepThePartsApart(t *testing.T) {
 		{"plugin", "it must work with Nomad's and Consul's servers gone", []string{nomadLibrary, consulLibrary, "net/http", "internal/follow"}},
 		{"internal/vip", "it knows only this host", []string{nomadLibrary, consulLibrary, "net/http", "internal/follow"}},
 		{"internal/run", "it must work with every agent gone", []string{nomadLibrary, consulLibrary, "net/http", "internal/follow"}},
+		{"internal/share", "it is only the socket", []string{"internal/run", "internal/steering", "internal/hostreport/collect", "internal/hostreport/relay"}},
+		{"internal/inspect", "it adds up reports, and decides nothing again", []string{"internal/follow", "internal/steering/control"}},
 		{"internal/keepalived", "it only reads a file", []string{"internal/vip", "net/http", "os/exec"}},
 		{"internal/nomad", "following must not depend on Consul", []string{consulLibrary}},
 		{"internal/follow", "following must not depend on Consul", []string{consulLibrary}},
-		{"internal/report/snapshot", "both reports build on it", []string{"internal/report/status", "internal/report/doctor"}},
-		{"internal/report/status", "what it shares with doctor belongs in snapshot", []string{"internal/report/doctor"}},
-		{"internal/report/doctor", "what it shares with status belongs in snapshot", []string{"internal/report/status"}},
 		{"internal/holderkey", "publishing must not depend on Nomad", []string{nomadLibrary, "internal/nomad", "internal/follow"}},
 	} {
 		seen := map[string]bool{}
@@ -167,6 +166,7 @@ func TestImportsLeaveDecisionsPure(t *testing.T) {
 	partly := map[string][]string{
 		"time":  {"Time", "Duration", "Millisecond", "Second", "Minute", "Hour"},
 		"fmt":   {"Sprintf"},
+		"os":    {"Expand"},
 		"share": {"Advice", "ThisHost", "OtherHost", "Phase", "Starting", "Ready", "Active", "Proven", "Failing", "Stopping"},
 	}
 	files := moduleFiles(t)

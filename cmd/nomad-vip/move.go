@@ -7,24 +7,26 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/printable"
 	"github.com/nomadvip/nomad-vip/internal/steering/move"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 func defineMove(flags *flag.FlagSet) runner {
-	nomad := nomadFlag(flags)
+	connect := nomadFlag(flags)
 	clearing := flags.Bool("clear", false, "take only NAME, and stop keeping it on the node of the last move")
 	namespace := flags.String("watcher-namespace", "default", "the `namespace` of the watcher's job")
 	return func(ctx context.Context, args []string, stdout, _ io.Writer) error {
 		if *clearing && len(args) != 1 || !*clearing && len(args) != 2 {
 			return errors.New("write nomad-vip move NAME NODE, or nomad-vip move -clear NAME")
 		}
-		client, err := requireNomad(nomad)
+		client, err := requireNomad(connect)
 		if err != nil {
 			return err
 		}
-		mover := move.Mover{Cluster: client, Namespace: *namespace, VIP: vip.CleanName(args[0])}
+		reports := &nomad.ReportList{Client: client, Namespace: *namespace}
+		mover := move.Mover{Cluster: client, Reports: reports.Read, Namespace: *namespace, VIP: vip.CleanName(args[0])}
 		var result string
 		if *clearing {
 			result, err = mover.Clear(ctx)

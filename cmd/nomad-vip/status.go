@@ -12,12 +12,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nomadvip/nomad-vip/internal/inspect"
+	"github.com/nomadvip/nomad-vip/internal/inspect/page"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/printable"
 	"github.com/nomadvip/nomad-vip/internal/remote"
-	"github.com/nomadvip/nomad-vip/internal/report/page"
-	"github.com/nomadvip/nomad-vip/internal/report/snapshot"
-	"github.com/nomadvip/nomad-vip/internal/report/status"
 )
 
 const (
@@ -39,14 +38,14 @@ func defineStatus(flags *flag.FlagSet) runner {
 		if err != nil {
 			return err
 		}
-		reader := snapshot.NewReader(client, store)
-		read := func() snapshot.Cluster {
-			cluster, _ := reader.Cluster(ctx) // the error is its NomadErr
+		reader := inspect.NewReader(client, store)
+		read := func() inspect.Snapshot {
+			cluster := reader.Cluster(ctx)
 			cluster.ExternalWatchers = *external
 			return cluster
 		}
 		cluster := read()
-		judged := status.Judge(cluster)
+		judged := cluster.Status()
 		switch {
 		case nothingToShow(cluster, judged):
 			return cluster.NomadErr
@@ -62,16 +61,16 @@ func defineStatus(flags *flag.FlagSet) runner {
 }
 
 // nothingToShow reports whether Nomad has failed, and Consul names no holder either.
-func nothingToShow(cluster snapshot.Cluster, judged status.Status) bool {
+func nothingToShow(cluster inspect.Snapshot, judged inspect.Status) bool {
 	return cluster.NomadErr != nil && len(judged.VIPs) == 0
 }
 
 // watchStatus runs until it is interrupted, through any outage.
-func watchStatus(ctx context.Context, read func() snapshot.Cluster, cluster snapshot.Cluster, asJSON bool, stdout, stderr io.Writer) error {
+func watchStatus(ctx context.Context, read func() inspect.Snapshot, cluster inspect.Snapshot, asJSON bool, stdout, stderr io.Writer) error {
 	redraw := isTerminal(stdout) && !asJSON
 	var last string
 	for {
-		judged := status.Judge(cluster)
+		judged := cluster.Status()
 		heading := time.Now().UTC().Format(time.RFC3339) + "\n\n"
 		out, text, state := stdout, heading+judged.Text(cluster.Now, wantsColour(stdout))+"\n", page.JSON(judged, "")
 		failed := nothingToShow(cluster, judged)

@@ -55,7 +55,7 @@ func defineWatch(flags *flag.FlagSet) runner {
 		}
 		plugin := share.Find(os.Getenv("NOMAD_ALLOC_DIR"))
 		if plugin != nil {
-			config.Plugin = &watcher.Plugin{Views: &plugin.Views, Report: plugin.Report, Namespace: os.Getenv("NOMAD_NAMESPACE")}
+			config.Plugin, config.Namespace = plugin, os.Getenv("NOMAD_NAMESPACE")
 			go plugin.Run(ctx)
 		}
 		switch {

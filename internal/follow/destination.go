@@ -11,7 +11,9 @@ import (
 
 // destinations are the other nodes, as one plan fills them.
 type destinations struct {
-	nodes []*placement.Destination
+	// replaced has the allocations whose replacement is on one of the nodes.
+	replaced map[string]bool
+	nodes    []*placement.Destination
 	// until is when the room that is kept for an earlier stop is first given up; zero if none is kept.
 	until time.Time
 }
@@ -20,25 +22,24 @@ type destinations struct {
 // here and have yet to show up elsewhere. Otherwise two jobs could both be
 // stopped for a place that fits only one.
 func newDestinations(w World, m *Memory) *destinations {
-	all := &destinations{}
+	all := &destinations{replaced: map[string]bool{}}
 	if w.Cluster == nil {
 		return all
 	}
-	replaced := map[string]bool{}
 	for _, n := range w.Cluster.Nodes {
 		if n.ID != w.Node.ID {
 			all.nodes = append(all.nodes, placement.NewDestination(n))
 		}
 		if n.Room != nil {
 			for _, a := range n.Room.Tenants {
-				replaced[a.Previous] = true
+				all.replaced[a.Previous] = true
 			}
 		}
 	}
 	for _, a := range w.Allocations {
 		last := m.attempts[a.ID]
 		until := last.Ended.Add(decision.StopPatience)
-		if last.Action != decision.Stop || last.Failed() || replaced[a.ID] || !last.InFlight() && !w.Now.Before(until) {
+		if last.Action != decision.Stop || last.Failed() || all.replaced[a.ID] || !last.InFlight() && !w.Now.Before(until) {
 			continue
 		}
 		if to, _ := all.find(a.Group); to != nil {

@@ -102,3 +102,12 @@ func TestOnlyOneOfTwoIsStoppedForOnePlace(t *testing.T) {
 	room.Capacity.MemoryMB, room.Tenants = 1200, []model.Allocation{{Previous: "a", Group: s.Allocations[0].Group}}
 	expect("with room for two, the replacement counts once", verdict.Stopping, verdict.Misplaced)
 }
+
+// The two nodes are not read at the same instant.
+func TestAnAllocationsOwnReplacementIsNoLackOfRoom(t *testing.T) {
+	s := crowded()
+	s.Cluster.Nodes[1].Room.Tenants = []model.Allocation{{Previous: s.ID, Group: s.Group, Live: true}}
+	if d := s.plan(0); d.Reason != verdict.Stopping || d.Action != decision.Leave {
+		t.Errorf("the verdict is %s %q", d.Reason, d.Action)
+	}
+}

@@ -12,10 +12,8 @@ import (
 )
 
 const (
-	// AttributeLag covers the 5 to 10 s that a client takes to tell the servers of a change.
-	AttributeLag = 15 * time.Second
 	// serversPatience is how long the servers may disagree with the kernel before that counts as stuck.
-	serversPatience = 3 * AttributeLag
+	serversPatience = 3 * attribute.Lag
 )
 
 // follow decides on a live allocation that is placed by a VIP.
@@ -57,6 +55,9 @@ func (p planner) follow(a model.Allocation) decision.Decision {
 		to, refusal = p.destinations.find(a.Group)
 	}
 	switch {
+	case p.destinations.replaced[a.ID]:
+		// The other node was read after this one. The room that seems to be lacking there is its own.
+		d.Reason = verdict.Stopping
 	case byServers:
 		// Stopped now, it could be placed on this node again.
 		d.Reason = verdict.AwaitingServers
@@ -65,7 +66,7 @@ func (p planner) follow(a model.Allocation) decision.Decision {
 		d.Reason = verdict.AwaitingCluster
 	case refusal.Reason == verdict.NoDestination:
 		d.Reason = verdict.NoDestination
-		if due := p.changed.Add(AttributeLag); p.Now.Before(due) {
+		if due := p.changed.Add(attribute.Lag); p.Now.Before(due) {
 			d.Reason, d.Again = verdict.AwaitingDestination, due
 		}
 	case refusal.Reason != "":

@@ -52,6 +52,9 @@ func (p planner) decide(a model.Allocation) decision.Decision {
 	if a.Group.Follows() {
 		follow = p.follow(a)
 	}
+	if follow.Reason == verdict.InPlace && !a.Group.StandsBy() && !a.MainTasksRun() {
+		follow.Reason = verdict.Starting
+	}
 	if !a.Group.StandsBy() || follow.Reason == verdict.Misplaced || follow.Reason == verdict.Stopping {
 		return follow
 	}

@@ -30,14 +30,14 @@ func runCopy(w World, a model.Allocation) decision.Decision {
 		if t.Run == nil {
 			continue
 		}
-		state, unknown := decision.FindVIP(w.Kernel, t.Run.VIP)
+		state, unknown := decision.FindVIP(w.Kernel, w.Node.Expand(t.Run.VIP))
 		switch {
 		case a.Tasks[t.Name].State != "running":
 			return decision.Decision{Reason: verdict.NotRunning}
 		case unknown == verdict.VIPUnwatched && !t.Run.DeclaresVIPs:
 			return decision.Decision{Reason: verdict.VIPUnwatched}
-		case unknown != "":
-			reason = verdict.Running // it knows its VIP, though the watcher does not
+		case unknown != "" || t.Run.Promotes:
+			reason = verdict.Running // only it knows its VIP, or whether its hooks have succeeded
 		case state.Held() != t.Run.Backup && reason == verdict.Ready:
 			reason = verdict.Active
 		}

@@ -59,7 +59,7 @@ func (w wireAllocation) allocation() (model.Allocation, bool) {
 			a.Group.Tasks[i].ExitWithout = cmp.Or(w.TaskStates[t.Name].vip(), t.ExitWithout)
 		}
 	}
-	return a, a.Group.Follows() || a.Group.StandsBy() || a.Group.Runs()
+	return a, a.Group.UsesVIP()
 }
 
 // replaceBy returns the zero time unless the allocation has failed and has not been replaced.
@@ -75,8 +75,8 @@ func (w wireAllocation) replaceBy(g wireGroup) time.Time {
 	return time.Unix(0, w.ModifyTime).Add(delay)
 }
 
-// allocationsOfNode reads all of a node's allocations, each with its job, and passes them to visit as W.
-func allocationsOfNode[W any](ctx context.Context, c *Client, nodeID string, block remote.Block, visit func(W) error) (index uint64, err error) {
+// allocationsOfNode reads all of a node's allocations, each with its job.
+func (c *Client) allocationsOfNode(ctx context.Context, nodeID string, block remote.Block, visit func(wireAllocation) error) (index uint64, err error) {
 	return stream(ctx, c, ruleNodeRead, "/v1/node/"+url.PathEscape(nodeID)+"/allocations", block, visit)
 }
 
@@ -98,10 +98,10 @@ func appendLive(list *[]model.Allocation) func(wireAllocation) error {
 	}
 }
 
-// Allocations returns a node's allocations that follow, stand by or use `run`,
+// Allocations returns a node's allocations that use a VIP,
 // in every namespace that the token can read.
 func (c *Client) Allocations(ctx context.Context, nodeID string, block remote.Block) (list []model.Allocation, index uint64, err error) {
-	index, err = allocationsOfNode(ctx, c, nodeID, block, func(w wireAllocation) error {
+	index, err = c.allocationsOfNode(ctx, nodeID, block, func(w wireAllocation) error {
 		if a, concerned := w.allocation(); concerned {
 			list = append(list, a)
 		}

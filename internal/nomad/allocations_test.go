@@ -64,7 +64,7 @@ func TestAllocationIsDecodedWithItsOwnGroup(t *testing.T) {
 		},
 		Group: model.Group{
 			Job: model.JobID{Namespace: "prod", Name: "web"}, Revision: model.Revision{Created: 10, Version: 3},
-			Name: "proxy", Type: "service", Datacenters: []string{"dc*"}, Pool: "edge", Follow: "strict", StopTime: 8 * time.Second,
+			Name: "proxy", Type: "service", Datacenters: []string{"dc*"}, Pool: "edge", Follow: "strict", StopTime: 8 * time.Second, Submitted: time.Unix(0, 0),
 			Constraints: []model.Constraint{
 				{Left: "${attr.vip.held}", Operator: "=", Right: "true"},
 				{Left: "true", Operator: "!=", Right: "${meta.vip.db.held}"},
@@ -74,7 +74,10 @@ func TestAllocationIsDecodedWithItsOwnGroup(t *testing.T) {
 				Constraints: []model.Constraint{{Left: "${attr.kernel.name}", Operator: "=", Right: "linux"}}, Drivers: []string{"docker", "vip"},
 			},
 			Devices: []model.DeviceRequest{{Name: "web", Count: 1}, {Count: 2}},
-			Tasks:   []model.Task{{Name: "main"}, {Name: "gate", Hook: "prestart", WaitFor: "group"}, {Name: "guard", ExitWithout: "51"}},
+			Tasks: []model.Task{
+				{Name: "main", Driver: "docker", KillTimeout: 5 * time.Second, OwnNetwork: true},
+				{Name: "gate", Driver: "vip", Hook: "prestart", WaitFor: "group"}, {Name: "guard", Driver: "vip", ExitWithout: "51"},
+			},
 		},
 	}}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -30,6 +30,10 @@ func ruleLifecycle(namespace string) string {
 	return fmt.Sprintf(`namespace %q { capabilities = ["read-job", "alloc-lifecycle"] }`, namespace)
 }
 
+func ruleVariables(namespace, path, capabilities string) string {
+	return fmt.Sprintf(`namespace %q { variables { path %q { capabilities = [%s] } } }`, namespace, path, capabilities)
+}
+
 // DefaultAddress is NOMAD_ADDR, or the local agent.
 func DefaultAddress() string { return api.DefaultConfig().Address }
 

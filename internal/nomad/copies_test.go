@@ -6,6 +6,9 @@ import (
 	"net/http/httptest"
 	"testing"
 	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/remote"
 )
 
 func TestTheJobsVariablesAreExpandedInTheVIPOfARun(t *testing.T) {
@@ -20,7 +23,7 @@ func TestTheJobsVariablesAreExpandedInTheVIPOfARun(t *testing.T) {
 			`"Name":"ingress","Region":"eu","Meta":{"vip-name":"of_job"},"TaskGroups":[{"Name":"g","Tasks":[{"Name":"t",` +
 			`"Meta":{"vip-name":"of_task"},"Env":{"VIP":"web_${node.region}"},` +
 			`"Config":{"command":"nomad-vip","args":["run","` + written + `","--","true"]}}]}]}}]`})
-		copies, err := client.CopiesOn(t.Context(), []string{"a"})
+		copies, err := client.FillRooms(t.Context(), []*Node{{Node: model.Node{ID: "a"}}})
 		if err != nil || len(copies) != 1 {
 			t.Fatalf("%s: got %+v, %v", written, copies, err)
 		}
@@ -55,10 +58,10 @@ func TestANodeIsSilentWhenItsAnswerFailsOrHangs(t *testing.T) {
 	}
 }
 
-func TestDrainsGivesWhenEachBegan(t *testing.T) {
-	client, _ := cannedAgent(t, map[string]string{"/v1/node/a": `{"DrainStrategy":{"StartedAt":"2026-01-02T03:00:00Z"}}`, "/v1/node/b": `{}`})
-	began, err := client.Drains(t.Context(), []string{"a", "b"})
-	if err != nil || len(began) != 1 || !began["a"].Equal(time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC)) {
-		t.Errorf("got %v, %v", began, err)
+func TestANodeSaysWhenItsDrainBegan(t *testing.T) {
+	client, _ := cannedAgent(t, map[string]string{"/v1/nodes": `[{"DrainStrategy":{"StartedAt":"2026-01-02T03:00:00Z"}}, {"DrainStrategy":null}]`})
+	nodes, _, err := client.Nodes(t.Context(), remote.Block{})
+	if err != nil || !nodes[0].DrainBegan.Equal(time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC)) || !nodes[1].DrainBegan.IsZero() {
+		t.Errorf("got %v, %v", nodes, err)
 	}
 }

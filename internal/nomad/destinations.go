@@ -2,10 +2,7 @@ package nomad
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"maps"
-	"net/url"
 	"slices"
 
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
@@ -46,33 +43,23 @@ func (d *NodeDetails) Destinations(ctx context.Context, self string, groups []mo
 	return nodes, index, nil
 }
 
-// wireRoom is what wireNode leaves out.
-type wireRoom struct {
-	Drivers       map[string]struct{ Detected, Healthy bool }
-	HostVolumes   map[string]struct{}
-	NodeResources struct {
-		wireAmounts
-		NodeNetworks []struct{ Addresses []struct{ Alias string } }
-	}
-	ReservedResources wireAmounts
-}
-
 type wireAmounts struct {
 	CPU    struct{ CPUShares, TotalCPUCores int }
 	Memory struct{ MemoryMB int }
 	Disk   struct{ DiskMB int }
 }
 
-func (w wireRoom) room() *model.Room {
+// room returns what the node offers, with no tenants.
+func (w wireNode) room() model.Room {
 	all, reserved := w.NodeResources, w.ReservedResources
-	r := &model.Room{HostVolumes: slices.Sorted(maps.Keys(w.HostVolumes)), Capacity: model.Resources{
+	r := model.Room{HostVolumes: slices.Sorted(maps.Keys(w.HostVolumes)), Capacity: model.Resources{
 		CPU:      all.CPU.CPUShares - reserved.CPU.CPUShares,
 		Cores:    all.CPU.TotalCPUCores,
 		MemoryMB: all.Memory.MemoryMB - reserved.Memory.MemoryMB,
 		DiskMB:   all.Disk.DiskMB - reserved.Disk.DiskMB,
 	}}
 	for name, driver := range w.Drivers {
-		if driver.Detected && driver.Healthy {
+		if driver != nil && driver.Detected && driver.Healthy {
 			r.Drivers = append(r.Drivers, name)
 		}
 	}
@@ -84,21 +71,35 @@ func (w wireRoom) room() *model.Room {
 	return r
 }
 
-// Inspect reads a node with its Room, which is all that decide.Node.Refuses looks at.
+// Inspect reads a node with its Room, which is all that placement.Refuses looks at.
 func (c *Client) Inspect(ctx context.Context, id string) (model.Node, error) {
-	data, _, err := get[json.RawMessage](ctx, c, ruleNodeRead, "/v1/node/"+url.PathEscape(id), remote.Block{})
-	if err != nil {
-		return model.Node{}, err
+	n, _, err := c.Node(ctx, id, remote.Block{})
+	if err == nil {
+		_, err = c.fillRoom(ctx, &n)
 	}
-	var w wireNode
-	var rest wireRoom
-	if err := errors.Join(json.Unmarshal(data, &w), json.Unmarshal(data, &rest)); err != nil {
-		return model.Node{}, err
-	}
-	node := w.node().Node
-	node.Room = rest.room()
-	_, err = allocationsOfNode(ctx, c, id, remote.Block{}, appendLive(&node.Room.Tenants))
-	return node, err
+	return n.Node, err
+}
+
+// fillRoom gives a node that was read whole its Room, and returns its allocations that use a VIP.
+func (c *Client) fillRoom(ctx context.Context, n *Node) (copies []model.Allocation, err error) {
+	n.Room = new(n.offers)
+	_, err = c.allocationsOfNode(ctx, n.ID, remote.Block{}, func(w wireAllocation) error {
+		a, usesVIP := w.allocation()
+		if a.Live {
+			n.Room.Tenants = append(n.Room.Tenants, a)
+		}
+		if usesVIP {
+			copies = append(copies, a)
+		}
+		return nil
+	})
+	return copies, err
+}
+
+// FillRooms gives nodes that were read whole their Rooms, and returns their allocations that use a VIP.
+func (c *Client) FillRooms(ctx context.Context, nodes []*Node) ([]model.Allocation, error) {
+	lists, err := each(ctx, nodes, c.fillRoom)
+	return slices.Concat(lists...), err
 }
 
 // Unplaced reports whether a group that is meant to run has no live allocation on any node.

@@ -1,30 +1,31 @@
 package nomad
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/remote"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 const ruleListJobs = `namespace "*" { capabilities = ["list-jobs", "read-job"] }`
 
-// Job is a registered job that names a VIP or runs the watcher.
+// Job is a registered job that has to do with a VIP, or runs the watcher.
 type Job struct {
 	ID   model.JobID
 	Pool string
-	// Groups are those that name a VIP.
-	Groups []Group
+	// Groups are those that have to do with a VIP.
+	Groups []model.Group
 	// Watcher is nil unless the job runs `nomad-vip watch`.
-	Watcher *WatcherTask
+	Watcher *model.Task
 	// Due is false for a job that is not meant to have an allocation now: a
 	// batch job that has been placed, or the parent of periodic or dispatched ones.
 	Due bool
@@ -33,10 +34,18 @@ type Job struct {
 	Nodes map[string]bool
 }
 
-// WatcherTask is a task that runs `nomad-vip watch`.
-type WatcherTask struct {
-	Name  string
-	Flags []string
+func (w wireJob) job() Job {
+	job := Job{ID: model.JobID{Namespace: w.Namespace, Name: w.ID}, Pool: w.NodePool}
+	for _, group := range w.TaskGroups {
+		g := w.group(group)
+		// A guard, a vip task with a wrong config and a misspelt attribute count too.
+		ourTask := slices.ContainsFunc(g.Tasks, func(t model.Task) bool { return t.Driver == attribute.Driver && !t.Share })
+		ourAttribute := slices.ContainsFunc(g.Needs.Constraints, func(c model.Constraint) bool { return strings.Contains(c.Left+c.Right, "${attr.vip.") })
+		if job.Watcher = cmp.Or(g.Watcher(), job.Watcher); g.UsesVIP() || ourTask || ourAttribute {
+			job.Groups = append(job.Groups, g)
+		}
+	}
+	return job
 }
 
 // jobStub is an entry in the list of jobs.
@@ -84,30 +93,22 @@ func (j Job) unrelated() bool { return len(j.Groups) == 0 && j.Watcher == nil }
 func (l *JobList) job(ctx context.Context, stub jobStub) (Job, error) {
 	job, known := l.known[stub]
 	if !known {
-		data, _, err := get[json.RawMessage](ctx, l.Client, ruleListJobs, stub.path(""), remote.Block{})
+		w, _, err := get[wireJob](ctx, l.Client, ruleListJobs, stub.path(""), remote.Block{})
 		if denied := (*remote.Denied)(nil); notFound(err) || errors.As(err, &denied) {
 			return Job{}, nil // just purged, or listed but not readable
 		} else if err != nil {
 			return Job{}, err
 		}
-		if job, err = decodeJob(data); err != nil {
-			return Job{}, fmt.Errorf("reading job %q: %w", stub.ID, err)
-		}
+		job = w.job()
 	}
 	if job.unrelated() {
 		return job, nil
 	}
 	job.Due = !stub.Periodic && !stub.ParameterizedJob && (!stub.batch() || stub.Status == "pending")
 	job.Nodes = map[string]bool{}
-	copies := map[string][]string{} // node IDs, by group
 	allocations, err := l.Client.liveAllocationsOfJob(ctx, ruleListJobs, stub)
 	for _, a := range allocations {
 		job.Nodes[a.NodeID] = job.Nodes[a.NodeID] || job.Watcher != nil && a.Tasks[job.Watcher.Name].State == "running"
-		copies[a.Group.Name] = append(copies[a.Group.Name], a.NodeID)
-	}
-	job.Groups = slices.Clone(job.Groups) // the cached job shares this slice with earlier answers
-	for i, g := range job.Groups {
-		job.Groups[i].LiveOn = copies[g.Name]
 	}
 	return job, err
 }

@@ -1,6 +1,7 @@
 package nomad
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -54,11 +55,11 @@ func TestJobListKeepsWhatConcernsAVIP(t *testing.T) {
 	if err != nil || len(jobs) != 2 {
 		t.Fatal(jobs, err)
 	}
-	if got := fmt.Sprint(*jobs[0].Watcher, jobs[0].Nodes); got != "{t [-dry-run]} map[n1:true n2:false]" {
+	if got := fmt.Sprint(jobs[0].Watcher.Name, jobs[0].Watcher.Watch, jobs[0].Nodes); got != "t[watch -dry-run] map[n1:true n2:false]" {
 		t.Errorf("the watcher is %s", got)
 	}
 	g := jobs[1].Groups[0]
-	if got := fmt.Sprint(g.Count, g.MaxParallel, g.Targets, g.Bridged, g.StaticPorts[0].Value, g.PortMappers, g.DriverTasks); got != "2 1 [${attr.vip.web}] true 80 [d] [g]" {
+	if got := fmt.Sprint(g.Count, g.Update.MaxParallel, g.Bridged, g.Needs.Ports, g.Tasks[0].MapsPorts, g.Tasks[1].MapsPorts); got != "2 1 true [{default 80}] true false" {
 		t.Errorf("the group is %s", got)
 	}
 
@@ -68,12 +69,18 @@ func TestJobListKeepsWhatConcernsAVIP(t *testing.T) {
 	}
 }
 
-func TestAGroupCountsForItsRunButNotForItsShareTask(t *testing.T) {
+func decodeJob(data []byte) (Job, error) {
+	var w wireJob
+	err := json.Unmarshal(data, &w)
+	return w.job(), err
+}
+
+func TestEveryGroupWithARunOrAShareTaskCountsButTheWatchers(t *testing.T) {
 	const share = `{"Name":"vip","Driver":"vip","Config":{"share":true}}`
 	job, err := decodeJob([]byte(`{"TaskGroups":[` +
 		`{"Name":"watcher","Tasks":[` + share + `,{"Name":"w","Config":{"command":"/opt/nomad-vip","args":["watch"]}}]},` +
-		`{"Name":"ingress","Tasks":[{"Config":{"command":"/opt/nomad-vip","args":["run","web","--","true"]}}]}]}`))
-	if err != nil || len(job.Groups) != 1 || job.Groups[0].Name != "ingress" || job.Watcher.Name != "w" {
+		`{"Name":"other","Tasks":[{}]},{"Name":"scripted","Tasks":[` + share + `]},{"Name":"ingress","Tasks":[{"Config":{"command":"/opt/nomad-vip","args":["run","web","--","true"]}}]}]}`))
+	if err != nil || len(job.Groups) != 2 || job.Groups[0].Name != "scripted" || job.Groups[1].Name != "ingress" || job.Watcher.Name != "w" {
 		t.Errorf("got %+v, %v", job, err)
 	}
 }
@@ -86,11 +93,11 @@ func TestAGroupsDetailsAreRead(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := Group{
-		Group: job.Groups[0].Group, Bridged: true, Hostname: "h", DriverTasks: []string{"a"},
-		Disconnect: Disconnect{LostAfter: time.Minute, NoReplacement: true},
-		Details:    map[string]TaskDetail{"a": {OwnNetwork: true, ConnectProxy: true}, "b": {KillTimeout: time.Second, DoesNothing: true}},
-		Checks:     []Check{{Service: "s", Task: "a", Restarts: true, IgnoredOnUpdate: true}, {Service: "t", Task: "b", Address: "x", Script: true}},
+	want := model.Group{
+		Bridged: true, Hostname: "h", Submitted: time.Unix(0, 0), StopTime: time.Second, Needs: model.Needs{Drivers: []string{"vip", "docker"}},
+		Disconnect: model.Disconnect{LostAfter: time.Minute, NoReplacement: true},
+		Tasks:      []model.Task{{Name: "a", Driver: "vip", OwnNetwork: true, ConnectProxy: true}, {Name: "b", Driver: "docker", KillTimeout: time.Second, DoesNothing: true}},
+		Checks:     []model.Check{{Service: "s", Task: "a", Restarts: true, IgnoredOnUpdate: true}, {Service: "t", Task: "b", Address: "x", Script: true}},
 	}
 	if diff := cmp.Diff(want, job.Groups[0]); diff != "" {
 		t.Error(diff)

@@ -6,8 +6,6 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/hashicorp/nomad/api"
-
 	"github.com/nomadvip/nomad-vip/internal/remote"
 )
 
@@ -29,23 +27,4 @@ func (c *Client) Silent(ctx context.Context, nodeIDs []string) map[string]bool {
 		silent[id] = silences[i]
 	}
 	return silent
-}
-
-// Drains returns when the drain began, for each of these nodes that is draining.
-func (c *Client) Drains(ctx context.Context, nodeIDs []string) (map[string]time.Time, error) {
-	type node struct{ DrainStrategy *api.DrainStrategy }
-	nodes, err := each(ctx, nodeIDs, func(ctx context.Context, id string) (node, error) {
-		n, _, err := get[node](ctx, c, ruleNodeRead, "/v1/node/"+url.PathEscape(id), remote.Block{})
-		if notFound(err) {
-			err = nil // just purged
-		}
-		return n, err
-	})
-	began := map[string]time.Time{}
-	for i, n := range nodes {
-		if n.DrainStrategy != nil {
-			began[nodeIDs[i]] = n.DrainStrategy.StartedAt
-		}
-	}
-	return began, err
 }

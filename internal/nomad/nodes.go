@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"net/url"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -31,8 +32,16 @@ type Node struct {
 	Updated int64
 	// HasHostNetworks means that its client defines a host_network.
 	HasHostNetworks bool
+	// DrainBegan is zero unless it is draining.
+	DrainBegan time.Time
+	// Report is its host's, once Reports.Add has been called. NoReport says why there is none.
+	Report   *hostreport.Report
+	NoReport error
+	// ReportLags means that no watcher keeps its variable current, so the report may be 10 s old.
+	ReportLags bool
 
-	index uint64
+	offers model.Room
+	index  uint64
 }
 
 // wireNode decodes both a node and its entry in the list of nodes.
@@ -40,11 +49,16 @@ type wireNode struct {
 	ID, Name, Datacenter, NodePool, NodeClass string
 	Status, SchedulingEligibility             string
 	Attributes, Meta                          map[string]string
-	Drivers                                   struct {
-		VIP *api.DriverInfo `json:"vip"`
+	Drivers                                   map[string]*api.DriverInfo
+	HostVolumes                               map[string]struct{}
+	NodeResources                             struct {
+		wireAmounts
+		NodeNetworks []struct{ Addresses []struct{ Alias string } }
+		Devices      []*api.NodeDeviceResource
 	}
-	NodeResources struct{ Devices []*api.NodeDeviceResource }
-	ModifyIndex   uint64
+	ReservedResources wireAmounts
+	DrainStrategy     struct{ StartedAt time.Time }
+	ModifyIndex       uint64
 
 	HTTPAddr        string
 	StatusUpdatedAt int64
@@ -59,7 +73,8 @@ func (w wireNode) node() Node {
 			Eligible:   w.SchedulingEligibility == api.NodeSchedulingEligible,
 			Attributes: w.Attributes, Meta: w.Meta, Devices: map[string]bool{},
 		},
-		Driver: w.Drivers.VIP,
+		Driver: w.Drivers[attribute.Driver], DrainBegan: w.DrainStrategy.StartedAt,
+		offers: w.room(),
 		index:  w.ModifyIndex,
 
 		Advertised: w.HTTPAddr, Updated: w.StatusUpdatedAt, HasHostNetworks: len(w.HostNetworks) > 0,
@@ -126,24 +141,17 @@ func (d *NodeDetails) Nodes(ctx context.Context, block remote.Block) ([]Node, ui
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	calls, ctx := errgroup.WithContext(ctx)
-	calls.SetLimit(parallelCalls)
-	for i, listed := range nodes {
+	nodes, err = each(ctx, nodes, func(ctx context.Context, listed Node) (Node, error) {
 		if known, ok := d.known[listed.ID]; ok && known.index >= listed.index {
-			nodes[i] = known
-			continue
+			return known, nil
 		}
-		calls.Go(func() error {
-			node, _, err := d.Client.Node(ctx, listed.ID, remote.Block{})
-			if err == nil {
-				nodes[i] = node
-			} else if !notFound(err) {
-				return err
-			}
-			return nil
-		})
-	}
-	if err := calls.Wait(); err != nil {
+		node, _, err := d.Client.Node(ctx, listed.ID, remote.Block{})
+		if notFound(err) {
+			return listed, nil // just purged
+		}
+		return node, err
+	})
+	if err != nil {
 		return nil, 0, err
 	}
 	d.known = make(map[string]Node, len(nodes))

@@ -21,10 +21,6 @@ const requestsPath = "nomad/jobs/nomad-vip/watcher"
 // writeTries bounds how often a request is repeated because another came first.
 const writeTries = 10
 
-func ruleRequests(namespace, capabilities string) string {
-	return fmt.Sprintf(`namespace %q { variables { path %q { capabilities = [%s] } } }`, namespace, requestsPath, capabilities)
-}
-
 // MoveRequest is the latest `move` or `move -clear` of a VIP.
 type MoveRequest struct {
 	// Serial is higher than that of every request before it, for any VIP.
@@ -61,7 +57,7 @@ func (c *Client) readRequests(ctx context.Context, namespace, rule string, block
 
 // MoveRequests returns the requests by VIP. namespace is the watcher's.
 func (c *Client) MoveRequests(ctx context.Context, namespace string, block remote.Block) (map[string]MoveRequest, uint64, error) {
-	v, index, err := c.readRequests(ctx, namespace, ruleRequests(namespace, `"read"`), block)
+	v, index, err := c.readRequests(ctx, namespace, ruleVariables(namespace, requestsPath, `"read"`), block)
 	return parseRequests(v), index, err
 }
 
@@ -71,7 +67,7 @@ var ErrSuperseded = errors.New("another move was asked for meanwhile")
 // RequestMove stores a request for a node, or with an empty ID to clear, and returns
 // its serial. Unless replaces is 0, it must be the serial of the VIP's latest request.
 func (c *Client) RequestMove(ctx context.Context, namespace, name, nodeID string, replaces uint64) (uint64, error) {
-	rule := ruleRequests(namespace, `"read", "write"`)
+	rule := ruleVariables(namespace, requestsPath, `"read", "write"`)
 	for try := 1; ; try++ {
 		v, index, err := c.readRequests(ctx, namespace, rule, remote.Block{})
 		if err != nil {

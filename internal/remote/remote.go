@@ -3,6 +3,7 @@
 package remote
 
 import (
+	"errors"
 	"fmt"
 	"time"
 )
@@ -33,3 +34,6 @@ func (d *Denied) Error() string {
 	}
 	return fmt.Sprintf("%s denied permission: add %s to the token's policy", d.System, d.Rule)
 }
+
+// IsDenied reports whether an error is a refusal by ACL.
+func IsDenied(err error) bool { return errors.As(err, new(*Denied)) }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/printable"
 	"github.com/nomadvip/nomad-vip/internal/share"
@@ -66,6 +67,19 @@ func (config *Config) Connect(ctx context.Context) error {
 			say("waiting for the plugin: the allocation's share task does not answer")
 		}
 	})
+	config.Report = func(phase share.Phase) {
+		run := &share.Run{Phase: phase, Run: hostreport.Run{
+			VIP: config.Name, Task: os.Getenv("NOMAD_TASK_NAME"),
+			Backup: config.Backup, Promotes: config.Promote != nil, DeclaresVIPs: settings.Declares(),
+		}}
+		plugin.Tell(func(m *share.Message) {
+			if config.Steer {
+				m.Run = run
+			} else {
+				m.UnsteeredRun = run
+			}
+		})
+	}
 	if config.Steer {
 		steerThrough(ctx, plugin, config, say)
 	}
@@ -101,12 +115,9 @@ func warnOfNoKeepalived(name string, readings *latest.Value[vip.Reading], say fu
 	}
 }
 
-// steerThrough has the supervisor tell the plugin its phase, and wait for a handover.
+// steerThrough has the supervisor wait for a handover, and says when steering is refused.
 func steerThrough(ctx context.Context, plugin *share.Client, config *Config, say func(string)) {
 	name := config.Name
-	config.Report = func(phase share.Phase) {
-		plugin.Report(share.Report{Run: &share.Run{VIP: name, Task: os.Getenv("NOMAD_TASK_NAME"), Phase: phase}})
-	}
 	config.HandOver = func() <-chan struct{} {
 		wait, release := context.WithTimeout(ctx, handOverLimit)
 		go func() {

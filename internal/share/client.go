@@ -23,7 +23,7 @@ const (
 	// The pause between tries to connect doubles from firstRetry to longestRetry.
 	firstRetry   = 10 * time.Millisecond
 	longestRetry = 500 * time.Millisecond
-	// sendLimit matters only once a frozen plugin has let hundreds of reports pile up. It
+	// sendLimit matters only once a frozen plugin has let hundreds of messages pile up. It
 	// must outlast any pause of a busy machine, since a closed connection counts as a crash.
 	sendLimit = 5 * time.Second
 )
@@ -34,10 +34,10 @@ type Client struct {
 	// Reading is Unknown and nothing is to be waited for.
 	Views latest.Value[View]
 
-	dir    string
-	mu     sync.Mutex
-	conn   net.Conn
-	report *Report
+	dir     string
+	mu      sync.Mutex
+	conn    net.Conn
+	message Message
 }
 
 // Find returns a Client that has yet to Run, or nil if the allocation whose shared
@@ -83,7 +83,9 @@ func (c *Client) listen(ctx context.Context, conn net.Conn) (heard bool) {
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	c.mu.Lock()
 	c.conn = conn
-	c.send()
+	if !reflect.ValueOf(c.message).IsZero() {
+		c.send()
+	}
 	c.mu.Unlock()
 	for lines := json.NewDecoder(conn); ; heard = true {
 		var view View
@@ -94,24 +96,31 @@ func (c *Client) listen(ctx context.Context, conn net.Conn) (heard bool) {
 	}
 }
 
-// Report tells the plugin before it returns, so the process may exit at once.
-// The last report is repeated to each new plugin process.
-func (c *Client) Report(r Report) {
+// Tell changes the process's message, and sends it before it returns, so the process may exit
+// at once. Each new plugin process gets it again. change must not modify what the message points to.
+func (c *Client) Tell(change func(*Message)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.report == nil || !reflect.DeepEqual(*c.report, r) {
-		c.report = &r
+	next := c.message
+	if change(&next); !reflect.DeepEqual(next, c.message) {
+		c.message = next
 		c.send()
 	}
 }
 
 func (c *Client) send() {
-	if c.conn == nil || c.report == nil {
+	if c.conn == nil {
 		return
 	}
+	m := c.message
+	line, _ := json.Marshal(m) // none of its fields can fail
+	if len(line) >= maxMessage {
+		m.Watcher = nil // the plugin would hang up, and steering would lose its advice too
+		line, _ = json.Marshal(m)
+	}
 	_ = c.conn.SetWriteDeadline(time.Now().Add(sendLimit))
-	if json.NewEncoder(c.conn).Encode(c.report) != nil {
-		_ = c.conn.Close() // the next connection starts with a whole report
+	if _, err := c.conn.Write(append(line, '\n')); err != nil {
+		_ = c.conn.Close() // the next connection starts with a whole message
 	}
 }
 

@@ -1,5 +1,7 @@
 package share
 
+import "slices"
+
 // Phase is how far a `run` is from serving for the VIP.
 type Phase string
 
@@ -20,3 +22,8 @@ const (
 	// Stopping means that a stop signal has come.
 	Stopping Phase = "stopping"
 )
+
+// Known is false for any other word, such as one from a later release.
+func (p Phase) Known() bool {
+	return slices.Contains([]Phase{Starting, Ready, Active, Proven, Failing, Stopping}, p)
+}

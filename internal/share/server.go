@@ -2,6 +2,7 @@ package share
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,11 +15,11 @@ import (
 // What comes from an allocation is not trusted, so it is limited.
 const (
 	maxConnections = 32
-	maxReport      = 1 << 20
+	maxMessage     = 1 << 20
 	maxName        = 256
-	// After reportBurst reports, a connection gets one for each reportSpacing.
-	reportBurst   = 16
-	reportSpacing = 20 * time.Millisecond
+	// After messageBurst messages, a connection gets one for each messageSpacing.
+	messageBurst   = 16
+	messageSpacing = 20 * time.Millisecond
 )
 
 // Install puts a copy of this program in an allocation's shared directory.
@@ -65,7 +66,7 @@ func accept(listener net.Listener, session func(*Connection)) {
 		case places <- struct{}{}:
 			go func() {
 				lines := bufio.NewScanner(conn)
-				lines.Buffer(nil, maxReport)
+				lines.Buffer(nil, maxMessage)
 				session(&Connection{conn: conn, lines: lines, pace: newLimiter()})
 				_ = conn.Close()
 				<-places
@@ -77,7 +78,7 @@ func accept(listener net.Listener, session func(*Connection)) {
 }
 
 // newLimiter lets a burst through at once, and slows down what follows.
-func newLimiter() *rate.Limiter { return rate.NewLimiter(rate.Every(reportSpacing), reportBurst) }
+func newLimiter() *rate.Limiter { return rate.NewLimiter(rate.Every(messageSpacing), messageBurst) }
 
 // Connection is the plugin's end of one process's connection. One goroutine may
 // send while another receives.
@@ -90,10 +91,11 @@ type Connection struct {
 // Send blocks while the process does not read.
 func (c *Connection) Send(v View) error { return json.NewEncoder(c.conn).Encode(v) }
 
-// Receive returns the next report. It returns false when the process has gone or
+// Receive returns the next message. It returns false when the process has gone or
 // has sent anything else.
-func (c *Connection) Receive() (r Report, ok bool) {
+func (c *Connection) Receive() (m Message, ok bool) {
 	time.Sleep(c.pace.Reserve().Delay())
-	ok = c.lines.Scan() && json.Unmarshal(c.lines.Bytes(), &r) == nil
-	return r, ok && (r.Run == nil || len(r.Run.VIP) <= maxName && len(r.Run.Task) <= maxName && len(r.Run.Phase) <= maxName)
+	ok = c.lines.Scan() && json.Unmarshal(c.lines.Bytes(), &m) == nil
+	run := cmp.Or(m.Run, m.UnsteeredRun, &Run{})
+	return m, ok && max(len(run.VIP), len(run.Task), len(run.Phase)) <= maxName
 }

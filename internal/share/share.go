@@ -4,10 +4,13 @@
 //
 // Each side writes lines of JSON, and each line replaces the one before. A process
 // from one release talks to the plugin of every later one, so fields are only
-// ever added to View and Report, and to what they contain.
+// ever added to View and Message, and to what they contain.
 package share
 
 import (
+	"encoding/json"
+
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -30,18 +33,32 @@ type View struct {
 	Refusal string `json:"refusal,omitempty"`
 	// Released tells a run that is stopping not to wait for the VIP to leave.
 	Released bool `json:"released,omitempty"`
+	// Report is the host's, encoded. Only the watcher gets it.
+	Report json.RawMessage `json:"report,omitempty"`
 }
 
-// Report is what a process that steers says. It has one of the two.
-type Report struct {
-	Run *Run `json:"run,omitempty"`
-	// Advice comes from the watcher, by VIP.
-	Advice map[string]Advice `json:"advice,omitempty"`
+// Message is what a process in the allocation says.
+type Message struct {
+	// Run comes from a `run -steer`, and UnsteeredRun from any other.
+	Run          *Run `json:"run,omitempty"`
+	UnsteeredRun *Run `json:"unsteered_run,omitempty"`
+	// The rest comes from the watcher. Advice is by VIP.
+	Advice  map[string]Advice `json:"advice,omitempty"`
+	Watcher *Watcher          `json:"watcher,omitempty"`
 }
 
-// Run is the state of a `run -steer`.
+// Run is the state of a `run`.
 type Run struct {
-	VIP   string `json:"vip"`
-	Task  string `json:"task"`
-	Phase Phase  `json:"phase"`
+	hostreport.Run
+	Phase Phase `json:"phase"`
 }
+
+// Watcher is the watcher's part of the host's report.
+type Watcher struct {
+	// Allocations have no times. One with a share task and no verdict has no reason either.
+	Allocations []hostreport.Allocation `json:"allocations,omitempty"`
+	LacksRule   string                  `json:"lacks_rule,omitempty"`
+}
+
+// Session is one process's connection. Its fields come from Nomad, not from the process.
+type Session struct{ Namespace, Job, Group, Allocation string }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
+
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 )
 
 func must(t *testing.T, errs ...error) {
@@ -69,7 +71,7 @@ func await(t *testing.T, c *Client, accept func(View) bool) {
 
 func connect(t *testing.T, shared string) *Client {
 	c := Find(shared)
-	c.Report(Report{Run: &Run{Task: "hello"}})
+	c.Tell(func(m *Message) { m.Run = &Run{Run: hostreport.Run{Task: "hello"}} })
 	go c.Run(t.Context())
 	await(t, c, func(v View) bool { return v.Network == "hello" })
 	return c
@@ -134,7 +136,7 @@ func TestGarbageEndsOnlyItsOwnConnection(t *testing.T) {
 	shared := t.TempDir()
 	serve(t, shared)
 	for _, garbage := range []string{
-		"\x00\xff\n", "[1]\n", strings.Repeat("x", 2*maxReport), `{"run":{"task":"` + strings.Repeat("x", maxName+1) + "\"}}\n",
+		"\x00\xff\n", "[1]\n", strings.Repeat("x", 2*maxMessage), `{"run":{"task":"` + strings.Repeat("x", maxName+1) + "\"}}\n",
 	} {
 		conn, err := Find(shared).dial()
 		must(t, err, conn.SetDeadline(time.Now().Add(time.Minute)))
@@ -168,14 +170,14 @@ func TestTheFirstFormatIsStillSpoken(t *testing.T) {
 		view   = `{"network":"1","declared":{"vips":[{"name":"web","addresses":["::1"],"interface":"eth0","require_keepalived":true}],"origin":"o","loaded_by":"2"},` +
 			`"reading":{"states":[{"name":"web","addresses":["::1"],"reason":"held","since":"2026-01-01T00:00:00Z"}],"unknown":true},"refusal":"no","released":true}`
 	)
-	for text, got := range map[string]string{report: roundTrip[Report](report), view: roundTrip[View](view)} {
+	for text, got := range map[string]string{report: roundTrip[Message](report), view: roundTrip[View](view)} {
 		if got != text {
 			t.Errorf("got %s, want %s", got, text)
 		}
 	}
 }
 
-func roundTrip[T Report | View](text string) string {
+func roundTrip[T Message | View](text string) string {
 	var message T
 	if err := json.Unmarshal([]byte(text), &message); err != nil {
 		return err.Error()

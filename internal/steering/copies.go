@@ -121,3 +121,13 @@ func fitness(copies []Copy, now time.Time) vip.SteeringState {
 	}
 	return state
 }
+
+// BrokenAllocations returns the IDs of those whose copy is broken.
+func (s State) BrokenAllocations() (ids []string) {
+	for _, c := range s.Copies {
+		if c.Crashes >= brokenAt {
+			ids = append(ids, c.Allocation)
+		}
+	}
+	return ids
+}

@@ -52,7 +52,9 @@ const (
 	BackingOff     Reason = "backing_off"
 	ReadingUnknown Reason = "reading_unknown"
 	VIPUnwatched   Reason = "vip_unwatched"
-	Unplaced       Reason = "unplaced" // it has ended, and its group runs on no node
+	Unplaced       Reason = "unplaced"   // it has ended, and its group runs on no node
+	NoCopy         Reason = "no_copy"    // a gated or `run` group has no allocation on a candidate; only `status` can tell
+	Unreported     Reason = "unreported" // only its run could tell whether it serves, and has not
 	CrashLoop      Reason = "crash_loop"
 )
 
@@ -72,9 +74,14 @@ func (r Reason) Progress() Progress {
 	case InPlace, FollowOff, Active, Standby, Ready, Running:
 		return Settled
 	case NoDestination, DeploymentHalted, FollowInvalid, GateNotPrestart, VIPUnwatched, VIPAmbiguous, BackingOff, CrashLoop,
-		NoRoom, ConstraintUnmet, NoHostNetwork, ServersStale, Unplaced:
+		NoRoom, ConstraintUnmet, NoHostNetwork, ServersStale, Unplaced, NoCopy:
 		return Stuck
 	default:
 		return Moving
 	}
+}
+
+// Serves reports whether an allocation with this reason does its work now.
+func (r Reason) Serves() bool {
+	return r == InPlace || r == FollowOff || r == ServersBehind || r == Active || r == Running
 }

@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Allocation is an allocation as the servers see it.
 type Allocation struct {
@@ -54,3 +57,17 @@ func (a Allocation) LastEvent() (newest time.Time) {
 
 // StableAfter is how long a task must run for its earlier crashes to be forgotten.
 const StableAfter = time.Minute
+
+// MainTasksRun reports whether a task that does the group's work runs, and no other has yet to.
+func (a Allocation) MainTasksRun() (running bool) {
+	for _, t := range a.Group.Tasks {
+		switch state := a.Tasks[t.Name]; {
+		case t.Run == nil && (t.Hook != "" || t.Share || t.WaitFor+t.ExitWithout != ""):
+		case state.State == "running":
+			running = true
+		case state.State != "dead" || state.Failed:
+			return false
+		}
+	}
+	return running || !slices.ContainsFunc(a.Group.Tasks, func(t Task) bool { return t.Hook == "" && t.ExitWithout == "" })
+}

@@ -31,11 +31,42 @@ type Group struct {
 	Needs       Needs
 	// StopTime is how long ending all its tasks may take.
 	StopTime time.Duration
+	// Submitted is when this version of the job was.
+	Submitted time.Time
+
+	Count           int
+	Update, Migrate Rollout
+	Disconnect      Disconnect
+	// Bridged means that it has a network namespace of its own.
+	Bridged  bool
+	Hostname string
+	Checks   []Check
+}
+
+// Rollout is an update or a migrate block. It is zero where a group has none.
+type Rollout struct {
+	MaxParallel int
+	HealthCheck string
+}
+
+// Disconnect is a disconnect block, or the older keys max_client_disconnect and prevent_reschedule_on_lost.
+type Disconnect struct {
+	LostAfter     time.Duration
+	NoReplacement bool
+}
+
+// Check is a check of a service.
+type Check struct {
+	// Task is empty for a group's check that names none.
+	Service, Task string
+	// Address is the service's, where the job gives one.
+	Address                           string
+	Script, Restarts, IgnoredOnUpdate bool
 }
 
 // Task is a task of a Group.
 type Task struct {
-	Name string
+	Name, Driver string
 	// Hook is empty for a main task, else prestart, poststart or poststop.
 	Hook    string
 	Sidecar bool
@@ -46,10 +77,19 @@ type Task struct {
 	Share bool
 	// Run is nil unless the task's process is `nomad-vip run`.
 	Run *Run
+	// Watch has the arguments of a `nomad-vip watch`, from that word on, and is nil for any other task.
+	Watch []string
+
+	KillTimeout time.Duration
+	// OwnNetwork means that it does not see the host's addresses, and MapsPorts that its container publishes ports.
+	OwnNetwork, MapsPorts bool
+	ConnectProxy          bool
+	// DoesNothing means that its whole command line is `true`.
+	DoesNothing bool
 }
 
-// Run is the command line of a `nomad-vip run`, as the job has it. Nomad's
-// variables in it are not expanded.
+// Run is the command line of a `nomad-vip run`, as the job has it. In VIP, the
+// variables that the job alone settles are expanded.
 type Run struct {
 	Program, VIP            string
 	Backup, Steer, Promotes bool
@@ -74,6 +114,29 @@ func (g Group) StandsBy() bool {
 // Runs reports whether a task of the group is `nomad-vip run`.
 func (g Group) Runs() bool {
 	return slices.ContainsFunc(g.Tasks, func(t Task) bool { return t.Run != nil })
+}
+
+// Shares reports whether the group has a share task.
+func (g Group) Shares() bool {
+	return slices.ContainsFunc(g.Tasks, func(t Task) bool { return t.Share })
+}
+
+// Watcher returns the task that runs `nomad-vip watch`, or nil.
+func (g Group) Watcher() *Task {
+	if i := slices.IndexFunc(g.Tasks, func(t Task) bool { return t.Watch != nil }); i >= 0 {
+		return &g.Tasks[i]
+	}
+	return nil
+}
+
+// UsesVIP is also true for a group with only a share task, in which a script may start a `run`.
+func (g Group) UsesVIP() bool {
+	return g.Follows() || g.StandsBy() || g.Runs() || g.Shares() && g.Watcher() == nil
+}
+
+// AllConstraints returns those of job, group and tasks, whatever they name.
+func (g Group) AllConstraints() []Constraint {
+	return slices.Concat(g.Constraints, g.Needs.Constraints)
 }
 
 // The values of vip_follow.

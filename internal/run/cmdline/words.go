@@ -16,14 +16,14 @@ func splitWords(line string) ([]string, error) {
 	for line = strings.ReplaceAll(line, "\r\n", "\n"); line != "" || word != nil; {
 		part, closed := firstPart(cmp.Or(line, " "), false) // the end is like a space
 		switch {
-		case strings.Contains("|&;<>()", part[:1]):
+		case strings.ContainsAny(part[:1], "|&;<>()"):
 			return nil, fmt.Errorf("%s is not quoted (use sh -c for pipes and the like)", part[:1])
 		case !closed:
 			return nil, errors.New("a quote or bracket is never closed")
 		case part == "#" && word == nil:
 			part, _, _ = strings.Cut(line, "\n")
 		case part == "\\\n":
-		case !strings.Contains(" \t\r\n", part[:1]):
+		case !strings.ContainsAny(part[:1], " \t\r\n"):
 			word = append(word, unquote(part, false))
 		case word != nil:
 			words, word = append(words, strings.Join(word, "")), nil
@@ -68,7 +68,7 @@ func unquote(part string, quoted bool) string {
 	case part == "\\\n":
 		return ""
 	// Within double quotes a backslash escapes only these four.
-	case part[0] == '\\' && (!quoted || strings.Contains("$`\"\\", part[1:])):
+	case part[0] == '\\' && (!quoted || strings.ContainsAny(part[1:], "$`\"\\")):
 		return part[1:]
 	case part[0] == '\'':
 		return part[1 : len(part)-1]

@@ -33,10 +33,14 @@ type Config struct {
 
 // Published is what the loop tells the rest of the plugin.
 type Published struct {
+	// Reading is the one that the rest was made from.
+	Reading *vip.Reading
+	// Broken has the allocations whose run keeps crashing.
+	Broken    map[string]bool
 	Standings map[string]vip.Standing
 	Advised   bool
 	// Released has the sessions whose run is stopping and need not wait any longer.
-	Released map[*Session]bool
+	Released map[*share.Session]bool
 }
 
 // Controller is the loop.
@@ -54,13 +58,13 @@ type Controller struct {
 	unsaved    bool
 	files      trackFiles
 	keepalived keepalivedWatch
-	sessions   map[*Session]share.Report
+	sessions   map[*share.Session]share.Message
 	problem    string
 }
 
 // New returns a Controller that starts nothing.
 func New(readings *latest.Value[vip.Reading], stateFile string, log hclog.Logger) *Controller {
-	return &Controller{readings: readings, stateFile: stateFile, log: log, messages: make(chan message), sessions: map[*Session]share.Report{}}
+	return &Controller{readings: readings, stateFile: stateFile, log: log, messages: make(chan message), sessions: map[*share.Session]share.Message{}}
 }
 
 // Run blocks until ctx ends. It leaves the track files as they are.
@@ -113,12 +117,15 @@ func (c *Controller) pass(reading *vip.Reading, heard []message, now time.Time) 
 	advice := c.advice()
 	next := memory{VIPs: map[string]remembered{}}
 	orders := map[string]order{}
-	out := Published{Standings: map[string]vip.Standing{}, Advised: advice != nil, Released: map[*Session]bool{}}
+	out := Published{Reading: reading, Broken: map[string]bool{}, Standings: map[string]vip.Standing{}, Advised: advice != nil, Released: map[*share.Session]bool{}}
 	for _, u := range unitsOf(reading.States) {
 		last := c.memory.steeringOf(u)
 		state, shown := c.steer(u, last, steering.Input{Now: now, Held: u.held(), News: newsFor(u, heard), Advice: u.advice(advice)}, orders)
 		if at := state.WakeAt(now); !at.IsZero() && (wake.IsZero() || at.Before(wake)) {
 			wake = at
+		}
+		for _, id := range state.BrokenAllocations() {
+			out.Broken[id] = true
 		}
 		keepalived, cause := c.keepalived.state(u)
 		if last.Fault != "" {
@@ -133,8 +140,8 @@ func (c *Controller) pass(reading *vip.Reading, heard []message, now time.Time) 
 			}
 			out.Standings[s.Name], next.VIPs[s.Name] = standing, remembered{s.Held(), standing, state}
 		}
-		for session, report := range c.sessions {
-			if run := report.Run; run != nil && run.Phase == share.Stopping && u.has(run.VIP) && !state.HandingOver() {
+		for session, said := range c.sessions {
+			if run := said.Run; run != nil && run.Phase == share.Stopping && u.has(run.VIP) && !state.HandingOver() {
 				out.Released[session] = true
 			}
 		}

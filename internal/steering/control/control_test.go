@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,9 +13,11 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/keepalived"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/share"
+	"github.com/nomadvip/nomad-vip/internal/steering"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
 )
@@ -67,8 +70,8 @@ func (r *rig) restart(trackDir string) {
 	synctest.Wait()
 }
 
-func (r *rig) say(s *Session, phase share.Phase) {
-	r.Tell(s, share.Report{Run: &share.Run{VIP: "web", Task: "t", Phase: phase}})
+func (r *rig) say(s *share.Session, phase share.Phase) {
+	r.Tell(s, share.Message{Run: &share.Run{Run: hostreport.Run{VIP: "web", Task: "t"}, Phase: phase}})
 	synctest.Wait()
 }
 
@@ -87,7 +90,7 @@ func (r *rig) expect(value string, steering vip.SteeringState) {
 
 func TestAStopIsReleasedOnceTheVIPHasLeft(t *testing.T) {
 	withRig(t, func(r *rig) {
-		s := &Session{Namespace: "default"}
+		s := &share.Session{Namespace: "default"}
 		released := func() bool { published, _ := r.Published.Get(); return published.Released[s] }
 		r.expect("0", vip.SteeringNoOpinion)
 		r.say(s, share.Active)
@@ -106,7 +109,7 @@ func TestAStopIsReleasedOnceTheVIPHasLeft(t *testing.T) {
 
 func TestOnlyAnAllowedNamespaceSteers(t *testing.T) {
 	withRig(t, func(r *rig) {
-		s := &Session{Namespace: "other"}
+		s := &share.Session{Namespace: "other"}
 		r.say(s, share.Ready)
 		if r.expect("0", vip.SteeringNoOpinion); !strings.Contains(r.Refusal(s), `namespace "other" may not steer`) {
 			r.Errorf("the refusal is %q", r.Refusal(s))
@@ -116,14 +119,14 @@ func TestOnlyAnAllowedNamespaceSteers(t *testing.T) {
 
 func TestARestartKeepsTheFileUntilTheRunIsOverdue(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.say(&Session{Namespace: "default"}, share.Ready)
+		r.say(&share.Session{Namespace: "default"}, share.Ready)
 		r.restart(r.TrackDir)
 		r.expect("1", vip.SteeringFit)
 		time.Sleep(time.Minute)
 		synctest.Wait()
 		r.expect("0", vip.SteeringNoOpinion)
 
-		r.say(&Session{Namespace: "default"}, share.Ready)
+		r.say(&share.Session{Namespace: "default"}, share.Ready)
 		r.restart("")
 		r.expect("0", vip.SteeringOff)
 	})
@@ -131,7 +134,7 @@ func TestARestartKeepsTheFileUntilTheRunIsOverdue(t *testing.T) {
 
 func TestAFileThatWouldMeanFAULTKeepsNoOpinion(t *testing.T) {
 	withRig(t, func(r *rig) {
-		s := &Session{Namespace: "default"}
+		s := &share.Session{Namespace: "default"}
 		r.say(s, share.Active)
 		r.web.Instance = &keepalived.Instance{TrackFiles: []keepalived.TrackFile{{Path: r.TrackDir + "//web"}}}
 		r.show()
@@ -150,7 +153,7 @@ func TestAFailedWriteIsRepeated(t *testing.T) {
 			r.Fatal(err)
 		}
 		viptest.WriteFile(r.T, r.TrackDir, "a file where the directory belongs")
-		r.say(&Session{Namespace: "default"}, share.Ready)
+		r.say(&share.Session{Namespace: "default"}, share.Ready)
 		if err := os.Remove(r.TrackDir); err != nil {
 			r.Fatal(err)
 		}
@@ -193,4 +196,39 @@ func TestWhatCanBeSeenOfKeepalived(t *testing.T) {
 			t.Errorf("%s: got %s", name, got)
 		}
 	}
+}
+
+func TestAnUnknownPhaseMovesNothing(t *testing.T) {
+	for _, phase := range []share.Phase{"dancing", "", steering.Gone} {
+		withRig(t, func(r *rig) {
+			r.say(&share.Session{Namespace: "default", Allocation: "new"}, phase)
+			r.expect("0", vip.SteeringNoOpinion)
+			s := &share.Session{Namespace: "default"}
+			r.say(s, share.Active)
+			r.say(s, phase)
+			r.say(&share.Session{Namespace: "default", Job: "other"}, phase)
+			r.expect("1", vip.SteeringFit)
+		})
+	}
+}
+
+func TestARunWithoutSteerHasNoSay(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.Tell(&share.Session{Namespace: "default"}, share.Message{UnsteeredRun: &share.Run{Run: hostreport.Run{VIP: "web"}, Phase: share.Active}})
+		synctest.Wait()
+		r.expect("0", vip.SteeringNoOpinion)
+	})
+}
+
+func TestOnlyTheAllocationThatKeepsCrashingIsBroken(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.say(&share.Session{Namespace: "default", Job: "sound", Allocation: "a"}, share.Active)
+		s := &share.Session{Namespace: "default", Job: "crashing", Allocation: "b"}
+		for _, phase := range []share.Phase{share.Active, share.Failing, share.Active, share.Failing} {
+			r.say(s, phase)
+		}
+		if published, _ := r.Published.Get(); fmt.Sprint(published.Broken) != "map[b:true]" {
+			r.Errorf("got %v", published.Broken)
+		}
+	})
 }

@@ -8,26 +8,20 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/steering"
 )
 
-// Session is one process's connection to a share task.
-type Session struct {
-	// These come from Nomad, not from the process.
-	Namespace, Job, Group, Allocation string
-}
-
-// message is a session's report, or with gone set its end.
+// message is what a session has said, or with gone set its end.
 type message struct {
-	session *Session
-	report  share.Report
+	session *share.Session
+	said    share.Message
 	gone    bool
 }
 
 // Tell passes on what a session has said. It blocks until the loop has taken it.
-func (c *Controller) Tell(s *Session, report share.Report) {
-	c.send(message{session: s, report: report})
+func (c *Controller) Tell(s *share.Session, said share.Message) {
+	c.send(message{session: s, said: said})
 }
 
 // End says that a session's connection has closed.
-func (c *Controller) End(s *Session) { c.send(message{session: s, gone: true}) }
+func (c *Controller) End(s *share.Session) { c.send(message{session: s, gone: true}) }
 
 func (c *Controller) send(m message) {
 	if c.Refusal(m.session) == "" {
@@ -35,12 +29,15 @@ func (c *Controller) send(m message) {
 	}
 }
 
+// Trusts reports whether a session's namespace may steer, and so speak for other jobs.
+func (c Config) Trusts(s *share.Session) bool { return slices.Contains(c.Namespaces, s.Namespace) }
+
 // Refusal says why a session may not steer, or is empty.
-func (c *Controller) Refusal(s *Session) string {
+func (c *Controller) Refusal(s *share.Session) string {
 	switch {
 	case c.TrackDir == "":
 		return "steering is off on this node: set track_dir in the plugin's config"
-	case !slices.Contains(c.Namespaces, s.Namespace):
+	case !c.Trusts(s):
 		return fmt.Sprintf("jobs in namespace %q may not steer: add it to steer_namespaces in the plugin's config", s.Namespace)
 	}
 	return ""
@@ -53,13 +50,15 @@ func (c *Controller) take(m message) []message {
 	switch {
 	case m.gone:
 		delete(c.sessions, m.session)
-		m.report = last
-	case known && last.Run != nil && (m.report.Run == nil || m.report.Run.VIP != last.Run.VIP || m.report.Run.Task != last.Run.Task):
+		m.said = last
+	case m.said.Run != nil && !m.said.Run.Phase.Known():
+		return nil // what the run last said stands
+	case known && last.Run != nil && (m.said.Run == nil || m.said.Run.VIP != last.Run.VIP || m.said.Run.Task != last.Run.Task):
 		return nil
 	default:
-		c.sessions[m.session] = m.report
+		c.sessions[m.session] = m.said
 	}
-	if m.report.Run == nil {
+	if m.said.Run == nil {
 		return nil
 	}
 	return []message{m}
@@ -68,9 +67,9 @@ func (c *Controller) take(m message) []message {
 // connectedRuns repeats what each run has last said.
 func (c *Controller) connectedRuns() []message {
 	var runs []message
-	for session, report := range c.sessions {
-		if report.Run != nil {
-			runs = append(runs, message{session: session, report: report})
+	for session, said := range c.sessions {
+		if said.Run != nil {
+			runs = append(runs, message{session: session, said: said})
 		}
 	}
 	return runs
@@ -78,9 +77,9 @@ func (c *Controller) connectedRuns() []message {
 
 // advice returns what a connected watcher has last said, by VIP, or nil.
 func (c *Controller) advice() map[string]share.Advice {
-	for _, report := range c.sessions {
-		if report.Advice != nil {
-			return report.Advice
+	for _, said := range c.sessions {
+		if said.Advice != nil {
+			return said.Advice
 		}
 	}
 	return nil
@@ -89,7 +88,7 @@ func (c *Controller) advice() map[string]share.Advice {
 func newsFor(u unit, heard []message) []steering.News {
 	var news []steering.News
 	for _, m := range heard {
-		if s, run := m.session, m.report.Run; u.has(run.VIP) {
+		if s, run := m.session, m.said.Run; u.has(run.VIP) {
 			n := steering.News{Task: fmt.Sprintf("%q", []string{s.Namespace, s.Job, s.Group, run.Task, run.VIP}), Allocation: s.Allocation, Phase: run.Phase}
 			if m.gone {
 				n.Phase = steering.Gone

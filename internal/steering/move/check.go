@@ -8,7 +8,6 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/vip"
-	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // Refusal is why a move was not made. It is an answer, not a failure to ask.
@@ -27,12 +26,8 @@ type host struct {
 func hostsOf(nodes []nomad.Node, name string) []host {
 	hosts := make([]host, len(nodes))
 	for i, n := range nodes {
-		held := n.Attributes[attribute.Key(name, attribute.FieldHeld)]
-		standing, _ := attribute.Standing(n.Attributes, name)
-		hosts[i] = host{Node: n, Standing: standing, declares: held != "", holds: n.Ready && held == "true"}
-		if at := slices.IndexFunc(n.Declared, func(v vip.VIP) bool { return v.Name == name }); at >= 0 {
-			hosts[i].declared = n.Declared[at]
-		}
+		c, declares := n.VIP(name)
+		hosts[i] = host{Node: n, Standing: c.Standing, declared: c.VIP, declares: declares, holds: n.Ready && c.Held}
 	}
 	return hosts
 }
@@ -132,11 +127,13 @@ func whyNotSteer(h host) string {
 	switch {
 	case h.Driver == nil || !h.Driver.Healthy:
 		return "its plugin is not running"
+	case h.Report == nil:
+		return h.NoReport.Error()
 	case h.Steering == vip.SteeringUntracked:
 		return "its keepalived does not track the VIP's file; run `nomad-vip doctor` there"
 	case !h.Steering.Works():
 		return "steering is off there; set track_dir in the plugin's config"
-	case h.Attributes[attribute.Advised] != "true":
+	case !h.Report.Advised:
 		return "no watcher there is connected to the plugin; run `nomad-vip doctor` there"
 	}
 	return ""

@@ -1,5 +1,5 @@
-// Package move is `nomad-vip move`. It checks a move against what the nodes have
-// published, leaves a request in Nomad for the watchers, and waits for the result.
+// Package move is `nomad-vip move`. It checks a move against what the hosts
+// report, leaves a request in Nomad for the watchers, and waits for the result.
 package move
 
 import (
@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// patience covers the move itself, and twice the ten seconds that a node may take to tell the servers.
+	// patience covers the move itself, and twice the ten seconds that a report may take as an attribute.
 	patience = 30 * time.Second
-	poll     = 250 * time.Millisecond
+	poll     = 100 * time.Millisecond
 )
 
 // Cluster is what a move needs of Nomad.
@@ -31,6 +31,8 @@ type Cluster interface {
 // Mover moves one VIP.
 type Mover struct {
 	Cluster Cluster
+	// Reports reads the report variables.
+	Reports func(context.Context, remote.Block) (nomad.Reports, uint64, error)
 	// Namespace is the watcher's.
 	Namespace, VIP string
 }
@@ -38,6 +40,8 @@ type Mover struct {
 func (m Mover) hosts(ctx context.Context) ([]host, error) {
 	nodes, _, err := m.Cluster.Nodes(ctx, remote.Block{})
 	if err == nil {
+		reports, _, _ := m.Reports(ctx, remote.Block{}) // without them the attributes serve, only later
+		reports.Add(nodes)
 		err = checkDeclared(nodes, m.VIP)
 	}
 	return hostsOf(nodes, m.VIP), err

@@ -4,17 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
 	"testing"
 	"testing/synctest"
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
-	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
 )
 
@@ -32,7 +31,7 @@ func newCluster() *cluster {
 		h := &host{declares: true, holds: name == "n1", Standing: vip.Standing{Keepalived: vip.KeepalivedRunning, Steering: vip.SteeringFit}}
 		h.declared = viptest.MustParse("web=::1")[0]
 		h.ID, h.Name, h.Ready, h.Eligible = name+"000000-id", name, true, true
-		h.Driver, h.Attributes = &api.DriverInfo{Healthy: true}, map[string]string{attribute.Advised: "true"}
+		h.Driver, h.Report = &api.DriverInfo{Healthy: true}, &hostreport.Report{Advised: true}
 		c.hosts = append(c.hosts, h)
 	}
 	c.obey = func(nodeID string) {
@@ -45,16 +44,28 @@ func newCluster() *cluster {
 	return c
 }
 
+// Nodes gives attributes that never catch up, so only the variables can show a move.
 func (c *cluster) Nodes(context.Context, remote.Block) (nodes []nomad.Node, _ uint64, _ error) {
 	for _, h := range c.hosts {
-		n := h.Node
-		if n.Attributes = maps.Clone(n.Attributes); h.declares {
-			n.Declared, n.Attributes["vip.web.held"] = []vip.VIP{h.declared}, fmt.Sprint(h.holds)
-			maps.Copy(n.Attributes, attribute.OfStandings(map[string]vip.Standing{"web": h.Standing}))
+		n := nomad.Node{Node: h.Node.Node, Driver: &api.DriverInfo{Healthy: h.Driver.Healthy}}
+		if h.declares {
+			n.Declared = []vip.VIP{h.declared}
 		}
+		n.Driver.Attributes = map[string]string{hostreport.Attribute: hostreport.Report{}.Encode()}
 		nodes = append(nodes, n)
 	}
 	return nodes, 0, nil
+}
+
+func (c *cluster) reports(context.Context, remote.Block) (nomad.Reports, uint64, error) {
+	reports := nomad.Reports{}
+	for _, h := range c.hosts {
+		if reports[h.ID] = "garbled"; h.Report != nil {
+			vips := map[string]hostreport.VIP{"web": {Held: h.holds, Standing: h.Standing}}
+			reports[h.ID] = hostreport.Report{Serial: 1, Advised: h.Report.Advised, VIPs: vips}.Encode()
+		}
+	}
+	return reports, 0, nil
 }
 
 func (c *cluster) MoveRequests(context.Context, string, remote.Block) (map[string]nomad.MoveRequest, uint64, error) {
@@ -70,24 +81,25 @@ func (c *cluster) RequestMove(_ context.Context, _, _, nodeID string, _ uint64) 
 
 func TestAMoveThatCannotWorkChangesNothing(t *testing.T) {
 	for want, change := range map[string]func(n1, n2 *host){
-		`no node "n2": the candidates are n1, n3, other`:      func(_, n2 *host) { n2.Name = "other" },
-		`2 nodes are called "n2"`:                             func(n1, _ *host) { n1.Name = "n2" },
-		"n2 cannot take it: it is down":                       func(_, n2 *host) { n2.Ready = false },
-		"n2 cannot take it: it does not declare":              func(_, n2 *host) { n2.declares = false },
-		"n2 cannot take it: it is draining":                   func(_, n2 *host) { n2.Eligible = false },
-		"n2 cannot take it: keepalived is not running":        func(_, n2 *host) { n2.Keepalived = vip.KeepalivedStopped },
-		"n2 cannot take it: its keepalived is in FAULT":       func(_, n2 *host) { n2.Keepalived = vip.KeepalivedFault },
-		"has crashed or is stopping":                          func(_, n2 *host) { n2.Steering = vip.SteeringFailing },
-		"keeps crashing":                                      func(_, n2 *host) { n2.Steering = vip.SteeringBroken },
-		"no `run -steer` is ready there":                      func(_, n2 *host) { n2.Steering = vip.SteeringNoOpinion },
-		"n2 cannot take it: steering is off":                  func(_, n2 *host) { n2.Steering = vip.SteeringOff },
-		"n2 cannot take it: its plugin is not running":        func(_, n2 *host) { n2.Driver.Healthy = false },
-		"n1 cannot give it up: its keepalived does not track": func(n1, _ *host) { n1.Steering = vip.SteeringUntracked },
-		"n1 cannot give it up: no watcher":                    func(n1, _ *host) { clear(n1.Attributes) },
+		`no node "n2": the candidates are n1, n3, other`:                  func(_, n2 *host) { n2.Name = "other" },
+		`2 nodes are called "n2"`:                                         func(n1, _ *host) { n1.Name = "n2" },
+		"n2 cannot take it: it is down":                                   func(_, n2 *host) { n2.Ready = false },
+		"n2 cannot take it: it does not declare":                          func(_, n2 *host) { n2.declares = false },
+		"n2 cannot take it: it is draining":                               func(_, n2 *host) { n2.Eligible = false },
+		"n2 cannot take it: keepalived is not running":                    func(_, n2 *host) { n2.Keepalived = vip.KeepalivedStopped },
+		"n2 cannot take it: its keepalived is in FAULT":                   func(_, n2 *host) { n2.Keepalived = vip.KeepalivedFault },
+		"has crashed or is stopping":                                      func(_, n2 *host) { n2.Steering = vip.SteeringFailing },
+		"keeps crashing":                                                  func(_, n2 *host) { n2.Steering = vip.SteeringBroken },
+		"no `run -steer` is ready there":                                  func(_, n2 *host) { n2.Steering = vip.SteeringNoOpinion },
+		"n2 cannot take it: steering is off":                              func(_, n2 *host) { n2.Steering = vip.SteeringOff },
+		"n2 cannot take it: its plugin is not running":                    func(_, n2 *host) { n2.Driver.Healthy = false },
+		"n1 cannot give it up: its keepalived does not track":             func(n1, _ *host) { n1.Steering = vip.SteeringUntracked },
+		"n2 cannot take it: in its Nomad variable, its report is garbled": func(_, n2 *host) { n2.Report = nil },
+		"n1 cannot give it up: no watcher":                                func(n1, _ *host) { n1.Report.Advised = false },
 	} {
 		c := newCluster()
 		change(c.hosts[0], c.hosts[1])
-		_, err := Mover{Cluster: c, VIP: "web"}.To(t.Context(), "n2")
+		_, err := Mover{Cluster: c, Reports: c.reports, VIP: "web"}.To(t.Context(), "n2")
 		if !errors.As(err, new(Refusal)) || !strings.Contains(err.Error(), want) || len(c.requests) > 0 {
 			t.Errorf("got %v after %q, want %s", err, c.requests, want)
 		}
@@ -123,7 +135,7 @@ func TestMoveSaysWhatHappened(t *testing.T) {
 			if c.change != nil {
 				c.change(cluster)
 			}
-			mover := Mover{Cluster: cluster, VIP: c.vip}
+			mover := Mover{Cluster: cluster, Reports: cluster.reports, VIP: c.vip}
 			do := func() (string, error) { return mover.To(t.Context(), c.node) }
 			if c.node == "" {
 				do = func() (string, error) { return mover.Clear(t.Context()) }

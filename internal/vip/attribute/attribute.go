@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -40,6 +41,9 @@ const (
 	ListLastGood = "last_good"
 	ListPartial  = "partial"
 )
+
+// Lag covers the 5 to 10 s that a client takes to tell the servers of a change.
+const Lag = 15 * time.Second
 
 // OfThisNode starts the keys that differ from node to node. They are not copied to node meta.
 const OfThisNode = "unique.vip."

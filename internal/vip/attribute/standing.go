@@ -30,8 +30,7 @@ func OfStandings(standings map[string]vip.Standing) map[string]string {
 	return attrs
 }
 
-// Standing returns what OfStandings wrote for a VIP. A plugin of the first
-// release publishes none, and neither does the device plugin.
+// Standing returns what OfStandings wrote for a VIP. The device plugin publishes none.
 func Standing(attrs map[string]string, name string) (s vip.Standing, published bool) {
 	err := json.Unmarshal([]byte(attrs[StandingKey(name)]), &s)
 	return s, err == nil

@@ -1,0 +1,146 @@
+package inspect
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+)
+
+// vipDisagreement finds a name with several sets of addresses, and a set with several names.
+func vipDisagreement(snap *Snapshot) []Finding {
+	views := map[string]map[string][]string{} // the nodes, by the subject and by what they say of it
+	note := func(subject, says, node string) {
+		if views[subject] == nil {
+			views[subject] = map[string][]string{}
+		}
+		views[subject][says] = append(views[subject][says], node)
+	}
+	for _, n := range snap.candidates() {
+		names := map[string][]string{} // one node may have an address in several VIPs
+		for _, s := range n.VIPs() {
+			addresses := vip.JoinAddresses(slices.SortedFunc(slices.Values(s.Addresses), netip.Addr.Compare))
+			note("VIP "+s.Name, addresses, n.Name)
+			names[addresses] = append(names[addresses], s.Name)
+		}
+		for addresses, list := range names {
+			note(addresses, "named "+strings.Join(list, " and "), n.Name)
+		}
+	}
+	var findings []Finding
+	for _, subject := range slices.Sorted(maps.Keys(views)) {
+		var sides []string
+		for _, says := range slices.Sorted(maps.Keys(views[subject])) {
+			sides = append(sides, says+" on "+vip.Abridge(views[subject][says]))
+		}
+		if len(sides) > 1 {
+			findings = append(findings, broken(subject+" is "+strings.Join(sides, ", but "),
+				"give each VIP the same name and addresses on all its nodes, in keepalived.conf or the plugin block"))
+		}
+	}
+	return findings
+}
+
+// vipAsNodeAddress looks at every ready node, and at this host's agent even with no servers.
+func vipAsNodeAddress(snap *Snapshot) []Finding {
+	var findings []Finding
+	look := func(vips []vip.VIP, address netip.Addr, use, fix string) {
+		if name := vipWith(vips, address); name != "" {
+			findings = append(findings, broken(fmt.Sprintf("%s, of VIP %s, is %s", address, name, use), fix))
+		}
+	}
+	const advertise = "write the host's own address in the agent's advertise block, and restart the agent"
+	self, local := "this host", snap.localVIPs()
+	for _, n := range snap.Nodes {
+		vips := snap.vipsIn(n.Datacenter)
+		if snap.isSelf(n) {
+			self, vips = n.Name, append(vips, local...)
+		} else if !n.Ready {
+			continue
+		}
+		forTasks, advertised := ownAddresses(n)
+		look(vips, forTasks, "the own address of "+n.Name+", which its ports and services get",
+			"if it is that host's address, give the VIP another; if not, restart the agent while the VIP is elsewhere, "+
+				"and have keepalived add the VIP after the host's own address, or use use_vmac")
+		look(vips, advertised, "advertised for http by "+n.Name, advertise)
+	}
+	if snap.Agent != nil {
+		for _, key := range slices.Sorted(maps.Keys(snap.Agent.Advertised)) {
+			look(local, addressIn(snap.Agent.Advertised[key]), "advertised for "+key+" by "+self, advertise)
+		}
+	}
+	return findings
+}
+
+// vipsIn returns the VIPs of one datacenter. Another datacenter may use the same private addresses.
+func (snap *Snapshot) vipsIn(datacenter string) []vip.VIP {
+	var vips []vip.VIP
+	for _, n := range snap.candidates() {
+		if n.Datacenter == datacenter {
+			for _, s := range n.VIPs() {
+				vips = append(vips, s.VIP)
+			}
+		}
+	}
+	return vips
+}
+
+// vipWith returns the name of the VIP that has an address, or "".
+func vipWith(vips []vip.VIP, address netip.Addr) string {
+	for _, s := range vips {
+		if slices.Contains(s.Addresses, address) {
+			return s.Name
+		}
+	}
+	return ""
+}
+
+func vipHeldEverywhere(snap *Snapshot) []Finding {
+	var findings []Finding
+	for _, name := range names(snap.candidates()) {
+		nodes := snap.candidatesFor(name)
+		settledHolder := func(s nomad.Candidacy) bool { return s.Name == name && s.Held && snap.Now.Sub(s.Since) > attribute.Lag }
+		lacks := func(n nomad.Node) bool { return !slices.ContainsFunc(n.VIPs(), settledHolder) }
+		if len(nodes) > 1 && !slices.ContainsFunc(nodes, lacks) {
+			findings = append(findings, broken(fmt.Sprintf("every candidate says that it holds VIP %s: %s", name, nodeNames(nodes)),
+				"unless one of them has just died, take the address out of the hosts' own network config, so that only keepalived adds it; "+
+					"if it is not there, let VRRP (IP protocol 112) pass between them"))
+		}
+	}
+	return findings
+}
+
+func rpcFromVIP(snap *Snapshot) []Finding {
+	var findings []Finding
+	for _, source := range snap.RPCSources {
+		if name := vipWith(snap.localVIPs(), source); name != "" {
+			findings = append(findings, broken(
+				fmt.Sprintf("this host reaches Nomad's servers from %s, of VIP %s, so the agent's connection hangs whenever the VIP leaves", source, name),
+				"give the route to the servers the host's own address as its src, or give the VIP a /32 or /128 prefix in keepalived.conf"))
+		}
+	}
+	return findings
+}
+
+func (snap *Snapshot) localVIPs() []vip.VIP { return (&vip.Reading{States: snap.Local}).VIPs() }
+
+// addressIn returns the IP address in ADDRESS or ADDRESS:PORT, or else an invalid one.
+func addressIn(text string) netip.Addr {
+	if host, _, err := net.SplitHostPort(text); err == nil {
+		text = host
+	}
+	addr, _ := netip.ParseAddr(text)
+	return addr
+}
+
+// ownAddresses returns the address that Nomad gives to a node's ports and services,
+// and the one that its agent advertises for HTTP. One that is not known is invalid.
+func ownAddresses(n nomad.Node) (forTasks, advertised netip.Addr) {
+	return addressIn(n.Attributes["unique.network.ip-address"]), addressIn(n.Advertised)
+}

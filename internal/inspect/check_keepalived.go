@@ -1,0 +1,142 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/nomadvip/nomad-vip/internal/keepalived"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+)
+
+func orphanedAddress(snap *Snapshot) []Finding {
+	var findings []Finding
+	for _, s := range snap.Local {
+		if s.Reason != vip.Orphaned {
+			continue
+		}
+		seen := fmt.Sprintf("VIP %s (%s) is on %s, but no keepalived runs", s.Name, vip.JoinAddresses(s.Addresses), s.Link)
+		if s.RequireKeepalived {
+			findings = append(findings, broken(seen+": it does not count as held, but this host still answers ARP for it",
+				"start keepalived, which removes it, or remove it with `ip address del`"))
+		} else { // another program may own it
+			findings = append(findings, advice(seen+", and it counts as held",
+				"if keepalived should own it, start keepalived and set require_keepalived"))
+		}
+	}
+	return findings
+}
+
+// instanceOf returns the vrrp_instance of a VIP, as the file has it now.
+func (snap *Snapshot) instanceOf(name string) (keepalived.Instance, bool) {
+	for _, in := range snap.Instances {
+		if vip.CleanName(in.Name) == name {
+			return in, true
+		}
+	}
+	return keepalived.Instance{}, false
+}
+
+func keepalivedStopped(snap *Snapshot) []Finding {
+	var idle []string
+	for _, s := range snap.Local {
+		if _, configured := snap.instanceOf(s.Name); configured || s.RequireKeepalived {
+			idle = append(idle, s.Name)
+		}
+	}
+	if !snap.NoKeepalived || len(idle) == 0 {
+		return nil
+	}
+	return []Finding{broken("no keepalived runs VRRP on this host, so it cannot take over "+vip.Abridge(idle),
+		"start keepalived, and enable its service; if it does not stay up, read its log")}
+}
+
+// standing returns what this host has reported of a VIP.
+func (snap *Snapshot) standing(name string) vip.Standing {
+	s, _ := cmp.Or(snap.Self, &nomad.Node{}).VIP(name)
+	return s.Standing
+}
+
+func keepalivedFault(snap *Snapshot) []Finding {
+	var findings []Finding
+	for _, s := range snap.Local {
+		if snap.NoKeepalived || snap.standing(s.Name).Keepalived != vip.KeepalivedFault {
+			continue
+		}
+		in, _ := snap.instanceOf(s.Name)
+		tracked := slices.Clone(in.TrackedLinks)
+		for _, file := range in.TrackFiles {
+			tracked = append(tracked, file.Path)
+		}
+		fix := "bring up the link that is down, or write 0 to the file that has a failing value"
+		if len(tracked) > 0 {
+			fix += "; the instance tracks " + vip.Abridge(tracked)
+		}
+		findings = append(findings, broken("keepalived is in FAULT for VIP "+s.Name+" on this host, so it cannot take over", fix))
+	}
+	return findings
+}
+
+// keepalivedNotReloaded compares the files with what the plugin has told the servers, which
+// is what keepalived has loaded.
+func keepalivedNotReloaded(snap *Snapshot) []Finding {
+	if snap.InFiles == nil || snap.NoKeepalived || snap.Self == nil || snap.Self.Attributes[attribute.List] != attribute.ListCurrent {
+		return nil
+	}
+	var edits []string
+	if saved, loaded := spellVIPs(snap.InFiles), spellVIPs(attribute.VIPs(snap.Self.Attributes)); !slices.Equal(saved, loaded) {
+		edits = append(edits, fmt.Sprintf("it declares %s, but %s is in effect", onlyIn(saved, loaded), onlyIn(loaded, saved)))
+	}
+	for _, in := range snap.Instances {
+		name := vip.CleanName(in.Name)
+		loaded := snap.standing(name)
+		if loaded.Priority != 0 && loaded.Priority != in.Priority {
+			edits = append(edits, fmt.Sprintf("it gives %s priority %d, but %d is in effect", name, in.Priority, loaded.Priority))
+		}
+		if loaded.Steering == vip.SteeringUntracked && snap.tracks(in) {
+			edits = append(edits, "it tracks the file that steers "+name+", but that is not in effect")
+		}
+	}
+	if len(edits) == 0 {
+		return nil
+	}
+	return []Finding{advice("keepalived has not loaded an edit of its config: "+strings.Join(edits, "; "),
+		"reload keepalived, or undo the edit before a restart brings it in; a reload can take 10 s to show here")}
+}
+
+// spellVIPs writes each VIP as NAME=ADDRESSES@INTERFACE, and sorts them.
+func spellVIPs(vips []vip.VIP) []string {
+	var specs []string
+	for _, v := range vips {
+		specs = append(specs, strings.TrimSuffix(v.Name+"="+vip.JoinAddresses(v.Addresses)+"@"+v.Interface, "@"))
+	}
+	return slices.Sorted(slices.Values(specs))
+}
+
+// onlyIn lists the VIPs of one set that the other lacks.
+func onlyIn(specs, others []string) string {
+	specs = slices.DeleteFunc(slices.Clone(specs), func(spec string) bool { return slices.Contains(others, spec) })
+	return cmp.Or(vip.Abridge(specs), "no such VIP")
+}
+
+// checkScriptFaults cannot tell what a script tests, so it names every one that
+// can cause a FAULT and does not ask nomad-vip. It never quotes the command.
+func checkScriptFaults(snap *Snapshot) []Finding {
+	if !slices.ContainsFunc(snap.groups(), runsOnHolder) {
+		return nil
+	}
+	var findings []Finding
+	for _, in := range snap.Instances {
+		for _, script := range in.Scripts {
+			if script.Weight == 0 && !snap.VIPAware[script.Command] {
+				findings = append(findings, advice(
+					fmt.Sprintf("%s: vrrp_script %q has no weight: if it tests a job that runs only on the holder, every backup stays in FAULT and the VIP cannot move", script.At, script.Name),
+					"test such a job only while `nomad-vip check` succeeds, as docs/keepalived-checks.md shows"))
+			}
+		}
+	}
+	return findings
+}

@@ -1,0 +1,103 @@
+package inspect
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
+)
+
+// sharedProgram matches the ways to write the path of a share task's copy of nomad-vip.
+var sharedProgram = regexp.MustCompile(`(^|/)(alloc|\$\{NOMAD_ALLOC_DIR\})/vip/nomad-vip$`)
+
+func shareMissing(_ *Snapshot, g model.Group) []Finding {
+	if g.Shares() {
+		return nil
+	}
+	var findings []Finding
+	for _, t := range runTasks(g) {
+		var need string
+		switch {
+		case sharedProgram.MatchString(t.Run.Program):
+			need = "runs " + t.Run.Program + ", which a share task puts there"
+		case t.OwnNetwork:
+			need = "is not on the host's network, so only a share task can show it the VIP"
+		case t.Run.Steer:
+			need = "has -steer, which reaches the plugin through a share task"
+		default:
+			continue
+		}
+		findings = append(findings, broken("task "+t.Name+" "+need+", and the group has none",
+			`add a task with driver = "vip" and config { share = true }, as a prestart sidecar`))
+	}
+	return findings
+}
+
+// activeOnlyChecks returns the checks that fail while a `run` waits. A check is
+// left out when that cannot be told: it is a script, it asks the VIP and so the
+// holder, or it may be answered by a task that always runs.
+func (snap *Snapshot) activeOnlyChecks(g model.Group) []model.Check {
+	waits := func(t model.Task) bool { return t.Run != nil && !t.Run.Promotes }
+	serving := where(g.Tasks, func(t model.Task) bool {
+		return (t.Hook == "" || t.Sidecar) && t.Driver != attribute.Driver
+	})
+	return where(g.Checks, func(c model.Check) bool {
+		asksVIP := strings.Contains(c.Address, ".vip.") ||
+			slices.ContainsFunc(snap.vips, func(v VIP) bool { return slices.Contains(v.Addresses, addressIn(c.Address)) })
+		answering := where(serving, func(t model.Task) bool { return c.Task == "" || c.Task == t.Name })
+		return !c.Script && !asksVIP && len(answering) > 0 && len(where(answering, waits)) == len(answering)
+	})
+}
+
+func countsForHealth(c model.Check) bool { return !c.IgnoredOnUpdate }
+
+func runUpdateStalls(snap *Snapshot, g model.Group) []Finding {
+	stalling := where(snap.activeOnlyChecks(g), countsForHealth)
+	deploys := g.Type == "service" || g.Type == "system" && snap.deploysSystemJobs()
+	if !deploys || g.Update.MaxParallel == 0 || g.Update.HealthCheck != "checks" || len(stalling) == 0 {
+		return nil
+	}
+	return []Finding{advice("only the active copy passes the check of service "+stalling[0].Service+", so an update will stall and fail",
+		`write health_check = "task_states" in its update block, and test the program with -verify and -check`)}
+}
+
+func runCheckRestarts(snap *Snapshot, g model.Group) []Finding {
+	var findings []Finding
+	for _, c := range snap.activeOnlyChecks(g) {
+		if c.Restarts {
+			findings = append(findings, broken("only the active copy passes the check of service "+c.Service+", so its check_restart restarts every waiting copy",
+				"take check_restart out, and give `run` a -check, which tests only the active copy"))
+		}
+	}
+	return findings
+}
+
+func runKillTimeout(_ *Snapshot, g model.Group) []Finding {
+	var findings []Finding
+	for _, t := range runTasks(g) {
+		if limit := t.KillTimeout; limit < t.Run.KillTimeout {
+			findings = append(findings, advice(
+				fmt.Sprintf("Nomad kills task %s after %s, before the %s that -kill-timeout gives its program", t.Name, limit, t.Run.KillTimeout),
+				fmt.Sprintf("set the task's kill_timeout to at least %s, or lower -kill-timeout", t.Run.KillTimeout)))
+		}
+	}
+	return findings
+}
+
+// runFollows does not report a group that follows one VIP and waits for another.
+func runFollows(_ *Snapshot, g model.Group) []Finding {
+	for _, t := range runTasks(g) {
+		name, _ := literalName(t.Run.VIP)
+		byConstraint := slices.ContainsFunc(g.Constraints, func(c model.Constraint) bool {
+			return movesWithVIP(c) && (heldKey(c) == attribute.AnyHeld || heldKey(c) == attribute.Key(name, attribute.FieldHeld))
+		})
+		if byConstraint || slices.ContainsFunc(g.Devices, func(d model.DeviceRequest) bool { return d.Name == "" || d.Name == name }) {
+			return []Finding{advice("task "+t.Name+" uses `run`, but the group is placed by who holds the VIP, so no copy waits and a takeover needs the servers",
+				"take out that constraint or device; to keep the group on the candidates, write operator = \"is_set\"")}
+		}
+	}
+	return nil
+}
