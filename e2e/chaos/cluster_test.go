@@ -5,6 +5,7 @@ package chaos
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -20,6 +22,7 @@ import (
 	consul "github.com/hashicorp/consul/api"
 	nomad "github.com/hashicorp/nomad/api"
 
+	"github.com/nomadvip/nomad-vip/e2e/chaos/judge"
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
 
@@ -70,17 +73,28 @@ type cluster struct {
 	t       *testing.T
 	history history
 	consuls map[*lab.Host]*consul.Client
+	nomads  map[*lab.Host]*nomad.Client
+	// asked is the index of the host whose Nomad agent is asked first.
+	asked int
 	// unrecord ends the recording of a host's addresses.
-	unrecord  map[*lab.Host]func()
-	eventLogs map[*lab.Host]eventLog
-	keys      keyLog
-	evidence  evidence
-	usage     usage
-	silences  silences
+	unrecord    map[*lab.Host]func()
+	keys        keyLog
+	usage       usage
+	statusAsked atomic.Pointer[time.Time]
+
+	// round is the one under way, and tally has those before it.
+	round judge.Round
+	tally judge.Tally
+	// What the record has so far: the allocations that have ended, each host's plugin, and how much of each log.
+	ended         map[string]bool
+	plugins       map[*lab.Host][]int
+	failedPlugins []string
+	read          map[string]int
+	calls         map[judge.Call]bool
 
 	steering bool
-	// ineligible has the IDs of the nodes that have yet to be made eligible again.
-	ineligible []string
+	// ineligible has the nodes that have yet to be made eligible again.
+	ineligible []*nomad.Node
 	// keepalivedConf is the example, and loadable what each host's keepalived is to
 	// load next. reloaded has the hosts whose keepalived has read its file in this round.
 	keepalivedConf string
@@ -94,9 +108,9 @@ func startCluster(t *testing.T, steering bool) *cluster {
 	c := &cluster{
 		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true, Server: server, Steering: steering}), t: t, steering: steering,
 		loadable: map[*lab.Host]string{}, reloaded: map[*lab.Host]bool{},
-		consuls: map[*lab.Host]*consul.Client{}, unrecord: map[*lab.Host]func(){}, eventLogs: map[*lab.Host]eventLog{},
-		evidence: evidence{judged: map[string]bool{}, tripped: map[string]bool{}, causes: map[string]int{}},
-		usage:    usage{most: map[string]int{}, superseded: map[string]time.Time{}},
+		consuls: map[*lab.Host]*consul.Client{}, nomads: map[*lab.Host]*nomad.Client{}, unrecord: map[*lab.Host]func(){},
+		ended: map[string]bool{}, plugins: map[*lab.Host][]int{}, read: map[string]int{}, calls: map[judge.Call]bool{},
+		usage: usage{most: map[string]int{}, superseded: map[string]time.Time{}},
 	}
 	if *keepLogs != "" {
 		t.Cleanup(c.saveLogs)
@@ -109,9 +123,16 @@ func startCluster(t *testing.T, steering bool) *cluster {
 			HttpClient: &http.Client{Timeout: time.Second, Transport: &http.Transport{DialContext: h.Dial}},
 		})
 		c.Must(err)
-		c.consuls[h] = client
+		c.consuls[h], c.nomads[h] = client, h.NomadClient(3*time.Second)
+		c.history.add(func(r *judge.Record) { r.Hosts, r.Steering = append(r.Hosts, h.Name), steering })
 		c.record(h)
 	}
+	t.Cleanup(func() {
+		for _, h := range c.hosts((*lab.Host).On) {
+			c.unrecord[h]()
+		}
+	})
+	t.Cleanup(background(c.watchKeys))
 	c.keepDeadServers()
 	c.forgetAddressesSoon()
 	c.N1.AwaitAttribute("vip.held", "true")
@@ -128,10 +149,17 @@ func startCluster(t *testing.T, steering bool) *cluster {
 		for _, d := range deployments {
 			err = errors.Join(err, lab.Equal(d.Status, nomad.DeploymentStatusSuccessful))
 		}
-		return cmp.Or(err, c.agrees())
+		return cmp.Or(err, c.disagreements(false).err())
 	})
-	t.Cleanup(background(c.watchKeys))
-	t.Cleanup(background(c.watchSilences))
+	client, err := c.Switch.Netlink()
+	c.Must(err)
+	t.Cleanup(client.Close)
+	t.Cleanup(background(func(ctx context.Context) { c.watchRun(ctx, client) }))
+	t.Cleanup(background(c.watchStatus))
+	c.round.From = time.Now()
+	for _, h := range c.Clients {
+		c.plugins[h] = h.MainPIDs(lab.Plugin)
+	}
 	return c
 }
 
@@ -173,6 +201,9 @@ func background(loop func(context.Context)) func() {
 func (c *cluster) saveLogs() {
 	dir := filepath.Join(*keepLogs, c.t.Name())
 	c.Must(os.MkdirAll(dir, 0o755))
+	record, err := json.Marshal(c.history.snapshot())
+	c.Must(err)
+	c.Must(os.WriteFile(filepath.Join(dir, "record.json"), record, 0o644))
 	for _, h := range c.Clients {
 		for name, text := range map[string]string{
 			"nomad": h.Log("nomad"), "consul": h.Log("consul"), "keepalived": h.Log("keepalived"), "watcher": h.WatcherLog(),
@@ -183,7 +214,7 @@ func (c *cluster) saveLogs() {
 }
 
 func (c *cluster) record(h *lab.Host) {
-	stop, err := c.history.record(h)
+	stop, err := c.history.follow(h)
 	c.Must(err)
 	c.unrecord[h] = stop
 }
@@ -191,6 +222,27 @@ func (c *cluster) record(h *lab.Host) {
 // hosts returns the hosts for which keep is true.
 func (c *cluster) hosts(keep func(*lab.Host) bool) []*lab.Host {
 	return slices.DeleteFunc(slices.Clone(c.Clients), func(h *lab.Host) bool { return !keep(h) })
+}
+
+func (c *cluster) host(name string) *lab.Host {
+	return c.hosts(func(h *lab.Host) bool { return h.Name == name })[0]
+}
+
+// askNomad goes on to the next agent while one fails, since a single server can lack its leader.
+func askNomad[T any](c *cluster, ask func(*nomad.Client) (T, *nomad.QueryMeta, error)) (answer T, err error) {
+	for range c.Clients {
+		if answer, _, err = ask(c.nomads[c.Clients[c.asked]]); err == nil {
+			break
+		}
+		c.asked = (c.asked + 1) % len(c.Clients)
+	}
+	return answer, err
+}
+
+func (c *cluster) allocations(filter string) ([]*nomad.AllocationListStub, error) {
+	return askNomad(c, func(n *nomad.Client) ([]*nomad.AllocationListStub, *nomad.QueryMeta, error) {
+		return n.Allocations().List(&nomad.QueryOptions{Filter: filter})
+	})
 }
 
 func (c *cluster) holders() []*lab.Host {
@@ -216,30 +268,34 @@ func (c *cluster) nomadLeader() *lab.Host  { return c.leader(4646) }
 func (c *cluster) consulLeader() *lab.Host { return c.leader(8500) }
 
 func (c *cluster) freeze(h *lab.Host, program lab.Program) {
-	c.history.set(h.Name, frozen(program), h.On())
+	c.history.set(h.Name, frozen[program], h.On())
 	h.Signal(program, syscall.SIGSTOP)
 }
 
 func (c *cluster) thaw(h *lab.Host, program lab.Program) {
 	h.Signal(program, syscall.SIGCONT)
-	c.history.set(h.Name, frozen(program), false)
+	c.history.set(h.Name, frozen[program], false)
 }
 
 func (c *cluster) end(h *lab.Host, program lab.Program, signal syscall.Signal) {
 	if program == lab.Keepalived {
 		c.beforeLoading(h)
-		c.history.set(h.Name, stopped, h.On())
+	}
+	if state, lasts := down[program]; lasts {
+		c.history.set(h.Name, state, h.On())
+	} else {
+		c.history.mark(h.Name, killed[program])
 	}
 	if signal != syscall.SIGKILL {
 		c.thaw(h, program)
 	} else if program == lab.Keepalived {
-		c.history.set(h.Name, orphaned, h.On())
+		c.history.set(h.Name, judge.KeepalivedKilled, h.On())
 	}
 	if program == lab.NomadAgent || program == lab.ConsulAgent {
 		defer c.quitIfHung(h, program)()
 	}
 	h.End(program, signal)
-	c.history.set(h.Name, frozen(program), false)
+	c.history.set(h.Name, frozen[program], false)
 	if program == lab.NomadAgent {
 		c.killStrays(h)
 	}
@@ -249,13 +305,14 @@ func (c *cluster) end(h *lab.Host, program lab.Program, signal syscall.Signal) {
 // by itself, in Raft or on a task that was starting, and Consul can log the signal and run on.
 // The function that it returns fails the run if Nomad's stacks show that it was waiting for
 // our plugin, unless that was frozen.
-func (c *cluster) quitIfHung(h *lab.Host, agent lab.Program) (judge func()) {
+func (c *cluster) quitIfHung(h *lab.Host, agent lab.Program) (check func()) {
 	logged := len(h.Log("nomad"))
 	quit := time.AfterFunc(10*time.Second, func() { h.Signal(agent, syscall.SIGQUIT) })
 	return func() {
-		if quit.Stop() || c.history.is(h.Name, frozen(lab.Plugin)) {
+		if quit.Stop() || agent == lab.NomadAgent && c.history.is(h.Name, judge.PluginFrozen) {
 			return
 		}
+		c.history.repair(h.Name, judge.HungAgent, fmt.Sprintf("%s was ended", agent))
 		for stack := range strings.SplitSeq(h.Log("nomad")[logged:], "\n\n") {
 			if waitsForPlugin.MatchString(stack) {
 				c.Must(fmt.Errorf("the agent on %s could not stop, and was waiting for the plugin:\n%s", h, stack))
@@ -276,8 +333,7 @@ func (c *cluster) revive(h *lab.Host, program lab.Program) {
 	switch program {
 	case lab.Keepalived:
 		h.StartKeepalived()
-		c.history.set(h.Name, orphaned, false)
-		c.history.set(h.Name, stopped, false)
+		c.history.set(h.Name, judge.KeepalivedKilled, false)
 	case lab.NomadAgent:
 		h.StartNomad()
 	case lab.ConsulAgent:
@@ -286,6 +342,7 @@ func (c *cluster) revive(h *lab.Host, program lab.Program) {
 		return
 	}
 	c.Await(fmt.Sprintf("%s on %s", program, h), func() error { return lab.Equal(len(h.PIDs(program)) > 0, true) })
+	c.history.set(h.Name, down[program], false)
 }
 
 // restartFailedAgents starts an agent again, as a service manager would, if it has exited
@@ -293,7 +350,9 @@ func (c *cluster) revive(h *lab.Host, program lab.Program) {
 func (c *cluster) restartFailedAgents() {
 	for _, h := range c.hosts(func(h *lab.Host) bool { return h.On() && !h.Listens(4646) }) {
 		log := h.Log("nomad")
-		if lab.Contains(log[max(0, len(log)-2000):], `error="signal: killed"`, "error starting agent") == nil {
+		if lab.Contains(log[max(0, len(log)-2000):], `error="signal: killed"`, "error starting agent") == nil && len(h.PIDs(lab.NomadAgent)) == 0 {
+			c.history.repair(h.Name, judge.FailedAgent, "it was started again")
+			c.history.set(h.Name, judge.NomadDown, true)
 			c.revive(h, lab.NomadAgent)
 		}
 	}
@@ -304,7 +363,7 @@ func (c *cluster) maintain(on bool, hosts ...*lab.Host) {
 	for _, h := range hosts {
 		if h.On() {
 			h.SetFault("web", on)
-			c.history.set(h.Name, inFault, on)
+			c.history.set(h.Name, judge.InFault, on)
 		}
 	}
 }
@@ -312,17 +371,17 @@ func (c *cluster) maintain(on bool, hosts ...*lab.Host) {
 func (c *cluster) powerOff(h *lab.Host) {
 	if h.On() {
 		c.beforeLoading(h)
+		c.history.set(h.Name, judge.PoweredOff, true)
 		h.PowerOff()
 		c.unrecord[h]()
 		c.history.reset(h.Name)
-		c.history.set(h.Name, poweredOff, true)
 	}
 }
 
 func (c *cluster) powerOn(h *lab.Host) {
 	if !h.On() {
 		h.PowerOn()
-		c.history.set(h.Name, poweredOff, false)
+		c.history.set(h.Name, judge.PoweredOff, false)
 		c.record(h)
 		for _, program := range []lab.Program{lab.NomadAgent, lab.ConsulAgent} {
 			h.PID(program)

@@ -3,7 +3,6 @@
 package chaos
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -13,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/e2e/chaos/judge"
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
 
@@ -26,7 +26,7 @@ type kind struct {
 	// stage finds the host that is to hold the VIP before the fault strikes alone.
 	stage func(*cluster) *lab.Host
 	// despite must come true while the fault lasts, if it is the only one.
-	despite func(target) error
+	despite func(target) disagreements
 }
 
 // target is where one fault strikes.
@@ -36,6 +36,8 @@ type target struct {
 	// heir is another host, to which a fault that moves the VIP sends it.
 	heir *lab.Host
 	dice *rand.Rand
+	// late means that the judge will read what has yet to come true, and so needs all of it.
+	late bool
 }
 
 var (
@@ -76,9 +78,9 @@ var (
 		{name: "session destroyed", strike: destroySession},
 		{name: "key deleted", strike: deleteKey},
 		{name: "address storm, and a move", strike: storm, despite: failedOver},
-		{name: "run's program killed", strike: signalling(lab.SteeredProgram, syscall.SIGKILL)},
-		{name: "run killed", strike: signalling(supervisor, syscall.SIGKILL)},
-		{name: "run stopped", strike: signalling(supervisor, syscall.SIGTERM)},
+		{name: "run's program killed", strike: signalling(judge.ProgramKilled)},
+		{name: "run killed", strike: signalling(judge.RunKilled)},
+		{name: "run stopped", strike: signalling(judge.RunStopped)},
 		{name: "run's program broken everywhere", strike: breakEverywhere, despite: statusWasAsked},
 		{name: "node made ineligible", strike: makeIneligible, despite: steeredAway},
 		{name: "move requested", strike: requestMove},
@@ -182,7 +184,7 @@ func flap(t target) func() {
 }
 
 // toggling switches a state of the host's network on, and returns what switches it off.
-func toggling(t target, s state, set func(on bool)) func() {
+func toggling(t target, s judge.State, set func(on bool)) func() {
 	if !t.host.On() || t.history.is(t.host.Name, s) {
 		return nil
 	}
@@ -197,17 +199,17 @@ func toggling(t target, s state, set func(on bool)) func() {
 }
 
 func downLink(t target) func() {
-	return toggling(t, linkDown, func(down bool) {
+	return toggling(t, judge.LinkDown, func(down bool) {
 		t.host.Sh("ip link set eth0 " + map[bool]string{true: "down", false: "up"}[down])
 	})
 }
 
 func pullCable(t target) func() {
-	return toggling(t, noCarrier, func(pulled bool) { t.host.SetCarrier(!pulled) })
+	return toggling(t, judge.NoCarrier, func(pulled bool) { t.host.SetCarrier(!pulled) })
 }
 
 func partition(t target) func() {
-	return toggling(t, partitioned, func(cut bool) {
+	return toggling(t, judge.Partitioned, func(cut bool) {
 		if cut {
 			t.host.CutVRRP()
 		} else {
@@ -229,6 +231,7 @@ func (t target) byHand(err error) {
 }
 
 func destroySession(t target) func() {
+	t.history.mark(t.host.Name, judge.KeysRemoved)
 	sessions, err := t.sessions()
 	for _, id := range sessions[t.host.Name] {
 		_, failed := t.consuls[t.heir].Session().Destroy(id, nil)
@@ -240,6 +243,9 @@ func destroySession(t target) func() {
 
 func deleteKey(t target) func() {
 	key := []string{"holder", "nodes/" + t.host.Name, ""}[t.dice.IntN(3)]
+	for _, h := range t.holders() {
+		t.history.mark(h.Name, judge.KeysRemoved)
+	}
 	_, err := t.consuls[t.heir].KV().DeleteTree("nomad-vip/web/"+key, nil)
 	t.byHand(err)
 	return nil
@@ -291,38 +297,52 @@ func overflowed(h *lab.Host) int {
 
 // What must come true while a fault lasts.
 
-func agreement(t target) error { return t.agrees() }
-func split(t target) error     { return t.splitShows() }
+func agreement(t target) disagreements { return t.disagreements(t.late) }
+func split(t target) disagreements     { return unmet(t.splitShows()) }
 
-func failedOver(t target) error { return cmp.Or(keyMoved(t), jobsMoved(t)) }
+func failedOver(t target) disagreements { return append(keyMoved(t), jobsMoved(t)...) }
 
-func keyMoved(t target) error {
-	if k := t.keys.now(); k.holder == t.host.Name || !t.history.holds(k.holder) {
-		return fmt.Errorf("%v holds the VIP, and Consul has %v", t.holders(), k)
+func keyMoved(t target) (d disagreements) {
+	if k := t.keys.now(); k.Holder == t.host.Name || !t.history.holds(k.Holder) {
+		d.add(judge.KeyWrong, nil, "", "%v holds the VIP, and Consul has %v", t.holders(), k)
 	}
-	return nil
+	return d
 }
 
-func standbyMoved(t target) error {
-	return cmp.Or(keyMoved(t), t.servesElsewhere(ingressPort, writerPort))
-}
-func jobsMoved(t target) error {
-	return t.servesElsewhere(ingressPort, writerPort, systemPort, webPort)
+func standbyMoved(t target) disagreements {
+	return append(keyMoved(t), t.servesElsewhere(judge.RunJob, judge.StandbyJob, judge.GuardedJob)...)
 }
 
-func (t target) servesElsewhere(ports ...int) error {
-	for _, port := range ports {
-		if name := t.answer(port); name == t.host.Name || !t.history.holds(name) {
-			return fmt.Errorf("%v holds the VIP, and %q answers on its port %d", t.holders(), name, port)
+func jobsMoved(t target) disagreements {
+	return t.servesElsewhere(judge.RunJob, judge.StandbyJob, judge.GuardedJob, judge.SystemJob, judge.ServiceJob)
+}
+
+// servesElsewhere returns the jobs that no new holder answers for, and which of those Nomad has not placed there.
+func (t target) servesElsewhere(jobs ...string) (d disagreements) {
+	holders := slices.DeleteFunc(t.holders(), func(h *lab.Host) bool { return h == t.host })
+	if len(holders) == 0 {
+		d.add(judge.WrongAddress, nil, "", "the VIP has not left %s", t.host)
+		return d
+	}
+	for _, job := range jobs {
+		if name := t.answer(ports[job]); name == t.host.Name || !t.history.holds(name) {
+			d.add(judge.PortShut, holders[0], job, "%q answers", name)
 		}
 	}
-	return nil
+	if len(d) > 0 && t.late {
+		for _, found := range t.checkPlacement(holders[0]) {
+			if found.Kind == judge.Unplaced && slices.ContainsFunc(d, func(shut judge.Disagreement) bool { return shut.Job == found.Job && shut.Host == found.Host }) {
+				d = append(d, found)
+			}
+		}
+	}
+	return d
 }
 
-func replaced(leader func(*cluster) *lab.Host) func(target) error {
-	return func(t target) error {
+func replaced(leader func(*cluster) *lab.Host) func(target) disagreements {
+	return func(t target) disagreements {
 		if now := leader(t.cluster); now == nil || now == t.host {
-			return fmt.Errorf("the leader is %v", now)
+			return unmet(fmt.Errorf("the leader is %v", now))
 		}
 		return nil
 	}

@@ -3,71 +3,56 @@
 package chaos
 
 import (
+	"context"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/vishvananda/netlink"
 
+	"github.com/nomadvip/nomad-vip/e2e/chaos/judge"
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
 
-const (
-	// reaction is how long after a change an act may still rest on the state
-	// before it: the deadline of one call.
-	reaction = 3 * time.Second
-	// recording is how late the history may itself have seen a change.
-	recording = time.Second
+// The states of a host that has a program frozen, or ended with a signal.
+var (
+	frozen = map[lab.Program]judge.State{
+		lab.Keepalived: judge.KeepalivedFrozen, lab.Watcher: judge.WatcherFrozen, lab.Plugin: judge.PluginFrozen,
+		lab.NomadAgent: judge.NomadFrozen, lab.ConsulAgent: judge.ConsulFrozen,
+	}
+	down   = map[lab.Program]judge.State{lab.Keepalived: judge.KeepalivedStopped, lab.NomadAgent: judge.NomadDown, lab.ConsulAgent: judge.ConsulDown}
+	killed = map[lab.Program]judge.State{lab.Watcher: judge.WatcherKilled, lab.Plugin: judge.PluginKilled}
 )
-
-// A state is something that is true of a host for a time.
-type state string
-
-const (
-	hasAddress  state = "has the address"
-	partitioned state = "is cut off from VRRP"
-	poweredOff  state = "is off"
-	inFault     state = "is kept in FAULT"
-	stopped     state = "has keepalived stopped"
-	// While one of these three lasts, the address does not count.
-	orphaned  state = "has no keepalived"
-	linkDown  state = "has its link down"
-	noCarrier state = "has no carrier"
-)
-
-var voiding = []state{orphaned, linkDown, noCarrier}
-
-func frozen(program lab.Program) state { return state("has frozen " + program) }
-
-// delaying are the states that hold messages up, to deliver them when they end.
-var delaying = []state{
-	linkDown, noCarrier,
-	frozen(lab.Watcher), frozen(lab.Plugin), frozen(lab.NomadAgent), frozen(lab.ConsulAgent),
-}
-
-// span is a time in which a host was in a state. to is zero while it lasts.
-type span struct {
-	host     string
-	state    state
-	from, to time.Time
-}
-
-func (s span) overlaps(from, to time.Time) bool {
-	return !s.from.After(to) && (s.to.IsZero() || !s.to.Before(from))
-}
 
 type entry struct {
 	at   time.Time
 	text string
 }
 
-// history is what really happened, learnt from the kernel and from the faults,
-// and never from nomad-vip. It is safe for concurrent use.
+// history is the record that the judge reads, and notes for the timeline. Its states are learnt
+// from the kernel and from the faults, and never from nomad-vip. It is safe for concurrent use.
 type history struct {
 	mu      sync.Mutex
-	spans   []span
+	record  judge.Record
 	entries []entry
+}
+
+// add changes the record.
+func (h *history) add(change func(*judge.Record)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	change(&h.record)
+}
+
+// snapshot returns the record. Only its spans change in place, so only they are copied.
+func (h *history) snapshot() *judge.Record {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r := h.record
+	r.Spans = slices.Clone(r.Spans)
+	return &r
 }
 
 func (h *history) note(format string, args ...any) {
@@ -82,91 +67,65 @@ func (h *history) since(from time.Time) []entry {
 	return slices.DeleteFunc(slices.Clone(h.entries), func(e entry) bool { return e.at.Before(from) })
 }
 
-func (h *history) set(host string, s state, on bool) {
+func (h *history) set(host string, s judge.State, on bool) { h.setAt(time.Now(), host, s, on) }
+
+func (h *history) setAt(at time.Time, host string, s judge.State, on bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	now := time.Now()
-	open := slices.IndexFunc(h.spans, func(p span) bool { return p.host == host && p.state == s && p.to.IsZero() })
-	switch {
+	switch open := h.open(host, s); {
 	case on && open < 0:
-		h.spans = append(h.spans, span{host: host, state: s, from: now})
+		h.record.Spans = append(h.record.Spans, judge.Span{Host: host, State: s, From: at})
 	case !on && open >= 0:
-		h.spans[open].to = now
+		h.record.Spans[open].To = at
 	default:
 		return
 	}
-	h.entries = append(h.entries, entry{now, fmt.Sprintf("%s %s: %t", host, s, on)})
+	h.entries = append(h.entries, entry{at, fmt.Sprintf("%s %s: %t", host, s, on)})
 }
 
-// reset ends every state of a host that has lost power.
+// mark records a fault that is over at once. It comes before the act, so that no effect is older.
+func (h *history) mark(host string, s judge.State) {
+	h.note("%s %s", host, s)
+	now := time.Now()
+	h.add(func(r *judge.Record) { r.Spans = append(r.Spans, judge.Span{Host: host, State: s, From: now, To: now}) })
+}
+
+// repair records what the run has done as an operator or a service manager would.
+func (h *history) repair(host string, cause judge.Allowance, detail string) {
+	h.note("%s: %s: %s", host, cause, detail)
+	h.add(func(r *judge.Record) {
+		r.Repairs = append(r.Repairs, judge.Repair{Cause: cause, Host: host, At: time.Now(), Detail: detail})
+	})
+}
+
+func (h *history) open(host string, states ...judge.State) int {
+	return slices.IndexFunc(h.record.Spans, func(s judge.Span) bool {
+		return s.To.IsZero() && s.Host == host && slices.Contains(states, s.State)
+	})
+}
+
+// reset ends the states that a host loses with its power.
 func (h *history) reset(host string) {
-	for _, s := range slices.Concat([]state{hasAddress, partitioned, inFault, stopped, frozen(lab.Keepalived)}, voiding, delaying) {
-		h.set(host, s, false)
-	}
-}
-
-// during returns the spans of these states that overlap a time. "" is any host.
-func (h *history) during(host string, from, to time.Time, states ...state) []span {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	var found []span
-	for _, s := range h.spans {
-		if (host == "" || s.host == host) && slices.Contains(states, s.state) && s.overlaps(from, to) {
-			found = append(found, s)
+	for _, s := range h.snapshot().Spans {
+		if s.Host == host && s.To.IsZero() && !slices.Contains([]judge.State{judge.PoweredOff, judge.Ineligible, judge.InARPCache}, s.State) {
+			h.set(host, s.State, false)
 		}
 	}
-	return found
 }
 
-func (h *history) is(host string, states ...state) bool {
-	now := time.Now()
-	return len(h.during(host, now, now, states...)) > 0
+func (h *history) is(host string, states ...judge.State) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.open(host, states...) >= 0
 }
 
 func (h *history) holds(host string) bool {
-	return host != "" && h.is(host, hasAddress) && !h.is(host, voiding...)
+	return h.is(host, judge.HasAddress) && !h.is(host, judge.Voiding...)
 }
 
-// earliest returns the oldest moment that an act at a time may rest on.
-func (h *history) earliest(at time.Time) time.Time {
-	from := at.Add(-reaction)
-	for _, s := range h.during("", from, at, delaying...) {
-		if sent := s.from.Add(-reaction); sent.Before(from) {
-			from = sent
-		}
-	}
-	return from
-}
-
-// was reports whether the host held the VIP, or with false lacked it, at any
-// moment from one time until another.
-func (h *history) was(host string, held bool, from, to time.Time) bool {
-	to = to.Add(recording)
-	voids := h.during(host, from, to, voiding...)
-	addresses := h.during(host, from, to, hasAddress)
-	throughout := func(s span) bool { return s.from.Before(from) && (s.to.IsZero() || s.to.After(to)) }
-	if held {
-		return len(addresses) > 0 && !slices.ContainsFunc(voids, throughout)
-	}
-	return len(voids) > 0 || !slices.ContainsFunc(addresses, throughout)
-}
-
-// changes counts the times since from that a host gained or lost the VIP.
-func (h *history) changes(from time.Time) int {
-	var n int
-	for _, s := range h.during("", from, time.Now(), append(voiding, hasAddress)...) {
-		for _, at := range []time.Time{s.from, s.to} {
-			if at.After(from) {
-				n++
-			}
-		}
-	}
-	return n
-}
-
-// record follows the VIP's address on a running host, until the function that
-// it returns is called.
-func (h *history) record(host *lab.Host) (func(), error) {
+// follow records the VIP's address and the process of `run` on a running host, until the
+// function that it returns is called.
+func (h *history) follow(host *lab.Host) (func(), error) {
 	namespace, err := host.Namespace()
 	if err != nil {
 		return nil, err
@@ -178,14 +137,30 @@ func (h *history) record(host *lab.Host) (func(), error) {
 	if err := netlink.AddrSubscribeWithOptions(events, done, options); err != nil {
 		return nil, err
 	}
-	h.set(host.Name, hasAddress, host.Has(lab.VIP))
+	h.set(host.Name, judge.HasAddress, host.Has(lab.VIP))
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		for e := range events {
 			if e.LinkAddress.IP.String() == lab.VIP {
-				h.set(host.Name, hasAddress, e.NewAddr)
+				h.set(host.Name, judge.HasAddress, e.NewAddr)
 			}
 		}
 	})
-	return func() { close(done); reading.Wait() }, nil
+	stop := background(func(ctx context.Context) { h.followRun(ctx, host) })
+	return func() { close(done); reading.Wait(); stop() }, nil
+}
+
+// followRun searches the host's processes only while it knows of no `run` that lives.
+func (h *history) followRun(ctx context.Context, host *lab.Host) {
+	var pids []int
+	for ; ctx.Err() == nil; time.Sleep(2 * sampleEvery) {
+		if !slices.ContainsFunc(pids, func(pid int) bool {
+			line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // empty once it has ended
+			return len(line) > 0
+		}) {
+			h.set(host.Name, judge.HasRun, false)
+			pids = host.MainPIDs(supervisor)
+			h.set(host.Name, judge.HasRun, len(pids) > 0)
+		}
+	}
 }

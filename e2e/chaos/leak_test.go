@@ -17,6 +17,7 @@ import (
 
 	consul "github.com/hashicorp/consul/api"
 
+	"github.com/nomadvip/nomad-vip/e2e/chaos/judge"
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
 
@@ -65,11 +66,11 @@ func (u *usage) within(h *lab.Host, figures map[string]int) error {
 func (c *cluster) leaks(last bool) []error {
 	var found []error
 	for _, h := range c.Clients {
-		if _, err := poll(convergence, 0, func() error { return c.measure(h) }); err != nil {
+		if _, err := poll(judge.Convergence, 0, func() error { return c.measure(h) }); err != nil {
 			found = append(found, err)
 		}
 	}
-	if _, err := poll(convergence, 0, func() error { return c.oldSessions(last) }); err != nil {
+	if _, err := poll(judge.Convergence, 0, func() error { return c.oldSessions(last) }); err != nil {
 		found = append(found, err)
 	}
 	for _, h := range c.Clients {
@@ -148,7 +149,7 @@ func (c *cluster) oldSessions(all bool) error {
 	for node, ids := range sessions {
 		for _, id := range ids[:len(ids)-1] {
 			c.usage.superseded[id] = cmp.Or(c.usage.superseded[id], time.Now())
-			if all || time.Since(c.usage.superseded[id]) > convergence {
+			if all || time.Since(c.usage.superseded[id]) > judge.Convergence {
 				err = errors.Join(err, fmt.Errorf("%s still has the session %s beside a newer one", node, id))
 			}
 		}

@@ -9,65 +9,73 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/e2e/chaos/judge"
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
 
 var (
-	taskEventLine       = regexp.MustCompile(`(?m)^ *(\S+) .* Task event: alloc_id=(\S+) task=(\S+) type=("[^"]*"|\S+) msg=(.*) failed=\w+$`)
-	stopLine            = regexp.MustCompile(`allocation acted on: allocation=(\S+) .* action=stop`)
-	timedOutRestartLine = regexp.MustCompile(`cannot act on allocation; retrying: allocation=(\S+) .* action=restart .*deadline exceeded`)
+	taskEventLine    = regexp.MustCompile(`(?m)^ *(\S+) .* Task event: alloc_id=(\S+) task=(\S+) type=("[^"]*"|\S+) msg=(.*) failed=\w+$`)
+	electionLine     = regexp.MustCompile(`(?m)^ *(\S+) .*: cluster leadership acquired$`)
+	failedPluginLine = regexp.MustCompile(`plugin process exited: driver=vip .* error="exit status`)
+	lastWordsLine    = regexp.MustCompile(`(?m)^(nomad-vip|panic|fatal error): .*`)
+	callLine         = regexp.MustCompile(`(?m)^(\S+) .*(?:allocation acted on|cannot act on allocation; retrying): allocation=(\S+) .* action=(\w+) (?:error=(.*))?`)
 )
 
 func logTime(text string) (time.Time, error) { return time.Parse("2006-01-02T15:04:05.000Z0700", text) }
 
-type taskEvent struct {
-	at                              time.Time
-	allocation, task, kind, message string
-}
-
-// eventLog is the task events in the first bytes of an agent's log. Each line is parsed
-// once, because parsing a long run's log in every round would keep a core busy.
-type eventLog struct {
-	bytes  int
-	events []taskEvent
-}
-
-func (c *cluster) taskEvents(h *lab.Host) []taskEvent {
-	log, text := c.eventLogs[h], h.Log("nomad")
-	whole := strings.LastIndexByte(text, '\n') + 1
-	for _, m := range taskEventLine.FindAllStringSubmatch(strings.Clone(text[log.bytes:whole]), -1) {
-		at, err := logTime(m[1])
+// readLogs adds to the record what is new in a host's logs.
+func (c *cluster) readLogs(h *lab.Host) {
+	at := func(text string) time.Time {
+		parsed, err := logTime(text)
 		c.Must(err)
-		log.events = append(log.events, taskEvent{at, m[2], m[3], strings.Trim(m[4], `"`), strings.Trim(m[5], `"`)})
+		return parsed
 	}
-	if len(log.events) == 0 {
-		c.t.Fatalf("Nomad's log on %s has no task events to judge by", h)
+	var news judge.Record
+	nomads, consuls := c.unread(h, "nomad"), c.unread(h, "consul")
+	for _, m := range taskEventLine.FindAllStringSubmatch(nomads, -1) {
+		news.TaskEvents = append(news.TaskEvents, judge.TaskEvent{
+			At: at(m[1]), Host: h.Name, Allocation: m[2], Task: m[3], Kind: strings.Trim(m[4], `"`), Message: strings.Trim(m[5], `"`),
+		})
 	}
-	c.eventLogs[h] = eventLog{whole, log.events}
-	return log.events
-}
-
-// loggedCall is the end of a call that a watcher made about an allocation.
-type loggedCall struct {
-	at         time.Time
-	allocation string
-}
-
-// loggedCalls returns the lines of a watcher's log that match, oldest first.
-// The pattern's one group is the allocation.
-func (c *cluster) loggedCalls(h *lab.Host, pattern *regexp.Regexp) []loggedCall {
-	var calls []loggedCall
-	for line := range strings.Lines(h.WatcherLog()) {
-		if m := pattern.FindStringSubmatch(line); m != nil {
-			at, err := logTime(strings.Fields(line)[0])
-			c.Must(err)
-			calls = append(calls, loggedCall{at, m[1]})
+	for _, m := range electionLine.FindAllStringSubmatch(consuls, -1) {
+		news.Elections = append(news.Elections, judge.Election{Host: h.Name, At: at(m[1])})
+	}
+	if failedPluginLine.MatchString(nomads) {
+		c.failedPlugins = append(c.failedPlugins, h.Name)
+	}
+	// The watcher's log shrinks when Nomad collects one of its allocations, so it is read whole.
+	for _, m := range callLine.FindAllStringSubmatch(h.WatcherLog(), -1) {
+		call := judge.Call{At: at(m[1]), Allocation: strings.Clone(m[2]), Restart: m[3] == "restart", Error: strings.Clone(m[4])}
+		if !c.calls[call] {
+			c.calls[call], news.Calls = true, append(news.Calls, call)
 		}
 	}
-	return calls
+	c.history.add(func(r *judge.Record) {
+		r.TaskEvents, r.Elections, r.Calls = append(r.TaskEvents, news.TaskEvents...), append(r.Elections, news.Elections...), append(r.Calls, news.Calls...)
+	})
+	if len(c.taskEvents(h)) == 0 {
+		c.t.Fatalf("Nomad's log on %s has no task events to judge by", h)
+	}
 }
 
-func clock(at time.Time) string { return at.UTC().Format("15:04:05.000") }
+// unread returns the lines that an agent has logged since the last call. Each is parsed
+// once, because parsing a long run's log in every round would keep a core busy.
+func (c *cluster) unread(h *lab.Host, agent string) string {
+	text, from := h.Log(agent), c.read[h.Name+agent]
+	whole := strings.LastIndexByte(text, '\n') + 1
+	c.read[h.Name+agent] = whole
+	return strings.Clone(text[from:whole])
+}
+
+// taskEvents returns those of a host that readLogs has found.
+func (c *cluster) taskEvents(h *lab.Host) (events []judge.TaskEvent) {
+	for _, e := range c.history.snapshot().TaskEvents {
+		if e.Host == h.Name {
+			events = append(events, e)
+		}
+	}
+	return events
+}
 
 // timeline merges the history, the watchers' logs, and Nomad's task events, errors and changes of members.
 func (c *cluster) timeline(from time.Time) string {
@@ -77,16 +85,22 @@ func (c *cluster) timeline(from time.Time) string {
 		for _, prefix := range []string{"[ERROR] client", "[INFO]  nomad: serf: EventMember", "[INFO]  nomad: cluster leadership"} {
 			entries = append(entries, logged(h.Name+" nomad", h.Log("nomad"), prefix, from)...)
 		}
+		c.readLogs(h)
 		for _, e := range c.taskEvents(h) {
-			if e.at.After(from) && e.kind != "Task Setup" && e.kind != "Received" {
-				entries = append(entries, entry{e.at, fmt.Sprintf("  %s task %.8s %s: %s: %.160s", h, e.allocation, e.task, e.kind, e.message)})
+			if e.At.After(from) && e.Kind != "Task Setup" && e.Kind != "Received" {
+				entries = append(entries, entry{e.At, fmt.Sprintf("  %s task %.8s %s: %s: %.160s", h, e.Allocation, e.Task, e.Kind, e.Message)})
 			}
 		}
 	}
 	slices.SortStableFunc(entries, func(a, b entry) int { return a.at.Compare(b.at) })
 	var text strings.Builder
 	for _, e := range entries {
-		fmt.Fprintln(&text, clock(e.at), e.text)
+		fmt.Fprintln(&text, judge.Clock(e.at), e.text)
+	}
+	for _, h := range c.Clients {
+		for _, line := range lastWordsLine.FindAllString(h.WatcherLog(), -1) {
+			fmt.Fprintf(&text, "a watcher on %s has ended with: %s\n", h, line)
+		}
 	}
 	return text.String()
 }

@@ -3,72 +3,57 @@
 package chaos
 
 import (
-	"encoding/json"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 
+	"github.com/nomadvip/nomad-vip/e2e/chaos/judge"
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
 
-// longestPause is how long Nomad can stand still by itself after a fault. Its leader waits that
-// long for a server that has taken an evaluation, and schedules nothing else of that job. A client
-// that fails to read the allocation that a new one replaces waits up to that long to try again.
-// A server that has not heard of its leader, or takes it for failed, is put right when it next compares members with a peer.
-const longestPause = time.Minute
-
-// pauseShows is when to look for a pause first, since one that ends just before the limit still makes a round late.
-const pauseShows = convergence - 10*time.Second
-
-// serversHear is how long after a fault the servers have heard of it, and made the evaluations that it calls for.
-const serversHear = 10 * time.Second
-
 var failedReadLine = regexp.MustCompile(`error querying previous alloc: alloc_id=(\S+)`)
 
-// pause returns which of those pauses is under way, or "". An evaluation counts only if it was
-// due before since. No answer from Nomad is no excuse.
-func (c *cluster) pause(since time.Time) string {
-	evaluations, _, _ := c.Nomad.Evaluations().List(&nomad.QueryOptions{Filter: `Status == "pending"`})
-	if slices.ContainsFunc(evaluations, func(e *nomad.Evaluation) bool {
-		return time.Unix(0, e.CreateTime).Before(since) && e.WaitUntil.Before(since)
-	}) {
-		return withheldEvaluation
+// pauses returns where Nomad stands still, by its own evidence. No answer from Nomad is no excuse.
+func (c *cluster) pauses() (found []judge.Pause) {
+	evaluations, _ := askNomad(c, func(n *nomad.Client) ([]*nomad.Evaluation, *nomad.QueryMeta, error) {
+		return n.Evaluations().List(&nomad.QueryOptions{Filter: `Status == "pending"`})
+	})
+	for _, e := range evaluations {
+		due := slices.MaxFunc([]time.Time{time.Unix(0, e.CreateTime), e.WaitUntil}, time.Time.Compare)
+		found = append(found, judge.Pause{Cause: judge.WithheldEvaluation, Job: e.JobID, Due: due.UTC()})
 	}
-	pending, _, _ := c.Nomad.Allocations().List(&nomad.QueryOptions{Filter: `ClientStatus == "pending"`})
-	for _, h := range c.Clients {
-		for _, m := range failedReadLine.FindAllStringSubmatch(h.Log("nomad"), -1) {
-			if slices.ContainsFunc(pending, func(a *nomad.AllocationListStub) bool { return a.ID == m[1] }) {
-				return delayedRead
-			}
+	pending, _ := c.allocations(`ClientStatus == "pending"`)
+	for _, a := range pending {
+		failures := failedReadLine.FindAllStringSubmatch(c.host(a.NodeName).Log("nomad"), -1)
+		if slices.ContainsFunc(failures, func(m []string) bool { return m[1] == a.ID }) {
+			found = append(found, judge.Pause{Cause: judge.DelayedRead, Host: a.NodeName, Job: a.JobID})
 		}
 	}
-	return ""
-}
-
-// pauseAfterFaults is pause for when every host is in reach again. Before that, a server may well lack its leader.
-func (c *cluster) pauseAfterFaults(stopped time.Time) string {
-	if c.someServerLacksLeader() {
-		return unknownLeader
+	for _, h := range c.lackingLeader() {
+		found = append(found, judge.Pause{Cause: judge.UnknownLeader, Host: h.Name})
 	}
-	return c.pause(stopped)
+	for _, a := range c.revived() {
+		found = append(found, judge.Pause{Cause: judge.Revived, Host: a.NodeName, Job: a.JobID})
+	}
+	return found
 }
 
-// someServerLacksLeader reports whether Nomad has a leader that some server does not list as
-// alive. That server fails every call, and its host's watcher can ask no other.
-func (c *cluster) someServerLacksLeader() bool {
+// lackingLeader returns the hosts whose server does not list Nomad's leader as alive.
+func (c *cluster) lackingLeader() []*lab.Host {
 	leader := c.nomadLeader()
-	return leader != nil && slices.ContainsFunc(c.Clients, func(h *lab.Host) bool {
-		members := liveServers(h)
-		return slices.Contains(members, h.IP) && !slices.Contains(members, leader.IP)
+	return c.hosts(func(h *lab.Host) bool {
+		members := c.liveServers(h)
+		return leader != nil && slices.Contains(members, h.IP) && !slices.Contains(members, leader.IP)
 	})
 }
 
 // liveServers returns the addresses of the servers that a host's server takes for alive, or none if it does not answer.
-func liveServers(h *lab.Host) (addresses []string) {
-	var answer nomad.ServerMembers
-	if json.Unmarshal([]byte(h.Try("nomad operator api /v1/agent/members").Stdout), &answer) != nil {
+func (c *cluster) liveServers(h *lab.Host) (addresses []string) {
+	answer, err := c.nomads[h].Agent().Members()
+	if err != nil {
 		return nil
 	}
 	for _, member := range answer.Members {
@@ -79,7 +64,11 @@ func liveServers(h *lab.Host) (addresses []string) {
 	return addresses
 }
 
-func (c *cluster) excuse(pause string, late error) {
-	c.t.Logf("excused, and counted among the %s: %v", pause, late)
-	c.evidence.causes[pause]++
+// revived returns the allocations that have ended on their clients, and that the servers still wait for.
+// Nomad does that when a server thaws and passes on a report that a newer one has overtaken.
+func (c *cluster) revived() []*nomad.AllocationListStub {
+	waited, _ := c.allocations(`DesiredStatus == "stop" and (ClientStatus == "running" or ClientStatus == "pending")`)
+	return slices.DeleteFunc(waited, func(a *nomad.AllocationListStub) bool {
+		return !strings.Contains(c.host(a.NodeName).Log("nomad"), "marking allocation for GC: alloc_id="+a.ID)
+	})
 }

@@ -9,15 +9,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/e2e/chaos/judge"
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
 
 // Random faults revive an allocation only once in some hundreds, so this aims at it.
 // It is a race within Nomad, which only some attempts win, so it takes several minutes.
-func TestStatusGivesTheRemedyForARevivedAllocation(t *testing.T) {
+func TestStatusReportsARevivedAllocation(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, false)
-	for attempt := 1; c.evidence.causes[revived] == 0; attempt++ {
+	for attempt := 1; c.tally.Rounds[judge.Revived] == 0; attempt++ {
 		if attempt > 40 {
 			t.Fatal("this Nomad revives no allocation: take that limit out of docs/failure-modes.md")
 		}
@@ -54,7 +55,7 @@ func endBehindFrozenLeader(t target) func() {
 func TestWatcherRecoversWhenItsServerHearsOfTheLeader(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, false)
-	if c.someServerLacksLeader() {
+	if len(c.lackingLeader()) > 0 {
 		t.Fatal("a server seems to lack its leader before any fault")
 	}
 	for attempt, lacked := 1, false; !lacked; attempt++ {
@@ -63,7 +64,7 @@ func TestWatcherRecoversWhenItsServerHearsOfTheLeader(t *testing.T) {
 		}
 		c.play(fault{kind: kind{name: "a server misses the return of the next leader", strike: func(t target) func() {
 			missNextLeader(t)
-			lacked = t.someServerLacksLeader()
+			lacked = len(t.lackingLeader()) > 0
 			return nil
 		}}})
 	}
@@ -75,12 +76,12 @@ func missNextLeader(t target) {
 	next, joiner := t, t
 	next.host, joiner.host = t.others(leader)[0], t.others(leader)[1]
 
-	nextIsMissed := missedBy(leader, next.host)
+	nextIsMissed := t.missedBy(leader, next.host)
 	plugIn := pullCable(next)
 	t.Await("the leader to miss a server", func() error { return lab.Equal(nextIsMissed(), true) })
 	ending(lab.NomadAgent, syscall.SIGKILL)(joiner)()
-	t.Await("the server to join", func() error { return lab.Equal(slices.Contains(liveServers(joiner.host), leader.IP), true) })
-	joinerIsMissed := missedBy(leader, joiner.host)
+	t.Await("the server to join", func() error { return lab.Equal(slices.Contains(t.liveServers(joiner.host), leader.IP), true) })
+	joinerIsMissed := t.missedBy(leader, joiner.host)
 	linkUp := downLink(joiner)
 	plugIn()
 	t.Await("the lead to pass, and the joiner to be missed", func() error {
@@ -92,9 +93,9 @@ func missNextLeader(t target) {
 
 // missedBy returns a check of whether one server has come to suspect another, or takes it for
 // failed. It logs no suspicion if it has that from a peer, or took the other for failed already.
-func missedBy(observer, absent *lab.Host) func() bool {
+func (t target) missedBy(observer, absent *lab.Host) func() bool {
 	before := len(observer.Log("nomad"))
 	return func() bool {
-		return strings.Contains(observer.Log("nomad")[before:], "Suspect "+absent.Name) || !slices.Contains(liveServers(observer), absent.IP)
+		return strings.Contains(observer.Log("nomad")[before:], "Suspect "+absent.Name) || !slices.Contains(t.liveServers(observer), absent.IP)
 	}
 }

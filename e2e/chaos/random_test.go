@@ -13,6 +13,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/nomadvip/nomad-vip/e2e/chaos/judge"
 )
 
 var (
@@ -52,7 +54,7 @@ func TestRandomFaults(t *testing.T) {
 				if round%roundsPerCollection == 0 {
 					_ = c.Nomad.System().GarbageCollect() // if it fails, the next one does the work
 				}
-				t.Logf("%s settled in %4.1f s after %s", clock(time.Now()), o.settled.Seconds(), o.names())
+				t.Logf("%s settled in %4.1f s after %s", judge.Clock(time.Now()), o.settled.Seconds(), o.names())
 				mu.Lock()
 				outcomes = append(outcomes, o)
 				mu.Unlock()

@@ -5,13 +5,12 @@ package chaos
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/e2e/chaos/judge"
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
 
@@ -51,7 +50,7 @@ func (c *cluster) aim(f fault) target {
 	if f.on != nil {
 		host = cmp.Or(f.on(c), host)
 	}
-	t := target{c, host, c.others(host)[dice.IntN(2)], dice}
+	t := target{cluster: c, host: host, heir: c.others(host)[dice.IntN(2)], dice: dice}
 	c.history.note("FAULT %s, on %s (heir %s)", f.name, t.host, t.heir)
 	return t
 }
@@ -61,20 +60,18 @@ func (c *cluster) play(faults ...fault) outcome {
 	if stage := faults[0].stage; len(faults) == 1 && stage != nil {
 		c.stage(stage(c))
 	}
-	o, began := outcome{faults: faults}, time.Now()
-	var unconverged []error
+	o := outcome{faults: faults}
 	endProbes := func() {}
 	if len(faults) == 1 {
 		endProbes = background(func(ctx context.Context) { o.out = c.probe(ctx) })
 		defer endProbes()
-		unconverged = append(unconverged, c.alone(faults[0]))
+		c.alone(faults[0])
 	} else {
 		c.together(faults)
 	}
-	var err error
-	o.settled, err = c.settle()
+	o.settled = c.settle()
 	endProbes()
-	c.check(began, len(faults), append(unconverged, err))
+	c.check(len(faults))
 	return o
 }
 
@@ -83,42 +80,53 @@ func (c *cluster) stage(h *lab.Host) {
 	if h == nil || c.history.holds(h.Name) {
 		return
 	}
-	began := time.Now()
 	c.history.note("a planned move to %s", h)
 	c.maintain(true, c.others(h)...)
 	c.AwaitHolder(h)
 	c.maintain(false, c.others(h)...)
-	_, err := c.settle()
-	c.check(began, 1, []error{err})
+	c.settle()
+	c.check(1)
 }
 
-func (c *cluster) alone(f fault) (err error) {
+func (c *cluster) alone(f fault) {
 	t := c.aim(f)
 	mend := f.strike(t)
 	if f.despite != nil {
-		err = c.withstand(func() error { return f.despite(t) })
+		c.withstand(func(late bool) disagreements {
+			t.late = late
+			return f.despite(t)
+		})
 	} else if mend != nil {
 		time.Sleep(f.lasts)
 	}
 	all(mend)()
-	return err
 }
 
 // withstand waits until the cluster has done what it can despite a fault that has just struck.
-func (c *cluster) withstand(done func() error) error {
-	struck := time.Now()
-	_, err := poll(convergence, steady, done)
-	if err == nil {
-		return nil
+func (c *cluster) withstand(find func(all bool) disagreements) {
+	w := c.beginWait(true)
+	if _, left := c.await(w, judge.Convergence, find); left != nil && slices.ContainsFunc(w.Looks, func(l judge.Look) bool { return l.Pauses != nil }) {
+		c.await(w, judge.Convergence+judge.LongestPause, find)
 	}
-	err = fmt.Errorf("%s into the fault, %w", convergence, err)
-	if pause := c.pause(struck.Add(serversHear)); pause != "" {
-		if _, late := poll(longestPause, steady, done); late == nil {
-			c.excuse(pause, err)
-			return nil
+}
+
+// beginWait adds a wait to the round, and returns it. That is valid until the next.
+func (c *cluster) beginWait(despite bool) *judge.Wait {
+	c.round.Waits = append(c.round.Waits, judge.Wait{From: time.Now(), Despite: despite})
+	return &c.round.Waits[len(c.round.Waits)-1]
+}
+
+// await looks until nothing disagrees, or a limit from the wait's start has passed. It returns
+// when the agreement began, or else what is left. It keeps each late look for the judge.
+func (c *cluster) await(w *judge.Wait, limit time.Duration, find func(all bool) disagreements) (agreed time.Time, left disagreements) {
+	agreed, _ = poll(time.Until(w.From.Add(limit)), steady, func() error { // left has the error
+		late := time.Since(w.From) > judge.Convergence-judge.CatchUp
+		if left = find(late); late && left != nil {
+			w.Looks = append(w.Looks, judge.Look{At: time.Now(), Disagreements: left, Pauses: c.pauses()})
 		}
-	}
-	return err
+		return left.err()
+	})
+	return agreed, left
 }
 
 func (c *cluster) together(faults []fault) {
@@ -146,66 +154,25 @@ func (c *cluster) together(faults []fault) {
 
 // settle returns how long it takes for everything to agree. Past the limit it
 // goes on waiting, to tell late from never.
-func (c *cluster) settle() (time.Duration, error) {
-	stopped := time.Now()
+func (c *cluster) settle() time.Duration {
 	c.history.note("the faults have stopped")
-	var pause string
-	agreed, err := poll(pauseShows, steady, c.agrees)
-	if err != nil {
-		pause = c.pauseAfterFaults(stopped)
-		agreed, err = poll(time.Until(stopped.Add(convergence)), steady, c.agrees)
+	w := c.beginWait(false)
+	stopped := w.From
+	agreed, left := c.await(w, judge.Convergence, c.disagreements)
+	if left != nil && c.clearRevived() {
+		w = c.beginWait(false) // the remedy has restarted an agent
+		agreed, left = c.await(w, judge.Convergence, c.disagreements)
 	}
-	if err != nil && c.clearRevived(stopped) {
-		c.t.Logf("excused, as Nomad revived an allocation: %v", err)
-		agreed, err = poll(convergence, steady, c.agrees)
-	}
-	if err != nil {
-		c.history.note("out of time: %v", err)
-		pause = cmp.Or(pause, c.pauseAfterFaults(stopped))
-		var never error
-		if agreed, never = poll(lastChance, steady, c.agrees); never != nil {
-			c.t.Fatalf("%s never converges: %v\n%s", c.t.Name(), never, c.timeline(stopped.Add(-2*time.Minute)))
-		}
-		err = fmt.Errorf("it took %s; after %s, %w", agreed.Sub(stopped).Round(time.Second), convergence, err)
-		if pause != "" && agreed.Sub(stopped) < longestPause+convergence {
-			c.excuse(pause, err)
-			err = nil
+	if left != nil {
+		c.history.note("out of time: %v", left)
+		c.restartUnready(left)
+		if agreed, left = c.await(w, judge.Convergence+lastChance, c.disagreements); left != nil {
+			c.t.Fatalf("%s never converges: %v\n%s", c.t.Name(), left, c.timeline(c.round.From))
 		}
 	}
 	c.history.note("everything agrees")
 	clear(c.reloaded)
-	return agreed.Sub(stopped), err
-}
-
-func (c *cluster) check(began time.Time, faults int, unconverged []error) {
-	var broken string
-	for _, invariant := range []struct {
-		name   string
-		errors []error
-	}{
-		{"does not converge", unconverged},
-		{"lies or fights", c.lies(began, faults)},
-		{"leaves the VIP vacant", c.vacancies(began)},
-		{"says ok in an outage", c.falseOK()},
-		{"leaks", c.leaks(false)},
-		{"does harm", c.harm(began)}, // last, so that nothing ends unjudged before garbage is collected
-	} {
-		if err := errors.Join(invariant.errors...); err != nil {
-			broken += fmt.Sprintf("%s %s: %v\n", c.t.Name(), invariant.name, err)
-		}
-	}
-	if broken != "" {
-		c.t.Error(broken + c.timeline(began))
-	}
-}
-
-// finish makes the checks that end a run.
-func (c *cluster) finish() {
-	if err := errors.Join(c.leaks(true)...); err != nil {
-		c.t.Errorf("%s leaks: %v", c.t.Name(), err)
-	}
-	c.t.Logf("judged: %v", c.evidence.causes)
-	c.t.Logf("the most at rest: %v", c.usage.most)
+	return agreed.Sub(stopped)
 }
 
 // probes are right while they give the name of a host that holds the VIP.
@@ -213,7 +180,7 @@ var probes = [...]struct {
 	name string
 	ask  func(*cluster) string
 }{
-	{"Key", func(c *cluster) string { return c.keys.now().holder }},
+	{"Key", func(c *cluster) string { return c.keys.now().Holder }},
 	{"`run`", func(c *cluster) string { return c.answer(lab.SteeredPort) }},
 	{"Standby", func(c *cluster) string { return c.answer(ingressPort) }},
 	{"System job", func(c *cluster) string { return c.answer(systemPort) }},
@@ -241,6 +208,3 @@ func (c *cluster) probe(ctx context.Context) (out [len(probes)]time.Duration) {
 	asking.Wait()
 	return out
 }
-
-// answer returns what a client of the VIP's port is told, or "".
-func (c *cluster) answer(port int) string { return c.Probe(port, 500*time.Millisecond) }

@@ -220,6 +220,14 @@ func (l *Lab) connect() {
 	l.Must(err)
 }
 
+// NomadClient returns a client with full rights that talks only to this host's agent, without TLS.
+func (h *Host) NomadClient(timeout time.Duration) *nomad.Client {
+	transport := &http.Transport{DialContext: h.Dial, DisableKeepAlives: true}
+	client, err := nomad.NewClient(&nomad.Config{Address: "http://127.0.0.1:4646", SecretID: rootToken, HttpClient: &http.Client{Timeout: timeout, Transport: transport}})
+	h.lab.Must(err)
+	return client
+}
+
 func (l *Lab) awaitConsul() {
 	l.Await("every host in Consul's catalog", func() error {
 		nodes, _, err := l.Consul.Catalog().Nodes(nil)

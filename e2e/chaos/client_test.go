@@ -1,0 +1,80 @@
+//go:build e2e || chaos
+
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/nomadvip/nomad-vip/e2e/chaos/judge"
+	"github.com/nomadvip/nomad-vip/e2e/lab"
+)
+
+// answer returns what a client of the VIP's port is told, or "".
+func (c *cluster) answer(port int) string { return c.Probe(port, 500*time.Millisecond) }
+
+// forgetAddressesSoon has the lab's client drop a stale ARP entry within 6 s, and not within a minute. A split
+// brain whose loser faults or stops leaves one, and that is a silence which no host can see.
+func (c *cluster) forgetAddressesSoon() {
+	c.Switch.Sh("ip ntable change name arp_cache dev br0 base_reachable 1000 delay_probe 1000")
+}
+
+// watchRun records when `run`'s port is silent, and which host the client then calls. A silence
+// lasts from the first call that failed to the last, so a stall of this process lengthens none.
+func (c *cluster) watchRun(ctx context.Context, client *netlink.Handle) {
+	var failed time.Time
+	for ; ctx.Err() == nil; time.Sleep(sampleEvery) {
+		asked := time.Now()
+		if c.Probe(lab.SteeredPort, time.Second) == "" {
+			failed = asked
+		}
+		c.history.setAt(failed, judge.Everyone, judge.RunSilent, failed.Equal(asked))
+
+		neighbours, err := client.NeighList(0, netlink.FAMILY_V4)
+		if err != nil {
+			continue // a torn dump leaves the last answer
+		}
+		for _, h := range c.Clients {
+			c.history.set(h.Name, judge.InARPCache, slices.ContainsFunc(neighbours, func(n netlink.Neigh) bool {
+				return n.IP.String() == lab.VIP && n.HardwareAddr.String() == h.MAC()
+			}))
+		}
+	}
+}
+
+// watchStatus asks `status` whenever a port of the VIP has been silent for too long, and records each exit code 0.
+func (c *cluster) watchStatus(ctx context.Context) {
+	answered := map[int]time.Time{}
+	for ; ctx.Err() == nil; time.Sleep(time.Second) {
+		for _, port := range []int{lab.SteeredPort, ingressPort, webPort} {
+			if answered[port].IsZero() || c.answer(port) != "" {
+				answered[port] = time.Now()
+			}
+			on := c.hosts((*lab.Host).On)
+			if time.Since(answered[port]) < judge.LongestSilence || len(on) == 0 {
+				continue
+			}
+			limited, cancel := context.WithTimeout(ctx, 5*time.Second)
+			out, err := on[0].Command(limited, "nomad-vip", "status", "-json").Output()
+			cancel()
+			ended := time.Now()
+			c.statusAsked.Store(&ended)
+			if err == nil && c.answer(port) == "" {
+				run := judge.StatusRun{At: ended, Host: on[0].Name, Port: port, SilentSince: answered[port], Output: string(out)}
+				c.history.add(func(r *judge.Record) { r.StatusRuns = append(r.StatusRuns, run) })
+			}
+		}
+	}
+}
+
+// statusWasAsked makes a fault last until the rule for `status` has been put to the test.
+func statusWasAsked(t target) disagreements {
+	if asked := t.statusAsked.Load(); asked == nil || time.Since(*asked) > 10*time.Second {
+		return unmet(fmt.Errorf("port %d has not been silent for %s", lab.SteeredPort, judge.LongestSilence))
+	}
+	return nil
+}
