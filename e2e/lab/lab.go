@@ -92,7 +92,7 @@ func Start(t T, config Config) *Lab {
 	t.Helper()
 	config.Clients, config.Servers = cmp.Or(config.Clients, 2), cmp.Or(config.Servers, 1)
 	config.Binary = cmp.Or(config.Binary, Repo+"/bin/nomad-vip")
-	l := &Lab{t: t, Patience: 90 * time.Second, began: time.Now()}
+	l := &Lab{t: t, Patience: time.Duration(max(90, 5*config.Clients)) * time.Second, began: time.Now()}
 	if config.Steering {
 		config.Keepalived = cmp.Or(config.Keepalived, l.File("examples/keepalived/steering.conf"))
 		config.Client = cmp.Or(config.Client, l.File("examples/nomad/client-steering.hcl"))
@@ -129,7 +129,7 @@ func (l *Lab) buildNetwork() {
 	l.Switch.Sh("ip link add br0 address 02:00:00:00:00:fe type bridge mcast_snooping 0 && ip link set br0 up && " +
 		"ip addr add 192.0.2.254/24 dev br0 && ip addr add 2001:db8::254/64 dev br0 nodad")
 	for i := 1; i <= l.config.Clients; i++ {
-		l.Clients = append(l.Clients, l.newHost(fmt.Sprint("n", i), 20+i))
+		l.Clients = append(l.Clients, l.newHost(fmt.Sprint("n", i), 20+i+i/80*10)) // 100 to 109 are for VIPs
 	}
 	l.N1, l.N2 = l.Clients[0], l.Clients[min(1, len(l.Clients)-1)]
 	if l.config.Combined {
