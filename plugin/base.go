@@ -40,6 +40,7 @@ type base struct {
 	kind    wire.Identity_Kind
 	version string
 	host    *host
+	log     hclog.Logger
 	// takeOver is called before the loops start.
 	takeOver func()
 
@@ -55,7 +56,7 @@ func newBase(kind wire.Identity_Kind, version string, log hclog.Logger) *base {
 			log.Warn("cannot look for a plugin that an earlier agent has left behind", "error", err)
 		}
 	}
-	return &base{kind: kind, version: version, host: newHost(name, saved.PluginPath, log), takeOver: takeOver}
+	return &base{kind: kind, version: version, host: newHost(name, saved.PluginPath, log), log: log, takeOver: takeOver}
 }
 
 func (b *base) PluginInfo(context.Context, *wire.Nothing) (*wire.Identity, error) {
@@ -69,7 +70,7 @@ func (*base) ConfigSchema(context.Context, *wire.Nothing) (*wire.Schema, error) 
 // SetConfig refuses only a malformed block, since an error here keeps the whole
 // agent from starting.
 func (b *base) SetConfig(_ context.Context, req *wire.Settings) (*wire.Nothing, error) {
-	config, err := decode[pluginConfig](req.GetCtyMsgpack())
+	config, unknown, err := decode[pluginConfig](req.GetCtyMsgpack())
 	var vips *source.Source
 	var steering control.Config
 	if err == nil {
@@ -80,6 +81,10 @@ func (b *base) SetConfig(_ context.Context, req *wire.Settings) (*wire.Nothing, 
 	}
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	if len(unknown) > 0 {
+		// This release has replaced a later one. To refuse would end every guarded job.
+		b.log.Error("ignoring config keys that this release lacks; delete them before the agent restarts", "keys", strings.Join(unknown, ","))
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -2,7 +2,9 @@ package plugin
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/gocty"
@@ -73,19 +75,51 @@ func schemaOf[C config]() *wire.Schema {
 	return &wire.Schema{Root: &wire.Shape{Is: &wire.Shape_Block_{Block: &wire.Shape_Block{Keys: keys}}}}
 }
 
-func decode[C config](data []byte) (C, error) {
-	var c C
-	if len(data) == 0 {
-		return c, nil
+// decode reads a config block that the agent may have encoded for another release's
+// schema, which it keeps when the plugin is replaced. A key that the block lacks is
+// unset. unknown has the keys that it sets and C lacks, in order.
+func decode[C config](data []byte) (c C, unknown []string, err error) {
+	values, err := valuesIn(data, typeOf[C]())
+	for key, value := range values {
+		if !typeOf[C]().HasAttribute(key) {
+			if delete(values, key); !value.IsNull() {
+				unknown = append(unknown, key)
+			}
+		}
 	}
-	value, err := msgpack.Unmarshal(data, typeOf[C]())
-	if err == nil && !value.IsNull() {
-		err = gocty.FromCtyValue(value, &c)
+	if err == nil {
+		err = gocty.FromCtyValue(cty.ObjectVal(values), &c)
 	}
 	if err != nil {
-		return c, fmt.Errorf("reading the config block: %w", err)
+		return c, nil, fmt.Errorf("reading the config block: %w", err)
 	}
-	return c, nil
+	slices.Sort(unknown)
+	return c, unknown, nil
+}
+
+// valuesIn returns a block's values by key. Those in the schema must have its types.
+func valuesIn(data []byte, schema cty.Type) (map[string]cty.Value, error) {
+	if len(data) == 0 {
+		return nil, nil
+	}
+	sent, err := msgpack.ImpliedType(data)
+	if err != nil {
+		return nil, err
+	}
+	if sent.IsObjectType() {
+		types := maps.Clone(sent.AttributeTypes())
+		for key := range types {
+			if schema.HasAttribute(key) {
+				types[key] = schema.AttributeType(key)
+			}
+		}
+		schema = cty.Object(types)
+	}
+	block, err := msgpack.Unmarshal(data, schema)
+	if err != nil || block.IsNull() || !block.IsKnown() {
+		return nil, err
+	}
+	return block.AsValueMap(), nil
 }
 
 // orEmpty returns what s points to, or "".

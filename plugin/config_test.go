@@ -57,7 +57,7 @@ func TestPluginBlockIsDecoded(t *testing.T) {
 			source.Settings{VIPs: []string{"a=::1", "b=::2"}, KeepalivedConf: "k.conf", ConfigID: "lb1", RequireKeepalived: new(false)},
 		},
 	} {
-		config, err := decode[pluginConfig](c.data)
+		config, _, err := decode[pluginConfig](c.data)
 		if diff := cmp.Diff(c.want, config.settings()); diff != "" || err != nil {
 			t.Errorf("%q: %s %v", c.data, diff, err)
 		}
@@ -82,6 +82,8 @@ func TestSetConfigRefusesOnlyAMalformedBlock(t *testing.T) {
 		{with("vips", cty.ListVal([]cty.Value{cty.NullVal(cty.String)})), "reading the config block"},
 		{with("vips", cty.StringVal("web=::1")), "reading the config block"},
 		{[]byte{0x84, 0xa4}, "reading the config block"},
+		{[]byte{0x91, 0x01}, "reading the config block"},       // a list
+		{[]byte{0x81, 0x01, 0x01}, "reading the config block"}, // a number for a key
 	} {
 		b := newBase(wire.Identity_DRIVER, "1.2.3", hclog.NewNullLogger())
 		_, err := b.SetConfig(t.Context(), &wire.Settings{CtyMsgpack: c.data})

@@ -3,6 +3,8 @@ package plugin
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -58,7 +60,10 @@ func (d *driver) StartTask(ctx context.Context, req *wire.Start) (*wire.Started,
 	if err != nil {
 		return nil, err
 	}
-	config, err := decode[taskConfig](req.GetTask().GetCtyMsgpack())
+	config, unknown, err := decode[taskConfig](req.GetTask().GetCtyMsgpack())
+	if len(unknown) > 0 { // without them it would not do what the job asks
+		err = fmt.Errorf("the task sets %s, which nomad-vip %s lacks: upgrade the plugin, or change the job", strings.Join(unknown, " and "), d.version)
+	}
 	var t *task
 	if err == nil {
 		t, err = newTask(config, req.GetTask(), reading)

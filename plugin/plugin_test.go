@@ -115,6 +115,11 @@ func block[C config](t *testing.T, set map[string]cty.Value) []byte {
 	for key, value := range set {
 		values[key] = value
 	}
+	return encode(t, values)
+}
+
+// encode returns a config block with exactly these keys.
+func encode(t *testing.T, values map[string]cty.Value) []byte {
 	object := cty.ObjectVal(values)
 	data, err := msgpack.Marshal(object, object.Type())
 	if err != nil {
