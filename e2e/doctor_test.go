@@ -294,7 +294,7 @@ func TestDoctorSetsUpSteering(t *testing.T) {
 		purge(l, example)
 	}
 
-	// The first release's job had no share task.
+	// Without require_plugin the job has no share task.
 	l.RunWatcher("consul_address=", "require_plugin=false")
 	awaitDoctor(l, l.N1, 2, "steering_unadvised: on n1, n2")
 }

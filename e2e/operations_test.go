@@ -76,8 +76,8 @@ func replaceWatchers(l *lab.Lab, change func(old []*nomad.AllocationListStub)) {
 }
 
 func TestOperationsReplaceTheWatchers(t *testing.T) {
-	l := start(t, lab.Config{Clients: 3, NoWatcher: true})
-	l.Submit(l.Parse(l.File("e2e/testdata/watcher-released.nomad.hcl")))
+	// The manual's commands leave this variable out, and so change the task.
+	l := start(t, lab.Config{Clients: 3, WatcherVars: []string{`flags=["-log-level=debug"]`}})
 	l.Run("follow")
 	l.AwaitServing(webPort, l.N1)
 	follow := func(holder *lab.Host) {

@@ -73,8 +73,7 @@ func declaration(node nomad.Node, last *vip.Declaration) *vip.Declaration {
 	d := &vip.Declaration{VIPs: node.Declared}
 	switch driver := node.Driver; {
 	case driver == nil:
-	// The first release has no attribute for it, and turns unhealthy instead.
-	case driver.Attributes[attribute.List] == attribute.ListPartial, !driver.Healthy:
+	case driver.Attributes[attribute.List] == attribute.ListPartial:
 		d.Problem, d.Partial = pluginProblem, last == nil || last.Partial
 		if last != nil {
 			d.VIPs = slices.Concat(d.VIPs, missingFrom(d.VIPs, last.VIPs))

@@ -91,9 +91,6 @@ func TestOnlyAWholeListUndeclares(t *testing.T) {
 		{"partial, and nothing earlier", db, attribute.ListPartial, true, nil, db, true, true},
 		{"partial twice", "", attribute.ListPartial, true, &vip.Declaration{Partial: true}, "", true, true},
 		{"partial, with an address under a new name", "www=192.0.2.1", attribute.ListPartial, true, whole, "www=192.0.2.1 " + db, false, true},
-		{"the first release", db, "", true, whole, db, false, false},
-		{"the first release, unhealthy", db, "", false, whole, both, false, true},
-		{"the first release, unhealthy, and nothing earlier", db, "", false, nil, db, true, true},
 		{"crashed", "", "", false, whole, both, false, false},
 	} {
 		node := nomad.Node{

@@ -68,7 +68,7 @@ func TestVIPsSkipsWhatIsNotOurs(t *testing.T) {
 
 func TestOnlyThePluginsOwnEventsNameAVIP(t *testing.T) {
 	for message, want := range map[string]string{
-		// The first release wrote these two.
+		// Nomad keeps the events of running tasks, so the texts must stay readable.
 		"Waiting for VIP web_global to arrive on this node":     "web_global",
 		"Will end the allocation when VIP a-b leaves this node": "a-b",
 		GateOpen.About("VIP"):           "VIP",
