@@ -17,7 +17,7 @@ LAB     := go test -count=1 -exec '$(AS_ROOT)'
 # The linter and the lab's agents spend less time collecting garbage. nomad-vip sets its own rate.
 test lint e2e chaos compat: export GOGC := 400
 
-.PHONY: help build install dist test lint unit alerts e2e demo bench chaos compat vm lab origins proto clean
+.PHONY: help build install dist test lint unit alerts e2e demo bench chaos compat vm lab origins releases proto clean
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -60,7 +60,8 @@ alerts: ## test the Prometheus examples
 	.tools/bin/promtool test rules examples/prometheus/alerts_test.yml
 
 # The packages are built only if RUN picks a scenario that installs them.
-e2e: lab $(if $(shell grep -ohP '^func \KTestPackage\w+' e2e/package_test.go | grep -E -e '$(RUN)'),origins) ## the scenarios on real agents; RUN=regexp picks some (root)
+picked = $(shell grep -ohP '^func \KTestPackage\w+' e2e/$(1)_test.go | grep -E -e '$(RUN)')
+e2e: lab $(if $(call picked,upgrade),releases origins) $(if $(call picked,package),origins) ## the scenarios on real agents; RUN=regexp picks some (root)
 	@scripts/tools.sh prometheus
 	@scripts/tools.sh apt /usr/bin/systemd-analyze:systemd /usr/bin/unzip:unzip
 	$(LAB) -tags e2e -timeout 40m -parallel $(LABS) -run '$(RUN)' ./e2e/... ./internal/keepalived ./internal/steering/setup ./internal/vip/kernel
@@ -101,6 +102,10 @@ lab: build
 origins:
 	@scripts/tools.sh apt /usr/bin/git:git
 	scripts/origins.sh
+
+releases:
+	@scripts/tools.sh apt /usr/bin/git:git
+	scripts/releases.sh
 
 proto: ## regenerate the plugin's wire code
 	@scripts/tools.sh apt /usr/bin/protoc:protobuf-compiler

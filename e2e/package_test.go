@@ -4,9 +4,7 @@ package e2e
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -105,58 +103,6 @@ func TestPackagesEachRunTheMainJobAndLeaveNothing(t *testing.T) {
 	l.Clients[2].AwaitAttribute("vip.held", "")
 	l.AwaitKey("web", nil)
 	l.AwaitHolder(l.Clients[2])
-}
-
-func TestPackageUpgradeDisturbsNothing(t *testing.T) {
-	l := start(t, lab.Config{Clients: 3, Client: lab.File(t, "examples/nomad/client-device.hcl")})
-	l.Submit(l.Example("standby", "candidates=3"))
-	l.Run("follow")
-	l.AwaitServing(ingressPort, l.N1)
-	l.AwaitServing(webPort, l.N1)
-	l.N2.AwaitTask("ingress", "gate", "running")
-	l.AwaitKey("web", l.N1)
-	const workloads lab.Program = `^(nomad agent|/usr/sbin/haproxy|/bin/busybox httpd) `
-	processes := func() string { return fmt.Sprint(l.N1.MainPIDs(workloads), l.N2.MainPIDs(workloads)) }
-	before, old, history := processes(), installedVersion(l.N1), l.KeyHistory("web")
-	key, _, err := l.Consul.KV().Get("nomad-vip/web/holder", nil)
-	l.Must(err)
-	awaitDeployed(l, "nomad-vip")
-
-	// The manual's pattern must pick the two plugins; the lab ends them by id.
-	plugins := lab.Program(regexp.MustCompile(`'(.*)'`).FindStringSubmatch(operationsSteps(l, "On each host"))[1])
-	for h, origin := range map[*lab.Host]string{l.N1: "From the deb", l.N2: "From the zip", l.Clients[2]: "From the deb"} {
-		downloadPackages(h)
-		h.Sh("cd /tmp/clone/dist\n" + operationsSteps(l, origin))
-		// Only a second installation is an upgrade to dpkg.
-		h.Sh("echo 1 >" + packageTrackFile + "\ncd /tmp/clone/dist\n" + operationsSteps(l, origin))
-		l.Must(lab.Equal(h.Sh("cat "+packageTrackFile), "1\n"))
-		l.Must(lab.Equal(len(h.PIDs(plugins)), 2))
-		h.End(plugins, syscall.SIGTERM)
-	}
-	version := installedVersion(l.N1)
-	l.Must(lab.Equal(version != old, true))
-	// The manual says why a restart in place will not do.
-	l.Must(lab.Equal(l.N1.Sh("/opt/nomad/data/alloc/*/watch"+lab.Binary+" version"), "nomad-vip "+old+"\n"))
-	l.N1.Sh(operationsSteps(l, "Replacing the watchers"))
-	for _, h := range l.Clients {
-		h.AwaitNode("with the new plugin", func(n *nomad.Node) error {
-			return errors.Join(lab.Equal(n.Attributes["driver.vip.version"], version), lab.Equal(n.Drivers["vip"].Healthy, true), lab.Equal(len(h.PIDs(plugins)), 2))
-		})
-		awaitMetric(l, h, 1, "nomad_vip_build_info", fmt.Sprintf("version=%q", version))
-	}
-	l.Await("the old watcher's session, which had the key, to expire", func() error {
-		session, _, err := l.Consul.Session().Info(key.Session, nil)
-		return errors.Join(err, lab.Equal(session, nil))
-	})
-	l.Must(lab.Equal(history(), "n1"))
-	l.Must(lab.Equal(processes(), before))
-	l.Must(lab.Equal(l.N2.AwaitTask("ingress", "gate", "running").Restarts, 0))
-	l.MustCount("web", 1)
-
-	l.MoveVIP(l.N2)
-	l.AwaitServing(ingressPort, l.N2)
-	l.N1.AwaitTask("ingress", "gate", "running")
-	l.MustCount("ingress", 3)
 }
 
 // An older Nomad loads such a plugin, with an empty config. Here it also finds

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Fills bin/origins with what e2e/package_test.go installs: a clone of this tree,
+# Fills bin/origins with what the scenarios of the packages install: a clone of this tree,
 # made from a git URL and with no tags, in which `make build dist` has run.
 # It runs outside the lab, which is root's and has no network.
 set -eu
