@@ -49,7 +49,7 @@ func (p *Publisher) handOver(ctx context.Context, reading *vip.Reading) error {
 			return nil
 		}
 		if len(holders) > 0 && session == "" {
-			if session, err = p.Consul.newHandoverSession(ctx, node); err != nil {
+			if session, err = p.Consul.newSession(ctx, node, true); err != nil {
 				return err
 			}
 			p.handovers[session] = true

@@ -172,7 +172,7 @@ func (p *Publisher) keepSession(ctx context.Context, self Identity) (err error) 
 	case p.DryRun:
 		p.session = "dry run"
 	case p.session == "":
-		p.session, err = p.Consul.NewSession(ctx, self.Name)
+		p.session, err = p.Consul.newSession(ctx, self.Name, false)
 	default:
 		err = p.Consul.Renew(ctx, p.session)
 	}

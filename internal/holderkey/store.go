@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"regexp"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/consul/api"
@@ -29,16 +27,7 @@ func DefaultAddress() string {
 type Store struct {
 	address string
 	prefix  string // ends in a slash
-
-	mu sync.Mutex
-	// current is nil after a failure. Making it anew reads the token file and the
-	// certificates again, which is all that rotating them needs.
-	current *connection
-}
-
-type connection struct {
-	*api.Client
-	http *http.Client
+	conn    remote.Conn[api.Client]
 }
 
 // badPrefix matches what a URL path would not carry unchanged.
@@ -51,36 +40,19 @@ func New(address, prefix string) (*Store, error) {
 		return nil, fmt.Errorf("%q is not a Consul key prefix: write a path such as %s", prefix, DefaultPrefix)
 	}
 	s := &Store{address: address, prefix: trimmed + "/"}
-	_, err := s.connect()
+	s.conn.Open = s.open
+	_, _, err := s.conn.Get()
 	return s, err
 }
 
-func (s *Store) connect() (*connection, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.current == nil {
-		config := api.DefaultConfig()
-		config.Address = s.address
-		client, err := api.NewClient(config)
-		if err != nil {
-			return nil, fmt.Errorf("setting up the Consul client: %w", err)
-		}
-		s.current = &connection{client, config.HttpClient}
+func (s *Store) open() (*api.Client, func(), error) {
+	config := api.DefaultConfig()
+	config.Address = s.address
+	client, err := api.NewClient(config)
+	if err != nil {
+		return nil, nil, fmt.Errorf("setting up the Consul client: %w", err)
 	}
-	return s.current, nil
-}
-
-// release drops the connection of a call that has failed. Other calls may still
-// be using it, so each one closes its own socket as it ends.
-func (s *Store) release(c *connection, failed bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if failed && s.current == c {
-		s.current = nil
-	}
-	if s.current != c {
-		c.http.CloseIdleConnections()
-	}
+	return client, config.HttpClient.CloseIdleConnections, nil
 }
 
 func (s *Store) keyRule() string {
@@ -91,15 +63,15 @@ const sessionRule = `session_prefix "" { policy = "write" }`
 
 // call runs one request that needs the ACL rule.
 func (s *Store) call(ctx context.Context, rule string, limit time.Duration, do func(context.Context, *api.Client) error) error {
-	client, err := s.connect()
+	client, release, err := s.conn.Get()
 	if err != nil {
 		return err
 	}
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	err = do(limited, client.Client)
+	err = do(limited, client)
 	failed := err != nil && ctx.Err() == nil
-	if s.release(client, failed); !failed {
+	if release(failed); !failed {
 		return err
 	}
 	// The library gives some refusals as text only.

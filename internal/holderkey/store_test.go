@@ -99,7 +99,7 @@ func TestDenialsNameTheRule(t *testing.T) {
 		{403, "ACL not found", false},
 	} {
 		s := newCanned(t, c.code, c.answer).store(t, "ops")
-		_, creation := s.NewSession(t.Context(), "n1")
+		_, creation := s.newSession(t.Context(), "n1", false)
 		for call, err := range map[string]error{
 			"read " + keys: readError(t, s), "write " + keys: s.Apply(t.Context(), "s", []Change{{Key: "k"}}),
 			"create " + sessions: creation, "renew " + sessions: s.Renew(t.Context(), "s"),

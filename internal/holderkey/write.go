@@ -32,20 +32,13 @@ var (
 	ErrConflict = errors.New("a key changed since it was read")
 )
 
-// NewSession returns a session that lasts as long as it is renewed.
-func (s *Store) NewSession(ctx context.Context, node string) (id string, err error) {
-	return s.newSession(ctx, (*api.Session).CreateNoChecks, "nomad-vip "+node, SessionTTL)
-}
-
-// newHandoverSession returns a session that nobody renews. It has Consul's default
-// check, so it also ends as soon as Consul finds the agent's host dead.
-func (s *Store) newHandoverSession(ctx context.Context, node string) (id string, err error) {
-	return s.newSession(ctx, (*api.Session).Create, "nomad-vip handover "+node, handoverTTL)
-}
-
-type createSession func(*api.Session, *api.SessionEntry, *api.WriteOptions) (string, *api.WriteMeta, error)
-
-func (s *Store) newSession(ctx context.Context, create createSession, name string, ttl time.Duration) (id string, err error) {
+// newSession returns a session that lasts as long as it is renewed. Nobody renews one for a handover.
+// That has Consul's default check, so it also ends as soon as Consul finds the agent's host dead.
+func (s *Store) newSession(ctx context.Context, node string, handover bool) (id string, err error) {
+	create, name, ttl := (*api.Session).CreateNoChecks, "nomad-vip "+node, SessionTTL
+	if handover {
+		create, name, ttl = (*api.Session).Create, "nomad-vip handover "+node, handoverTTL
+	}
 	err = s.call(ctx, sessionRule, remote.Timeout, func(ctx context.Context, client *api.Client) error {
 		id, _, err = create(client.Session(), &api.SessionEntry{
 			Name:     name,

@@ -13,7 +13,7 @@ import (
 
 func TestSessionDeletesItsKeysWithoutALockDelay(t *testing.T) {
 	c := newCanned(t, http.StatusOK, `{"ID": "s1"}`)
-	id, err := c.store(t, DefaultPrefix).NewSession(t.Context(), "n1")
+	id, err := c.store(t, DefaultPrefix).newSession(t.Context(), "n1", false)
 	if id != "s1" || err != nil {
 		t.Fatal(id, err)
 	}
@@ -26,7 +26,7 @@ func TestSessionDeletesItsKeysWithoutALockDelay(t *testing.T) {
 
 func TestHandoverSessionOutlastsASlowStartButNotItsHost(t *testing.T) {
 	c := newCanned(t, http.StatusOK, `{"ID": "s1"}`)
-	if _, err := c.store(t, DefaultPrefix).newHandoverSession(t.Context(), "n1"); err != nil {
+	if _, err := c.store(t, DefaultPrefix).newSession(t.Context(), "n1", true); err != nil {
 		t.Fatal(err)
 	}
 	// With no checks named, Consul uses serfHealth.

@@ -73,7 +73,7 @@ func (c *Client) JobGrants(ctx context.Context, job model.JobID) (*Grants, error
 		}
 	}
 	list, _, err := get[[]policy](ctx, c, "", "/v1/acl/policies", remote.Block{})
-	if denied := (*remote.Denied)(nil); err != nil && !errors.As(err, &denied) {
+	if err != nil && !remote.IsDenied(err) {
 		if strings.Contains(err.Error(), "ACL support disabled") {
 			return nil, nil
 		}

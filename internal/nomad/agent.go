@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/hashicorp/nomad/api"
+
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip/source"
 )
@@ -89,14 +91,7 @@ type Server struct {
 
 // Servers returns the live servers of the agent's region.
 func (c *Client) Servers(ctx context.Context) ([]Server, error) {
-	type members struct {
-		ServerRegion string
-		Members      []struct {
-			Name, Status string
-			Tags         map[string]string
-		}
-	}
-	w, _, err := get[members](ctx, c, ruleNodeRead, "/v1/agent/members", remote.Block{})
+	w, _, err := get[api.ServerMembers](ctx, c, ruleNodeRead, "/v1/agent/members", remote.Block{})
 	var servers []Server
 	for _, m := range w.Members {
 		if m.Status == "alive" && m.Tags["region"] == w.ServerRegion {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/url"
 	"regexp"
 	"strings"
@@ -30,11 +31,11 @@ type wireAllocation struct {
 	TaskStates  map[string]wireTaskState
 }
 
-// allocation returns false if the allocation uses no VIP.
-func (w wireAllocation) allocation() (model.Allocation, bool) {
+// allocation sets only the Name of the Group for an entry with no Job.
+func (w wireAllocation) allocation() model.Allocation {
 	unfinished := w.ClientStatus == api.AllocClientStatusPending || w.ClientStatus == api.AllocClientStatusRunning
 	a := model.Allocation{
-		ID: w.ID, Previous: w.PreviousAllocation, NodeID: w.NodeID, Created: w.CreateIndex,
+		ID: w.ID, Previous: w.PreviousAllocation, NodeID: w.NodeID, Created: w.CreateIndex, Group: model.Group{Name: w.TaskGroup},
 		Live:      unfinished && w.DesiredStatus == api.AllocDesiredStatusRun,
 		Migrating: w.DesiredTransition.Migrate,
 		Lost:      w.ClientStatus == api.AllocClientStatusLost,
@@ -59,7 +60,7 @@ func (w wireAllocation) allocation() (model.Allocation, bool) {
 			a.Group.Tasks[i].ExitWithout = cmp.Or(w.TaskStates[t.Name].vip(), t.ExitWithout)
 		}
 	}
-	return a, a.Group.UsesVIP()
+	return a
 }
 
 // replaceBy returns the zero time unless the allocation has failed and has not been replaced.
@@ -75,39 +76,28 @@ func (w wireAllocation) replaceBy(g wireGroup) time.Time {
 	return time.Unix(0, w.ModifyTime).Add(delay)
 }
 
-// allocationsOfNode reads all of a node's allocations, each with its job.
-func (c *Client) allocationsOfNode(ctx context.Context, nodeID string, block remote.Block, visit func(wireAllocation) error) (index uint64, err error) {
-	return stream(ctx, c, ruleNodeRead, "/v1/node/"+url.PathEscape(nodeID)+"/allocations", block, visit)
+// allocations reads a list of allocations, and returns those that pass a test.
+func (c *Client) allocations(ctx context.Context, rule, path string, block remote.Block, keep func(model.Allocation) bool) (list []model.Allocation, index uint64, err error) {
+	index, err = c.query(ctx, rule, path, block, func(body io.Reader) error {
+		return decodeEntries(body, func(w wireAllocation) {
+			if a := w.allocation(); keep(a) {
+				list = append(list, a)
+			}
+		})
+	})
+	return list, index, err
 }
 
-// liveAllocationsOfJob reads a job's live allocations. Nomad lists them without
-// the job, so of each one's Group only the Name is set.
-func (c *Client) liveAllocationsOfJob(ctx context.Context, rule string, job jobStub) (list []model.Allocation, err error) {
-	_, err = stream(ctx, c, rule, job.path("/allocations"), remote.Block{}, appendLive(&list))
-	return list, err
-}
+func isLive(a model.Allocation) bool { return a.Live }
 
-// appendLive collects the allocations that should run and have not ended, whether or not they use a VIP.
-func appendLive(list *[]model.Allocation) func(wireAllocation) error {
-	return func(w wireAllocation) error {
-		if a, _ := w.allocation(); a.Live {
-			a.Group.Name = w.TaskGroup
-			*list = append(*list, a)
-		}
-		return nil
-	}
+func allocationsPath(nodeID string) string {
+	return "/v1/node/" + url.PathEscape(nodeID) + "/allocations"
 }
 
 // Allocations returns a node's allocations that use a VIP,
 // in every namespace that the token can read.
-func (c *Client) Allocations(ctx context.Context, nodeID string, block remote.Block) (list []model.Allocation, index uint64, err error) {
-	index, err = c.allocationsOfNode(ctx, nodeID, block, func(w wireAllocation) error {
-		if a, concerned := w.allocation(); concerned {
-			list = append(list, a)
-		}
-		return nil
-	})
-	return list, index, err
+func (c *Client) Allocations(ctx context.Context, nodeID string, block remote.Block) ([]model.Allocation, uint64, error) {
+	return c.allocations(ctx, ruleNodeRead, allocationsPath(nodeID), block, func(a model.Allocation) bool { return a.Group.UsesVIP() })
 }
 
 // Stop asks the scheduler to stop an allocation and place it anew. It uses no

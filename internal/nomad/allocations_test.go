@@ -177,7 +177,7 @@ func TestOnlyAnAllocationThatShouldEndAndHasNotIsStopping(t *testing.T) {
 		{"stop", "running"}: time.Unix(7, 0), {"stop", "pending"}: time.Unix(7, 0), {"evict", "running"}: time.Unix(7, 0),
 		{"run", "running"}: {}, {"stop", "complete"}: {}, {"stop", "lost"}: {}, {"stop", "unknown"}: {},
 	} {
-		a, _ := wireAllocation{DesiredStatus: statuses[0], ClientStatus: statuses[1], ModifyTime: 7e9}.allocation()
+		a := wireAllocation{DesiredStatus: statuses[0], ClientStatus: statuses[1], ModifyTime: 7e9}.allocation()
 		if !a.StoppingAt.Equal(want) {
 			t.Errorf("%v: got %v, want %v", statuses, a.StoppingAt, want)
 		}

@@ -4,12 +4,13 @@ package nomad
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -41,9 +42,7 @@ func DefaultAddress() string { return api.DefaultConfig().Address }
 // the NOMAD_* variables.
 type Client struct {
 	address string
-
-	mu  sync.Mutex
-	api *api.Client // nil after a failure, so that rotated certificates are read
+	conn    remote.Conn[api.Client]
 }
 
 // New checks the address and the TLS files. It makes no call.
@@ -53,35 +52,29 @@ func New(address string) (*Client, error) {
 		return nil, fmt.Errorf("%q is not an address for Nomad: write it as http://127.0.0.1:4646, https://... or unix://PATH", address)
 	}
 	c := &Client{address: address}
-	_, err = c.connect()
+	c.conn.Open = c.open
+	_, _, err = c.conn.Get()
 	return c, err
 }
 
-func (c *Client) connect() (*api.Client, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.api == nil {
-		config := api.DefaultConfig()
-		config.Address = c.address
-		config.Namespace = "" // in a task this is the task's own
-		config.SecretID = strings.TrimSpace(config.SecretID)
-		client, err := api.NewClient(config)
-		if err == nil {
-			config.HttpClient = &http.Client{Transport: reportingTransport{client}}
-			client, err = api.NewClient(config)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("setting up the Nomad client: %w", err)
-		}
-		c.api = client
+func (c *Client) open() (*api.Client, func(), error) {
+	config := api.DefaultConfig()
+	config.Address = c.address
+	config.Namespace = "" // in a task this is the task's own
+	config.SecretID = strings.TrimSpace(config.SecretID)
+	plain, err := api.NewClient(config)
+	if err != nil {
+		return nil, nil, fmt.Errorf("setting up the Nomad client: %w", err)
 	}
-	return c.api, nil
+	config.HttpClient = &http.Client{Transport: reportingTransport{plain}}
+	client, err := api.NewClient(config)
+	return client, plain.Close, err
 }
 
 // call runs one request that needs the ACL rule. Calls hang rather than fail
 // just after the leader's host dies, hence the limit.
 func (c *Client) call(ctx context.Context, rule string, limit time.Duration, do func(context.Context, *api.Client) error) error {
-	client, err := c.connect()
+	client, release, err := c.conn.Get()
 	if err != nil {
 		return err
 	}
@@ -92,24 +85,11 @@ func (c *Client) call(ctx context.Context, rule string, limit time.Duration, do 
 	if cause := context.Cause(limited); failed && cause != nil && !errors.Is(err, cause) {
 		err = cause // a call that is cut off may say only that it was cancelled, or that its connection is closed
 	}
-	c.release(client, failed)
+	release(failed && !notFound(err))
 	if failed {
 		return c.explain(err, rule)
 	}
 	return err
-}
-
-// release drops the client of a call that has failed. Other calls may still be
-// using it, so each one closes its own connection as it ends.
-func (c *Client) release(client *api.Client, failed bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if failed && c.api == client {
-		c.api = nil
-	}
-	if c.api != client {
-		client.Close()
-	}
 }
 
 func (c *Client) explain(err error, rule string) error {
@@ -127,22 +107,23 @@ func (c *Client) explain(err error, rule string) error {
 	return err
 }
 
-// get decodes the answer into a T, and returns its index.
-func get[T any](ctx context.Context, c *Client, rule, path string, block remote.Block) (T, uint64, error) {
-	var out T
-	var index uint64
-	err := c.call(ctx, rule, block.Deadline(), func(ctx context.Context, client *api.Client) error {
-		meta, err := client.Raw().Query(path, &out, queryOptions(ctx, block))
-		if err == nil {
-			index = meta.LastIndex
+// query passes the answer to decode, and returns its index. An answer of "not found" has one too.
+func (c *Client) query(ctx context.Context, rule, path string, block remote.Block, decode func(io.Reader) error) (index uint64, err error) {
+	err = c.call(context.WithValue(ctx, indexKey{}, &index), rule, block.Deadline(), func(ctx context.Context, client *api.Client) error {
+		body, err := client.Raw().Response(path, (&api.QueryOptions{WaitIndex: block.Index, WaitTime: block.Wait}).WithContext(ctx))
+		if err != nil {
+			return err
 		}
-		return err
+		defer body.Close()
+		return decode(body)
 	})
-	return out, index, err
+	return index, err
 }
 
-func queryOptions(ctx context.Context, block remote.Block) *api.QueryOptions {
-	return (&api.QueryOptions{WaitIndex: block.Index, WaitTime: block.Wait}).WithContext(ctx)
+// get decodes the answer into a T, and returns its index.
+func get[T any](ctx context.Context, c *Client, rule, path string, block remote.Block) (out T, index uint64, err error) {
+	index, err = c.query(ctx, rule, path, block, func(body io.Reader) error { return json.NewDecoder(body).Decode(&out) })
+	return out, index, err
 }
 
 func put[T any](ctx context.Context, c *Client, rule, path string, body T, limit time.Duration) error {
@@ -152,7 +133,9 @@ func put[T any](ctx context.Context, c *Client, rule, path string, body T, limit
 	})
 }
 
-func notFound(err error) bool {
-	var response api.UnexpectedResponseError
-	return errors.As(err, &response) && response.StatusCode() == http.StatusNotFound
+func hasStatus(err error, code int) bool {
+	response, answered := errors.AsType[api.UnexpectedResponseError](err)
+	return answered && response.StatusCode() == code
 }
+
+func notFound(err error) bool { return hasStatus(err, http.StatusNotFound) }

@@ -81,17 +81,13 @@ func (c *Client) Inspect(ctx context.Context, id string) (model.Node, error) {
 }
 
 // fillRoom gives a node that was read whole its Room, and returns its allocations that use a VIP.
-func (c *Client) fillRoom(ctx context.Context, n *Node) (copies []model.Allocation, err error) {
+func (c *Client) fillRoom(ctx context.Context, n *Node) ([]model.Allocation, error) {
 	n.Room = new(n.offers)
-	_, err = c.allocationsOfNode(ctx, n.ID, remote.Block{}, func(w wireAllocation) error {
-		a, usesVIP := w.allocation()
+	copies, _, err := c.allocations(ctx, ruleNodeRead, allocationsPath(n.ID), remote.Block{}, func(a model.Allocation) bool {
 		if a.Live {
 			n.Room.Tenants = append(n.Room.Tenants, a)
 		}
-		if usesVIP {
-			copies = append(copies, a)
-		}
-		return nil
+		return a.Group.UsesVIP()
 	})
 	return copies, err
 }
@@ -104,22 +100,14 @@ func (c *Client) FillRooms(ctx context.Context, nodes []*Node) ([]model.Allocati
 
 // Unplaced reports whether a group that is meant to run has no live allocation on any node.
 func (c *Client) Unplaced(ctx context.Context, g model.Group) (bool, error) {
-	type group struct {
-		Name  string
-		Count int
-	}
-	type job struct {
-		Stop       bool
-		TaskGroups []group
-	}
 	stub := jobStub{Namespace: g.Job.Namespace, ID: g.Job.Name}
-	now, _, err := get[job](ctx, c, ruleReadJob, stub.path(""), remote.Block{})
+	now, _, err := get[wireJob](ctx, c, ruleReadJob, stub.path(""), remote.Block{})
 	if notFound(err) {
 		return false, nil
 	}
-	if err != nil || now.Stop || !slices.ContainsFunc(now.TaskGroups, func(w group) bool { return w.Name == g.Name && w.Count > 0 }) {
+	if err != nil || now.Stop || !slices.ContainsFunc(now.TaskGroups, func(w wireGroup) bool { return w.Name == g.Name && w.Count > 0 }) {
 		return false, err
 	}
-	list, err := c.liveAllocationsOfJob(ctx, ruleReadJob, stub)
+	list, _, err := c.allocations(ctx, ruleReadJob, stub.path("/allocations"), remote.Block{}, isLive)
 	return err == nil && !slices.ContainsFunc(list, func(a model.Allocation) bool { return a.Group.Name == g.Name }), err
 }

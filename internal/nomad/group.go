@@ -17,6 +17,7 @@ import (
 type wireJob struct {
 	Namespace, ID, Name, Region, Type, NodePool string
 	CreateIndex, Version                        uint64
+	Stop                                        bool
 	SubmitTime                                  int64
 	Datacenters                                 []string
 	Meta                                        map[string]string

@@ -3,7 +3,6 @@ package nomad
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/url"
 	"slices"
 	"strings"
@@ -94,7 +93,7 @@ func (l *JobList) job(ctx context.Context, stub jobStub) (Job, error) {
 	job, known := l.known[stub]
 	if !known {
 		w, _, err := get[wireJob](ctx, l.Client, ruleListJobs, stub.path(""), remote.Block{})
-		if denied := (*remote.Denied)(nil); notFound(err) || errors.As(err, &denied) {
+		if notFound(err) || remote.IsDenied(err) {
 			return Job{}, nil // just purged, or listed but not readable
 		} else if err != nil {
 			return Job{}, err
@@ -106,7 +105,7 @@ func (l *JobList) job(ctx context.Context, stub jobStub) (Job, error) {
 	}
 	job.Due = !stub.Periodic && !stub.ParameterizedJob && (!stub.batch() || stub.Status == "pending")
 	job.Nodes = map[string]bool{}
-	allocations, err := l.Client.liveAllocationsOfJob(ctx, ruleListJobs, stub)
+	allocations, _, err := l.Client.allocations(ctx, ruleListJobs, stub.path("/allocations"), remote.Block{}, isLive)
 	for _, a := range allocations {
 		job.Nodes[a.NodeID] = job.Nodes[a.NodeID] || job.Watcher != nil && a.Tasks[job.Watcher.Name].State == "running"
 	}

@@ -2,7 +2,6 @@ package nomad
 
 import (
 	"context"
-	"errors"
 	"net/url"
 	"time"
 
@@ -19,8 +18,7 @@ func (c *Client) Silent(ctx context.Context, nodeIDs []string) map[string]bool {
 		ctx, cancel := context.WithTimeout(ctx, answerPatience)
 		defer cancel()
 		_, _, err := get[struct{}](ctx, c, ruleNodeRead, "/v1/client/stats?node_id="+url.QueryEscape(id), remote.Block{})
-		var denied *remote.Denied
-		return err != nil && !errors.As(err, &denied), nil
+		return err != nil && !remote.IsDenied(err), nil
 	})
 	silent := map[string]bool{}
 	for i, id := range nodeIDs {

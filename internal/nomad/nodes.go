@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -164,35 +165,21 @@ func (d *NodeDetails) Nodes(ctx context.Context, block remote.Block) ([]Node, ui
 // LocalNodeID asks the agent which node it is. A token that may not ask that
 // gets the ready node of the given name instead.
 func (c *Client) LocalNodeID(ctx context.Context, name string) (string, error) {
-	type agent struct {
-		Stats struct {
-			Client struct {
-				NodeID string `json:"node_id"`
-			}
-		}
-	}
-	self, _, err := get[agent](ctx, c, ruleAgentRead, "/v1/agent/self", remote.Block{})
-	var denied *remote.Denied
+	agent, agentErr := c.Agent(ctx)
 	switch {
-	case err == nil && self.Stats.Client.NodeID == "":
+	case agentErr == nil && agent.NodeID == "":
 		return "", errors.New("the Nomad agent is not a client: use this host's own agent, or give -node-id")
-	case !errors.As(err, &denied):
-		return self.Stats.Client.NodeID, err
+	case !remote.IsDenied(agentErr):
+		return agent.NodeID, agentErr
 	}
 	nodes, _, err := c.Nodes(ctx, remote.Block{})
 	if err != nil {
 		return "", err
 	}
-	var ids []string
-	for _, n := range nodes {
-		if n.Name == name && n.Ready {
-			ids = append(ids, n.ID)
-		}
+	if nodes = slices.DeleteFunc(nodes, func(n Node) bool { return n.Name != name || !n.Ready }); len(nodes) != 1 {
+		return "", fmt.Errorf("%d ready nodes are named %q, and %w, or give -node-id", len(nodes), name, agentErr)
 	}
-	if len(ids) != 1 {
-		return "", fmt.Errorf("%d ready nodes are named %q, and %w, or give -node-id", len(ids), name, denied)
-	}
-	return ids[0], nil
+	return nodes[0].ID, nil
 }
 
 // Meta reads the dynamic meta of the agent's own node.

@@ -63,6 +63,18 @@ func variablePath(namespace, path string) string {
 	return "/v1/var/" + path + "?namespace=" + url.QueryEscape(namespace)
 }
 
+// ifUnchanged returns the path for a write or a deletion that fails if the variable is no longer v.
+func ifUnchanged(path string, v api.Variable) string { return fmt.Sprint(path, "&cas=", v.ModifyIndex) }
+
+// variable reads a Nomad variable. One that does not exist is empty, with a ModifyIndex of 0.
+func (c *Client) variable(ctx context.Context, rule, path string, block remote.Block) (api.Variable, uint64, error) {
+	v, index, err := get[api.Variable](ctx, c, rule, path, block)
+	if notFound(err) {
+		err = nil
+	}
+	return v, index, err
+}
+
 func (c *Client) listReports(ctx context.Context, namespace string, block remote.Block) ([]variableStub, uint64, error) {
 	return get[[]variableStub](ctx, c, ruleReports(namespace, `"read", "list"`), "/v1/vars?prefix="+ReportsPath+"&namespace="+url.QueryEscape(namespace), block)
 }
@@ -79,10 +91,7 @@ func (l *ReportList) Read(ctx context.Context, block remote.Block) (Reports, uin
 		if text, ok := l.known[stub]; ok {
 			return text, nil
 		}
-		v, _, err := get[api.Variable](ctx, l.Client, ruleReports(l.Namespace, `"read", "list"`), variablePath(l.Namespace, stub.Path), remote.Block{})
-		if notFound(err) {
-			return "", nil // just deleted
-		}
+		v, _, err := l.Client.variable(ctx, ruleReports(l.Namespace, `"read", "list"`), variablePath(l.Namespace, stub.Path), remote.Block{})
 		return v.Items[reportItem], err
 	})
 	if err != nil {
@@ -100,9 +109,9 @@ func (l *ReportList) Read(ctx context.Context, block remote.Block) (Reports, uin
 // large for a variable is left to the attribute. A write that the servers carry out late cannot undo a newer one.
 func (c *Client) PutReport(ctx context.Context, namespace, nodeID, report string) error {
 	rule, path := ruleReports(namespace, `"read", "list", "write", "destroy"`), variablePath(namespace, ReportsPath+nodeID)
-	v, _, err := get[api.Variable](ctx, c, rule, path, remote.Block{})
-	switch cas := fmt.Sprint(path, "&cas=", v.ModifyIndex); {
-	case err != nil && !notFound(err):
+	v, _, err := c.variable(ctx, rule, path, remote.Block{})
+	switch cas := ifUnchanged(path, v); {
+	case err != nil:
 		return err
 	case len(reportItem)+len(report) > largestVariable:
 		if v.ModifyIndex == 0 {

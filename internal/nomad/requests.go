@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"strconv"
 	"strings"
 
@@ -29,7 +30,7 @@ type MoveRequest struct {
 	NodeID string
 }
 
-func parseRequests(v *api.Variable) map[string]MoveRequest {
+func parseRequests(v api.Variable) map[string]MoveRequest {
 	requests := map[string]MoveRequest{}
 	for name, item := range v.Items {
 		number, node, _ := strings.Cut(item, " ")
@@ -40,24 +41,9 @@ func parseRequests(v *api.Variable) map[string]MoveRequest {
 	return requests
 }
 
-func (c *Client) readRequests(ctx context.Context, namespace, rule string, block remote.Block) (v *api.Variable, index uint64, err error) {
-	err = c.call(ctx, rule, block.Deadline(), func(ctx context.Context, client *api.Client) error {
-		options := &api.QueryOptions{Namespace: namespace, WaitIndex: block.Index, WaitTime: block.Wait}
-		found, meta, err := client.Variables().Peek(requestsPath, options.WithContext(ctx))
-		if err == nil {
-			v, index = found, meta.LastIndex
-		}
-		return err
-	})
-	if v == nil {
-		v = &api.Variable{Namespace: namespace, Path: requestsPath}
-	}
-	return v, index, err
-}
-
 // MoveRequests returns the requests by VIP. namespace is the watcher's.
 func (c *Client) MoveRequests(ctx context.Context, namespace string, block remote.Block) (map[string]MoveRequest, uint64, error) {
-	v, index, err := c.readRequests(ctx, namespace, ruleVariables(namespace, requestsPath, `"read"`), block)
+	v, index, err := c.variable(ctx, ruleVariables(namespace, requestsPath, `"read"`), variablePath(namespace, requestsPath), block)
 	return parseRequests(v), index, err
 }
 
@@ -67,9 +53,9 @@ var ErrSuperseded = errors.New("another move was asked for meanwhile")
 // RequestMove stores a request for a node, or with an empty ID to clear, and returns
 // its serial. Unless replaces is 0, it must be the serial of the VIP's latest request.
 func (c *Client) RequestMove(ctx context.Context, namespace, name, nodeID string, replaces uint64) (uint64, error) {
-	rule := ruleVariables(namespace, requestsPath, `"read", "write"`)
+	rule, path := ruleVariables(namespace, requestsPath, `"read", "write"`), variablePath(namespace, requestsPath)
 	for try := 1; ; try++ {
-		v, index, err := c.readRequests(ctx, namespace, rule, remote.Block{})
+		v, index, err := c.variable(ctx, rule, path, remote.Block{})
 		if err != nil {
 			return 0, err
 		}
@@ -83,12 +69,9 @@ func (c *Client) RequestMove(ctx context.Context, namespace, name, nodeID string
 		}
 		items := api.VariableItems{}
 		maps.Copy(items, v.Items)
-		v.Items, items[name] = items, strings.TrimSpace(fmt.Sprint(serial, " ", nodeID))
-		err = c.call(ctx, rule, remote.Timeout, func(ctx context.Context, client *api.Client) error {
-			_, _, err := client.Variables().CheckedUpdate(v, (&api.WriteOptions{Namespace: namespace}).WithContext(ctx))
-			return err
-		})
-		if try == writeTries || !errors.As(err, &api.ErrCASConflict{}) {
+		items[name] = strings.TrimSpace(fmt.Sprint(serial, " ", nodeID))
+		err = put(ctx, c, rule, ifUnchanged(path, v), api.Variable{Items: items}, remote.Timeout)
+		if try == writeTries || !hasStatus(err, http.StatusConflict) {
 			return serial, err
 		}
 	}

@@ -2,7 +2,6 @@ package nomad
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,28 +12,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/hashicorp/nomad/api"
-
-	"github.com/nomadvip/nomad-vip/internal/remote"
 )
 
-// stream is get for a long list. It passes each entry to visit as it arrives, so
-// that the whole answer is never in memory.
-func stream[T any](ctx context.Context, c *Client, rule, path string, block remote.Block, visit func(T) error) (index uint64, err error) {
-	err = c.call(context.WithValue(ctx, indexKey{}, &index), rule, block.Deadline(), func(ctx context.Context, client *api.Client) error {
-		body, err := client.Raw().Response(path, queryOptions(ctx, block))
-		if err != nil {
-			return err
-		}
-		defer body.Close()
-		return decodeEntries(body, visit)
-	})
-	return index, err
-}
-
-// decodeEntries reads as encoding/json does, but in one pass where that takes two:
+// decodeEntries passes each entry of a long list to visit as it arrives, so that the whole
+// answer is never in memory. It reads as encoding/json does, but in one pass where that takes two:
 // BenchmarkDecodeEntries gives 210 MB/s against 110. While 500 allocations move, Nomad
 // sends 76 MB, so this saves 0.3 s of CPU beside the 1.8 s that the watchers spend.
-func decodeEntries[T any](body io.Reader, visit func(T) error) error {
+func decodeEntries[T any](body io.Reader, visit func(T)) error {
 	list := jsontext.NewDecoder(body, jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
 	switch first, err := list.ReadToken(); {
 	case err != nil, first.Kind() == jsontext.KindNull:
@@ -47,9 +31,7 @@ func decodeEntries[T any](body io.Reader, visit func(T) error) error {
 		if err := json.UnmarshalDecode(list, &entry); err != nil {
 			return err
 		}
-		if err := visit(entry); err != nil {
-			return err
-		}
+		visit(entry)
 	}
 	// Reading to the end frees the connection.
 	_, err := io.Copy(io.Discard, body)
@@ -74,5 +56,3 @@ func (t reportingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	response.Body = watchedBody{response.Body, r.Context()}
 	return response, nil
 }
-
-func (t reportingTransport) CloseIdleConnections() { t.client.Close() }

@@ -14,10 +14,7 @@ import (
 
 func TestOnlyAWholeListIsAnAnswer(t *testing.T) {
 	decode := func(text string) (entries []int, err error) {
-		err = decodeEntries(strings.NewReader(text), func(n int) error {
-			entries = append(entries, n)
-			return nil
-		})
+		err = decodeEntries(strings.NewReader(text), func(n int) { entries = append(entries, n) })
 		return entries, err
 	}
 	for text, want := range map[string][]int{"[1, 2]\n": {1, 2}, "[]": nil, "null": nil} {
@@ -41,10 +38,7 @@ func TestAListIsReadAsEncodingJSONReadsIt(t *testing.T) {
 	if err := json.Unmarshal([]byte(text), &want); err != nil {
 		t.Fatal(err)
 	}
-	err := decodeEntries(strings.NewReader(text), func(a wireAllocation) error {
-		got = append(got, a)
-		return nil
-	})
+	err := decodeEntries(strings.NewReader(text), func(a wireAllocation) { got = append(got, a) })
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v and %v, want %+v", got, err, want)
 	}
@@ -62,7 +56,7 @@ func BenchmarkDecodeEntries(b *testing.B) {
 		b.Fatal(err)
 	}
 	for name, decode := range map[string]func(io.Reader) error{
-		"one pass": func(body io.Reader) error { return decodeEntries(body, func(wireAllocation) error { return nil }) },
+		"one pass": func(body io.Reader) error { return decodeEntries(body, func(wireAllocation) {}) },
 		"encoding/json": func(body io.Reader) error {
 			entries := json.NewDecoder(body)
 			_, err := entries.Token()

@@ -103,12 +103,7 @@ func (g Group) Follows() bool { return len(g.Constraints)+len(g.Devices) > 0 }
 
 // StandsBy reports whether the group has a gate.
 func (g Group) StandsBy() bool {
-	for _, t := range g.Tasks {
-		if t.WaitFor != "" {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(g.Tasks, func(t Task) bool { return t.WaitFor != "" })
 }
 
 // Runs reports whether a task of the group is `nomad-vip run`.
