@@ -15,6 +15,8 @@ import (
 //
 // filepath.Glob would not find what glob(3) finds for keepalived: it passes over
 // directories that it may not read, matches hidden files, and cleans away "..".
+// With it, three cases of TestForms give other VIPs, or another order, than keepalived
+// does, a missing directory goes unreported, and nothing bounds the entries listed.
 func (r *recorder) glob(dir, pattern string) ([]string, error) {
 	element, rest, more := strings.Cut(pattern, "/")
 	wildcard := shellToGo.Replace(element)
