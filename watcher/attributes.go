@@ -3,7 +3,6 @@ package watcher
 import (
 	"context"
 	"errors"
-	"net/netip"
 	"reflect"
 	"slices"
 
@@ -11,7 +10,6 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
-	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
@@ -23,8 +21,7 @@ const pluginProblem = "the plugin cannot read keepalived's config: `nomad-vip do
 // attributeSource is the monitor.Source of a watcher that has no other. It takes
 // the VIPs from the node's attributes, which lag the plugin by 5 to 10 seconds.
 type attributeSource struct {
-	nomad  *nomad.Client
-	nodeID *latest.Value[string]
+	nodes  *latest.Value[nomad.Node]
 	health *health
 }
 
@@ -32,33 +29,12 @@ func (s attributeSource) Follow(ctx context.Context, earlier vip.Declaration, de
 	if len(earlier.VIPs) > 0 {
 		declared.Set(vip.Declaration{VIPs: earlier.VIPs, Partial: earlier.Partial})
 	}
-	id, err := s.nodeID.Wait(ctx)
-	if err != nil {
-		return
-	}
-	wake := make(chan struct{}, 1)
-	nodes := remote.NewFeed(s.health.of(targetNomad), wake, "read the attributes", func(ctx context.Context, b remote.Block) (nomad.Node, uint64, error) {
-		return s.nomad.Node(ctx, *id, b)
-	})
-	nodes.Start(ctx)
 	report := s.health.reporter(targetNomad, "learn the vips")
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-wake:
-		}
-		node := nodes.Value()
-		if node == nil {
-			continue
-		}
+	for node := range s.nodes.All(ctx) {
 		last, _ := declared.Get()
-		next := declaration(*node, last)
-		if next == nil {
+		if next := declaration(*node, last); next == nil {
 			report(errNoVIPs)
-			continue
-		}
-		if report(nil); !reflect.DeepEqual(next, last) {
+		} else if report(nil); !reflect.DeepEqual(next, last) {
 			declared.Set(*next)
 		}
 	}
@@ -87,8 +63,6 @@ func declaration(node nomad.Node, last *vip.Declaration) *vip.Declaration {
 // missingFrom returns the earlier VIPs that share no name or address with a listed one.
 func missingFrom(listed, earlier []vip.VIP) []vip.VIP {
 	return slices.DeleteFunc(slices.Clone(earlier), func(old vip.VIP) bool {
-		return slices.ContainsFunc(listed, func(v vip.VIP) bool {
-			return v.Name == old.Name || slices.ContainsFunc(v.Addresses, func(ip netip.Addr) bool { return slices.Contains(old.Addresses, ip) })
-		})
+		return slices.ContainsFunc(listed, func(v vip.VIP) bool { return v.Name == old.Name || v.Overlaps(old) })
 	})
 }

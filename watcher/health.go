@@ -106,21 +106,15 @@ func (h *health) noteRead(declared vip.Declaration, err error) {
 	h.record(targetKernel, "read", err)
 	if declared.Problem != "" {
 		h.record(targetConf, "read", errors.New(declared.Problem))
-	} else if declared.FromKeepalived() || h.uses(targetConf) {
+	} else if declared.FromKeepalived() || h.report().Targets[targetConf] != "" {
 		h.record(targetConf, "read", nil)
 	}
-}
-
-func (h *health) uses(target string) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.failing[target] != nil
 }
 
 // cause tells errors apart by what the operator must do. An outage is one
 // cause, though its text differs from one retry to the next.
 func cause(err error) string {
-	if denied := (*remote.Denied)(nil); errors.As(err, &denied) {
+	if denied, ok := errors.AsType[*remote.Denied](err); ok {
 		return denied.Error()
 	}
 	if errors.Is(err, errNoVIPs) {

@@ -72,17 +72,11 @@ func newMetrics(version string, readings *latest.Value[vip.Reading], verdicts ..
 	with.NewGauge(prometheus.GaugeOpts{
 		Name: "nomad_vip_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version},
 	}).Set(1)
-	m.registry.MustRegister(m, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(prometheus.CollectorFunc(m.collect), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
 
-func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{heldDesc, unknownDesc, claimsDesc, allocationsDesc} {
-		out <- desc
-	}
-}
-
-func (m *metrics) Collect(out chan<- prometheus.Metric) {
+func (m *metrics) collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
@@ -163,26 +157,18 @@ func (m *metrics) setClaims(reading *vip.Reading, records map[string]holderkey.R
 }
 
 func (m *metrics) countTransitions(ctx context.Context) {
-	last := map[string]vip.State{}
-	for {
-		reading, changed := m.readings.Get()
-		if reading != nil {
-			states := map[string]vip.State{}
-			for _, s := range reading.States {
-				before, known := last[s.Name]
-				for _, held := range []bool{true, false} {
-					// Since differs also after a change there and back that this loop missed.
-					happened := known && !before.Since.Equal(s.Since) && (held == s.Held() || before.Held() == s.Held())
-					m.transitions.WithLabelValues(s.Name, strconv.FormatBool(held)).Add(oneIf(happened))
-				}
-				states[s.Name] = s
+	var last map[string]vip.State
+	for reading := range m.readings.All(ctx) {
+		states := map[string]vip.State{}
+		for _, s := range reading.States {
+			before, known := last[s.Name]
+			for _, held := range []bool{true, false} {
+				// Since differs also after a change there and back that this loop missed.
+				happened := known && !before.Since.Equal(s.Since) && (held == s.Held() || before.Held() == s.Held())
+				m.transitions.WithLabelValues(s.Name, strconv.FormatBool(held)).Add(oneIf(happened))
 			}
-			last = states
+			states[s.Name] = s
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-		}
+		last = states
 	}
 }

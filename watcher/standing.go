@@ -31,30 +31,17 @@ type standings struct {
 func (s standings) run(ctx context.Context) {
 	started := time.Now()
 	var before map[string]vip.Standing
-	for {
-		view, changed := s.views.Get()
-		if view != nil {
-			for name, now := range view.Standings {
-				if last := before[name]; now.Left.After(started) && (!now.Left.Equal(last.Left) || now.Cause != last.Cause) {
-					s.log.Info("vip left this node", "vip", name, "cause", string(now.Cause))
-				}
+	for view := range s.views.All(ctx) {
+		for name, now := range view.Standings {
+			if last := before[name]; now.Left.After(started) && (!now.Left.Equal(last.Left) || now.Cause != last.Cause) {
+				s.log.Info("vip left this node", "vip", name, "cause", string(now.Cause))
 			}
-			before = view.Standings
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-		}
+		before = view.Standings
 	}
 }
 
-func (standings) Describe(out chan<- *prometheus.Desc) {
-	out <- standingDesc
-	out <- readyDesc
-}
-
-func (s standings) Collect(out chan<- prometheus.Metric) {
+func (s standings) collect(out chan<- prometheus.Metric) {
 	view, _ := s.views.Get()
 	if view == nil || view.Reading.Unknown {
 		return
@@ -63,7 +50,7 @@ func (s standings) Collect(out chan<- prometheus.Metric) {
 	for name, standing := range view.Standings {
 		out <- prometheus.MustNewConstMetric(standingDesc, prometheus.GaugeValue, 1, name, string(standing.Keepalived), string(standing.Steering))
 		if ready, known := follow.ReadyFor(name, standing, &view.Reading, snapshot); known {
-			out <- prometheus.MustNewConstMetric(readyDesc, prometheus.GaugeValue, map[bool]float64{true: 1}[ready], name)
+			out <- prometheus.MustNewConstMetric(readyDesc, prometheus.GaugeValue, oneIf(ready), name)
 		}
 	}
 }

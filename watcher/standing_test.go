@@ -43,7 +43,7 @@ func TestReadyIsAbsentWhereItCannotBeKnown(t *testing.T) {
 			Standings: map[string]vip.Standing{"web": {Keepalived: c.keepalived, Steering: c.steering}},
 		})
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(s)
+		registry.MustRegister(prometheus.CollectorFunc(s.collect))
 		families, err := registry.Gather()
 		var got []float64
 		for _, family := range families {

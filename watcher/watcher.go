@@ -14,8 +14,10 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nomadvip/nomad-vip/internal/follow"
@@ -25,6 +27,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/hostreport/relay"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/steering/advise"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -58,6 +61,7 @@ type Config struct {
 type watcher struct {
 	Config
 	nodeID    latest.Value[string]
+	node      latest.Value[nomad.Node]
 	readings  *latest.Value[vip.Reading]
 	snapshots latest.Value[follow.Snapshot]
 	identity  latest.Value[holderkey.Identity]
@@ -74,7 +78,7 @@ func Run(ctx context.Context, config Config) error {
 	w := newWatcher(config, &view.Readings)
 	view.OnRead = w.health.noteRead
 	if view.Source == nil {
-		view.Source = attributeSource{nomad: w.Nomad, nodeID: &w.nodeID, health: w.health}
+		view.Source = attributeSource{nodes: &w.node, health: w.health}
 	}
 
 	loops, ctx := errgroup.WithContext(ctx)
@@ -103,7 +107,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	if w.Plugin != nil {
 		shown := standings{views: &w.Plugin.Views, snapshots: &w.snapshots, log: w.Log}
-		w.metrics.registry.MustRegister(shown)
+		w.metrics.registry.MustRegister(prometheus.CollectorFunc(shown.collect))
 		start(shown.run)
 	}
 	if w.Plugin != nil && w.Nomad != nil && !w.DryRun {
@@ -136,10 +140,15 @@ func newWatcher(config Config, readings *latest.Value[vip.Reading]) *watcher {
 	return w
 }
 
+// findNode asks the agent which node it is, unless a flag says.
 func (w *watcher) findNode(ctx context.Context) {
-	if w.NodeID != "" {
-		w.nodeID.Set(w.NodeID)
-	} else if id := loop.FindNode(ctx, w.Nomad, orHostName(w.NodeName), w.health.of(targetNomad)); id != "" {
+	id, report := w.NodeID, w.health.reporter(targetNomad, "find this node")
+	for retry := time.Duration(0); id == "" && remote.Pause(ctx, retry); retry = remote.Retry(retry) {
+		var err error
+		id, err = w.Nomad.LocalNodeID(ctx, orHostName(w.NodeName))
+		report(err)
+	}
+	if id != "" {
 		w.nodeID.Set(id)
 	}
 }
@@ -169,7 +178,7 @@ func orHostName(name string) string {
 func (w *watcher) nodeReader() *loop.NodeReader {
 	return &loop.NodeReader{
 		Nomad: w.Nomad, Name: w.NodeName, Readings: w.readings, Health: w.health.of(targetNomad), Log: w.Log,
-		Snapshots: &w.snapshots, Identify: w.identify,
+		Nodes: &w.node, Snapshots: &w.snapshots, Identify: w.identify,
 	}
 }
 

@@ -11,10 +11,8 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
-const (
-	// serversPatience is how long the servers may disagree with the kernel before that counts as stuck.
-	serversPatience = 3 * attribute.Lag
-)
+// serversPatience is how long the servers may disagree with the kernel before that counts as stuck.
+const serversPatience = 3 * attribute.Lag
 
 // follow decides on a live allocation that is placed by a VIP.
 func (p planner) follow(a model.Allocation) decision.Decision {

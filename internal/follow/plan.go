@@ -10,7 +10,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
-// Plan decides on every allocation that follows or stands by for a VIP.
+// Plan decides on every allocation that follows a VIP, stands by for one, or has a `run`.
 func Plan(w World, m *Memory) []decision.Decision {
 	p := planner{World: w, memory: m, attrs: attribute.Of(w.Kernel), held: map[string]bool{}, newest: map[model.GroupID]uint64{}}
 	p.destinations = newDestinations(w, m)
@@ -48,6 +48,9 @@ func (p planner) decide(a model.Allocation) decision.Decision {
 	if !a.Live {
 		return p.vacancy(a)
 	}
+	if onlyRuns(a.Group) {
+		return p.runCopy(a)
+	}
 	var follow decision.Decision
 	if a.Group.Follows() {
 		follow = p.follow(a)
@@ -67,10 +70,23 @@ func (p planner) decide(a model.Allocation) decision.Decision {
 	return d
 }
 
-// noteCrashes replaces a verdict that would hide a crash loop.
+// onlyRuns reports whether a group has a `run`, and neither follows nor has a gate.
+func onlyRuns(g model.Group) bool { return g.Runs() && !g.Follows() && !g.StandsBy() }
+
+// noteCrashes replaces a verdict that would hide a crash loop, in which a task that does the group's work has crashed
+// twice in a row. That also stands while the task runs between two crashes, or each start would reset an alert.
 func (p planner) noteCrashes(a model.Allocation, d decision.Decision) decision.Decision {
-	if crash, crashing := crashLoop(a, p.Now); crashing && (d.Reason == verdict.InPlace || d.Reason == verdict.Active || d.Reason == verdict.Starting) {
-		d.Reason, d.Again = verdict.CrashLoop, decision.Sooner(d.Again, crash.Again)
+	var stable time.Time
+	runs := a.Group.Runs()
+	for _, t := range a.Group.Tasks {
+		serves := t.Run != nil || !runs && t.Hook == ""
+		if state := a.Tasks[t.Name]; serves && state.Crashes >= 2 && state.State != "dead" {
+			stable = decision.Later(stable, state.RetryAt.Add(model.StableAfter))
+		}
+	}
+	hides := d.Reason == verdict.InPlace || d.Reason == verdict.Active || d.Reason == verdict.Starting || a.Live && onlyRuns(a.Group)
+	if hides && p.Now.Before(stable) {
+		d.Reason, d.Again = verdict.CrashLoop, decision.Sooner(d.Again, stable)
 	}
 	return d
 }

@@ -6,31 +6,15 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
 
-// runCopies describes the live allocations that wait inside `nomad-vip run`.
-// They start and stop their programs themselves, so no verdict has an action.
-// One that also follows or has a gate gets its verdict from Plan instead.
-func runCopies(w World) []decision.Decision {
-	var verdicts []decision.Decision
-	for _, a := range w.Allocations {
-		if g := a.Group; a.Live && g.Runs() && !g.Follows() && !g.StandsBy() {
-			d := runCopy(w, a)
-			d.Allocation = a
-			verdicts = append(verdicts, d)
-		}
-	}
-	return verdicts
-}
-
-func runCopy(w World, a model.Allocation) decision.Decision {
-	if d, crashing := crashLoop(a, w.Now); crashing {
-		return d
-	}
+// runCopy describes a live allocation that waits inside `nomad-vip run`. It starts
+// and stops its program itself, so no verdict has an action.
+func (p planner) runCopy(a model.Allocation) decision.Decision {
 	reason := verdict.Ready
 	for _, t := range a.Group.Tasks {
 		if t.Run == nil {
 			continue
 		}
-		state, unknown := decision.FindVIP(w.Kernel, w.Node.Expand(t.Run.VIP))
+		state, unknown := decision.FindVIP(p.Kernel, p.Node.Expand(t.Run.VIP))
 		switch {
 		case a.Tasks[t.Name].State != "running":
 			return decision.Decision{Reason: verdict.NotRunning}

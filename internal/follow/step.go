@@ -88,11 +88,10 @@ func (f *Follower) Step(now time.Time, kernel *vip.Reading, servers Snapshot, cl
 }
 
 func (f *Follower) verdicts(w World) []decision.Decision {
-	plan := Plan
 	if f.plan != nil {
-		plan = f.plan
+		return f.plan(w, &f.memory)
 	}
-	return append(plan(w, &f.memory), runCopies(w)...)
+	return Plan(w, &f.memory)
 }
 
 // seek records which groups look for another node, and reports whether one is new.

@@ -5,6 +5,7 @@ package latest
 
 import (
 	"context"
+	"iter"
 	"sync"
 )
 
@@ -38,17 +39,27 @@ func (v *Value[T]) Get() (*T, <-chan struct{}) {
 	return v.value, v.changed
 }
 
-// Wait blocks until there is a value or ctx ends.
-func (v *Value[T]) Wait(ctx context.Context) (*T, error) {
-	for {
-		value, changed := v.Get()
-		if value != nil {
-			return value, nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, ctx.Err()
+// All yields the value, once there is one, and then each newer one until ctx ends.
+func (v *Value[T]) All(ctx context.Context) iter.Seq[*T] {
+	return func(yield func(*T) bool) {
+		for {
+			value, changed := v.Get()
+			if value != nil && !yield(value) {
+				return
+			}
+			select {
+			case <-changed:
+			case <-ctx.Done():
+				return
+			}
 		}
 	}
+}
+
+// Wait blocks until there is a value or ctx ends.
+func (v *Value[T]) Wait(ctx context.Context) (*T, error) {
+	for value := range v.All(ctx) {
+		return value, nil
+	}
+	return nil, ctx.Err()
 }

@@ -74,7 +74,7 @@ func taskRuns(ctx context.Context, nomad *nomad.Client, a model.Allocation, task
 
 // finish records how an action has ended, and reports whether the next pass is due.
 func (f *Follower) finish(o outcome) (due bool) {
-	result, trouble := decision.Done, error(nil)
+	result := decision.Done
 	switch {
 	case o.err == nil:
 		f.OnAction(o.Decision)
@@ -86,19 +86,16 @@ func (f *Follower) finish(o outcome) (due bool) {
 	case errors.Is(o.err, nomad.ErrEnded):
 		result = decision.Refused
 	default:
-		result, trouble = decision.Failed, o.err
+		f.noteFailure(o.Decision, o.err)
+		return f.state.Ended(o.Allocation.ID, decision.Failed, time.Now())
 	}
-	f.noteFailure(o.Decision, trouble)
+	f.clearFailure(o.Allocation.ID)
 	return f.state.Ended(o.Allocation.ID, result, time.Now())
 }
 
-// noteFailure logs an allocation's error unless it repeats the last. Nil clears it.
+// noteFailure logs an allocation's error unless it repeats the last.
 func (f *Follower) noteFailure(d decision.Decision, err error) {
 	id := d.Allocation.ID
-	if err == nil {
-		f.clearFailure(id)
-		return
-	}
 	if f.failing[id] != err.Error() {
 		f.about(d.Allocation).Error("cannot act on allocation; retrying", "action", string(d.Action), "error", hclog.Quote(err.Error()))
 	}

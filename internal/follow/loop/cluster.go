@@ -16,14 +16,13 @@ type clusterReader struct {
 	details *nomad.NodeDetails
 	health  remote.Health
 	changed chan struct{}
-	// nodes is nil while nothing is read.
-	nodes  *remote.Feed[[]model.Node]
-	halted *remote.Feed[map[model.JobID]model.Revision]
+	nodes   *remote.Feed[[]model.Node]
+	halted  *remote.Feed[map[model.JobID]model.Revision]
 }
 
 func newClusterReader(client *nomad.Client, h remote.Health) *clusterReader {
 	c := &clusterReader{details: &nomad.NodeDetails{Client: client}, health: h, changed: make(chan struct{}, 1)}
-	c.halted = remote.NewFeed(h, c.changed, "list deployments", client.Halted)
+	c.nodes, c.halted = &remote.Feed[[]model.Node]{}, remote.NewFeed(h, c.changed, "list deployments", client.Halted)
 	return c
 }
 
@@ -32,30 +31,20 @@ func (c *clusterReader) follow(ctx context.Context, self string, step follow.Ste
 	groups := step.Seeking
 	switch {
 	case step.ReadCluster:
-		c.stopNodes()
+		c.nodes.Stop()
 		c.nodes = remote.NewFeed(c.health, c.changed, "read other nodes", func(ctx context.Context, b remote.Block) ([]model.Node, uint64, error) {
 			return c.details.Destinations(ctx, self, groups, b)
 		})
 		c.nodes.Start(ctx)
 		c.halted.Start(ctx)
 	case len(groups) == 0:
-		c.stopNodes()
-		c.halted.Stop()
-	}
-}
-
-func (c *clusterReader) stopNodes() {
-	if c.nodes != nil {
 		c.nodes.Stop()
-		c.nodes = nil
+		c.halted.Stop()
 	}
 }
 
 // value is nil unless both queries have an answer.
 func (c *clusterReader) value() *follow.Cluster {
-	if c.nodes == nil {
-		return nil
-	}
 	nodes, halted := c.nodes.Value(), c.halted.Value()
 	if nodes == nil || halted == nil {
 		return nil

@@ -3,7 +3,6 @@ package loop
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -16,17 +15,6 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
-// FindNode returns the ID of the agent's own node, or "" once ctx has ended.
-func FindNode(ctx context.Context, nomad *nomad.Client, name string, health remote.Health) string {
-	for retry := remote.Retry(0); ; retry = remote.Retry(retry) {
-		id, err := nomad.LocalNodeID(ctx, name)
-		health.Reporter("find this node")(err)
-		if id != "" || !remote.Pause(ctx, retry) {
-			return id
-		}
-	}
-}
-
 // NodeReader is the loop that reads this node and its allocations from the
 // servers, for the other loops.
 type NodeReader struct {
@@ -36,7 +24,8 @@ type NodeReader struct {
 	Readings *latest.Value[vip.Reading]
 	Health   remote.Health
 	Log      hclog.Logger
-	// Snapshots is what it writes.
+	// Nodes and Snapshots are what it writes. Nodes does not wait for the allocations.
+	Nodes     *latest.Value[nomad.Node]
 	Snapshots *latest.Value[follow.Snapshot]
 	// Identify is told the node's ID and name after each read.
 	Identify func(id, name string)
@@ -67,6 +56,7 @@ func (r *NodeReader) Run(ctx context.Context, id string) {
 		node, allocations := nodes.Value(), lists.Value()
 		if node != nil {
 			r.identify(node.Node)
+			r.Nodes.Set(*node)
 		}
 		wasLost := snapshot.Lost
 		if snapshot.Lost = node == nil || allocations == nil; !snapshot.Lost {
@@ -98,11 +88,10 @@ func (r *NodeReader) identify(node model.Node) {
 func (r *NodeReader) checkReadJob(ctx context.Context) {
 	for retry := remote.Retry(0); ; retry = remote.Retry(retry) {
 		err := r.Nomad.CheckReadJob(ctx)
-		var denied *remote.Denied
-		if errors.As(err, &denied) {
+		if remote.IsDenied(err) {
 			r.Log.Warn("jobs in namespaces that the token cannot read will not follow", "error", hclog.Quote(err.Error()))
 		}
-		if err == nil || denied != nil || !remote.Pause(ctx, retry) {
+		if err == nil || remote.IsDenied(err) || !remote.Pause(ctx, retry) {
 			return
 		}
 	}

@@ -3,7 +3,6 @@ package loop
 import (
 	"cmp"
 	"context"
-	"maps"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -33,9 +32,9 @@ type UnplacedTracker struct {
 
 	// seen has the allocations that were the last of their groups here at the last pass.
 	seen map[string]bool
-	// pending has those whose group is not yet known to run elsewhere. It
+	// pending has those groups until they are known to run elsewhere. It
 	// outlasts Nomad's garbage collection of the allocation.
-	pending map[string]*departure
+	pending map[model.GroupID]*departure
 }
 
 type departure struct {
@@ -47,7 +46,7 @@ type departure struct {
 
 // Run returns when ctx ends.
 func (u *UnplacedTracker) Run(ctx context.Context) {
-	u.pending = map[string]*departure{}
+	u.pending = map[model.GroupID]*departure{}
 	for {
 		snapshot, changed := u.Snapshots.Get()
 		if snapshot != nil {
@@ -71,8 +70,7 @@ func (u *UnplacedTracker) noteDepartures(allocations []model.Allocation) {
 	seen := map[string]bool{}
 	for _, a := range follow.Departed(allocations) {
 		if seen[a.ID] = true; !u.seen[a.ID] {
-			maps.DeleteFunc(u.pending, func(_ string, d *departure) bool { return d.group.Job == a.Group.Job && d.group.Name == a.Group.Name })
-			u.pending[a.ID] = &departure{group: a.Group}
+			u.pending[a.Group.ID()] = &departure{group: a.Group}
 		}
 	}
 	u.seen = seen
