@@ -56,9 +56,10 @@ func vipAsNodeAddress(snap *Snapshot) []Finding {
 		}
 	}
 	const advertise = "write the host's own address in the agent's advertise block, and restart the agent"
-	self, local := "this host", snap.localVIPs()
+	self, local, candidates := "this host", snap.localVIPs(), snap.candidates()
 	for _, n := range snap.Nodes {
-		vips := snap.vipsIn(n.Datacenter)
+		// Another datacenter may use the same private addresses.
+		vips := declared(where(candidates, func(c nomad.Node) bool { return c.Datacenter == n.Datacenter })...)
 		if snap.isSelf(n) {
 			self, vips = n.Name, append(vips, local...)
 		} else if !n.Ready {
@@ -76,19 +77,6 @@ func vipAsNodeAddress(snap *Snapshot) []Finding {
 		}
 	}
 	return findings
-}
-
-// vipsIn returns the VIPs of one datacenter. Another datacenter may use the same private addresses.
-func (snap *Snapshot) vipsIn(datacenter string) []vip.VIP {
-	var vips []vip.VIP
-	for _, n := range snap.candidates() {
-		if n.Datacenter == datacenter {
-			for _, s := range n.VIPs() {
-				vips = append(vips, s.VIP)
-			}
-		}
-	}
-	return vips
 }
 
 // vipWith returns the name of the VIP that has an address, or "".

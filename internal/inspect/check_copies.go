@@ -31,7 +31,7 @@ func copyMissing(snap *Snapshot) []Finding {
 func (snap *Snapshot) missingCopies(job nomad.Job, g model.Group, name string) []Finding {
 	candidates := snap.candidatesFor(name)
 	needs := model.Group{Datacenters: g.Datacenters, Pool: g.Pool, Constraints: g.AllConstraints()}
-	admitted := where(candidates, func(n nomad.Node) bool { return placement.Accepts(n.Node, needs) })
+	admitted := accepting(candidates, needs)
 	bare := where(admitted, func(n nomad.Node) bool {
 		return !slices.ContainsFunc(snap.Allocations, func(a model.Allocation) bool { return a.Live && a.NodeID == n.ID && a.Group.ID() == g.ID() })
 	})
@@ -93,7 +93,7 @@ func (snap *Snapshot) deploysSystemJobs() bool {
 
 func standbyUpdateStalls(snap *Snapshot, g model.Group) []Finding {
 	const cause = "a standby never becomes healthy, so an update will stall"
-	nodes := slices.DeleteFunc(snap.candidates(), func(n nomad.Node) bool { return !placement.Accepts(n.Node, g) })
+	nodes := accepting(snap.candidates(), g)
 	switch {
 	case !g.StandsBy():
 	case g.Type == "service" && g.Update.MaxParallel > 0:

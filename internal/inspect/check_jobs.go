@@ -8,7 +8,6 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/inspect/page"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
-	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
@@ -120,19 +119,16 @@ func heldIsSet(_ *Snapshot, g model.Group) []Finding {
 }
 
 func heldAmbiguous(snap *Snapshot, g model.Group) []Finding {
-	i := slices.IndexFunc(g.Constraints, func(c model.Constraint) bool {
+	asksAny := slices.ContainsFunc(g.Constraints, func(c model.Constraint) bool {
 		return heldKey(c) == attribute.AnyHeld && !strings.HasSuffix(c.Operator, "_set")
 	})
-	if i < 0 {
-		return nil
-	}
 	anywhere := model.Group{Datacenters: g.Datacenters, Pool: g.Pool}
-	declared := names(slices.DeleteFunc(snap.candidates(), func(n nomad.Node) bool { return !placement.Accepts(n.Node, anywhere) }))
-	if len(declared) < 2 {
+	known := names(accepting(snap.candidates(), anywhere))
+	if !asksAny || len(known) < 2 {
 		return nil
 	}
-	return []Finding{advice("vip.held is true on a node that holds any of "+vip.Abridge(declared),
-		"name the one that you mean, such as "+attribute.Key(declared[0], attribute.FieldHeld))}
+	return []Finding{advice("vip.held is true on a node that holds any of "+vip.Abridge(known),
+		"name the one that you mean, such as "+attribute.Key(known[0], attribute.FieldHeld))}
 }
 
 func portsUnreachable(snap *Snapshot, g model.Group) []Finding {

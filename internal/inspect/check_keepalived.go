@@ -118,8 +118,7 @@ func spellVIPs(vips []vip.VIP) []string {
 
 // onlyIn lists the VIPs of one set that the other lacks.
 func onlyIn(specs, others []string) string {
-	specs = slices.DeleteFunc(slices.Clone(specs), func(spec string) bool { return slices.Contains(others, spec) })
-	return cmp.Or(vip.Abridge(specs), "no such VIP")
+	return cmp.Or(vip.Abridge(where(specs, func(spec string) bool { return !slices.Contains(others, spec) })), "no such VIP")
 }
 
 // checkScriptFaults cannot tell what a script tests, so it names every one that

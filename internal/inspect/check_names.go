@@ -25,16 +25,14 @@ type mention struct {
 
 func mentions(g model.Group) []mention {
 	var found []mention
-	var targets []string
 	for _, c := range g.AllConstraints() {
-		targets = append(targets, c.Left, c.Right)
-	}
-	for _, target := range targets {
-		// A VIP need not have an interface, so its held key is asked for instead.
-		isSet := model.Constraint{Left: strings.Replace(target, ".interface}", ".held}", 1), Operator: "is_set"}
-		if keys := isSet.Keys(); strings.HasPrefix(target, "${attr.vip.") || len(keys) > 0 {
-			name, _ := attribute.SplitKey(strings.Join(keys, ""))
-			found = append(found, mention{what: target, name: name, on: func(n nomad.Node) bool { return placement.Meets(n.Node, only(isSet)) }})
+		for _, target := range []string{c.Left, c.Right} {
+			// A VIP need not have an interface, so its held key is asked for instead.
+			isSet := model.Constraint{Left: strings.Replace(target, ".interface}", ".held}", 1), Operator: "is_set"}
+			if keys := isSet.Keys(); strings.HasPrefix(target, "${attr.vip.") || len(keys) > 0 {
+				name, _ := attribute.SplitKey(strings.Join(keys, ""))
+				found = append(found, mention{what: target, name: name, on: func(n nomad.Node) bool { return placement.Meets(n.Node, only(isSet)) }})
+			}
 		}
 	}
 	for _, d := range g.Devices {
@@ -69,7 +67,7 @@ func unknownVIP(snap *Snapshot, g model.Group) []Finding {
 		". Attributes need the plugin, devices nomad-vip-device, and meta `watch -node-meta`"
 	var findings []Finding
 	for _, m := range mentions(g) {
-		if !slices.ContainsFunc(snap.Nodes, m.on) && len(snap.newNames(m.name)) == 0 {
+		if !slices.ContainsFunc(snap.Nodes, m.on) && snap.newName(m.name) == "" {
 			findings = append(findings, broken("no node has "+m.what, fix))
 		}
 	}
@@ -79,11 +77,10 @@ func unknownVIP(snap *Snapshot, g model.Group) []Finding {
 func vipRenamed(snap *Snapshot, g model.Group) []Finding {
 	var findings []Finding
 	for _, m := range mentions(g) {
-		newNames := snap.newNames(m.name)
-		if len(newNames) == 0 || slices.ContainsFunc(snap.candidates(), m.on) { // if some still have the old name, vip_disagreement reports that
+		present := snap.newName(m.name)
+		if present == "" || slices.ContainsFunc(snap.candidates(), m.on) { // if some still have the old name, vip_disagreement reports that
 			continue
 		}
-		present := newNames[0]
 		seen := fmt.Sprintf("it uses %s, but %s has been renamed to %s", m.what, m.name, present)
 		fix := fmt.Sprintf("write %s in the job and run it again, or give the vrrp_instance its old name back", present)
 		if m.survivesRename {
@@ -93,4 +90,14 @@ func vipRenamed(snap *Snapshot, g model.Group) []Finding {
 		}
 	}
 	return findings
+}
+
+// newName returns what the first node that has seen a VIP renamed now calls it, or "".
+func (snap *Snapshot) newName(former string) string {
+	for _, v := range declared(snap.Nodes...) {
+		if slices.Contains(v.FormerNames, former) {
+			return v.Name
+		}
+	}
+	return ""
 }

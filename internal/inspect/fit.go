@@ -17,7 +17,10 @@ import (
 // a backup if the holder died. Each one that fits leaves less room for the next.
 func misfits(backup candidacy, holder nomad.Node, followers []model.Allocation) []string {
 	// A holder that dies gives up all its VIPs.
-	n := holding(backup.node, func(s nomad.Candidacy) bool { return s.Held || s.Name == backup.Name || holds(holder, s.Name) })
+	n := holding(backup.node, func(s nomad.Candidacy) bool {
+		there, _ := holder.VIP(s.Name)
+		return s.Held || s.Name == backup.Name || there.Held
+	})
 	n.Eligible = true // judgeBackup reports an ineligible node
 	if n.Room != nil {
 		room := *n.Room
@@ -57,11 +60,6 @@ func followsVIP(g model.Group, name string, n nomad.Node) bool {
 	// vip.held is still true without it where the node holds another VIP too.
 	suffices := meets(func(s nomad.Candidacy) bool { return s.Name == name }) && !meets(func(nomad.Candidacy) bool { return false })
 	return with && !without || suffices
-}
-
-func holds(n nomad.Node, name string) bool {
-	s, _ := n.VIP(name)
-	return s.Held
 }
 
 // holding returns a node as the scheduler would see it if it held just these of its VIPs.

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -86,9 +85,9 @@ func (snap *Snapshot) splitCause(candidacies []candidacy) string {
 		return ", or one has died in the last 30 s and its claim has yet to expire"
 	}
 	for _, s := range candidacies {
-		switch {
+		switch forTasks, advertised := ownAddresses(s.node); {
 		case !s.Held:
-		case slices.ContainsFunc(s.Addresses, func(a netip.Addr) bool { return ownsAddress(s.node, a) }):
+		case slices.Contains(s.Addresses, forTasks), slices.Contains(s.Addresses, advertised):
 			return ": it is " + s.node.Name + "'s own address"
 		case !s.Keepalived.CanTakeOver():
 			return ": keepalived on " + s.node.Name + " is " + keepalivedWords[s.Keepalived] + ", so the address is configured on that host, or was left behind"
@@ -117,10 +116,4 @@ func (snap *Snapshot) candidate(s candidacy) Candidate {
 		out.State = NodeIneligible
 	}
 	return out
-}
-
-// ownsAddress reports whether the node's agent, or its tasks, are reached at an address.
-func ownsAddress(n nomad.Node, addr netip.Addr) bool {
-	forTasks, advertised := ownAddresses(n)
-	return addr == forTasks || addr == advertised
 }

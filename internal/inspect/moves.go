@@ -81,12 +81,7 @@ func flapping(snap *Snapshot, v VIP) []Finding {
 	var newest time.Time
 	var last vip.Standing
 	for _, candidacy := range snap.byVIP[v.Name] {
-		var arrivals int
-		for _, at := range candidacy.Arrivals {
-			if snap.Now.Sub(at) < flapWindow {
-				arrivals++
-			}
-		}
+		arrivals := len(where(candidacy.Arrivals, func(at time.Time) bool { return snap.Now.Sub(at) < flapWindow }))
 		total, most, newest = total+arrivals, max(most, arrivals), later(newest, candidacy.LastArrival())
 		if candidacy.Left.After(last.Left) {
 			last = candidacy.Standing

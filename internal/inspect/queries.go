@@ -14,15 +14,23 @@ func where[T any](items []T, passes func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !passes(item) })
 }
 
-// names returns the VIPs that these nodes declare, sorted.
-func names(nodes []nomad.Node) []string {
-	set := map[string]bool{}
+// declared returns the VIPs that these nodes declare, once for each node.
+func declared(nodes ...nomad.Node) (vips []vip.VIP) {
 	for _, n := range nodes {
 		for _, s := range n.VIPs() {
-			set[s.Name] = true
+			vips = append(vips, s.VIP)
 		}
 	}
-	return slices.Sorted(maps.Keys(set))
+	return vips
+}
+
+// names returns the names of the VIPs that these nodes declare, sorted.
+func names(nodes []nomad.Node) (list []string) {
+	for _, v := range declared(nodes...) {
+		list = append(list, v.Name)
+	}
+	slices.Sort(list)
+	return slices.Compact(list)
 }
 
 // candidatesFor returns the ready nodes that declare one VIP.
@@ -41,30 +49,17 @@ func nodeNames(nodes []nomad.Node) string {
 	return vip.Abridge(list)
 }
 
-// literalName returns the VIP that a task's text names. That is not known if the
-// text has a variable, which only the task's own client can expand.
-func literalName(text string) (name string, known bool) {
-	return vip.CleanName(text), text != "" && !hasVariable(text)
-}
-
-// only returns a group that has these constraints and nothing else.
-func only(constraints ...model.Constraint) model.Group {
-	return model.Group{Constraints: constraints}
-}
-
-// placedByVIP reports whether a move of some VIP changes where the group may run.
-func placedByVIP(g model.Group) bool {
-	return len(g.Devices) > 0 || slices.ContainsFunc(g.Constraints, movesWithVIP)
-}
-
-func runTasks(g model.Group) []model.Task {
-	return where(g.Tasks, func(t model.Task) bool { return t.Run != nil })
-}
-
-// runsOnHolder reports whether the group runs a program only where some VIP is.
-func runsOnHolder(g model.Group) bool {
-	return g.StandsBy() || followsHolder(g) ||
-		slices.ContainsFunc(runTasks(g), func(t model.Task) bool { return !t.Run.Backup && !t.Run.Promotes })
-}
-
 func (snap *Snapshot) isSelf(n nomad.Node) bool { return snap.Self != nil && snap.Self.ID == n.ID }
+
+// candidaciesOf returns the candidacies for the VIPs that a group uses. One that names none, such as one on
+// vip.held, may use any.
+func (snap *Snapshot) candidaciesOf(g model.Group) []candidacy {
+	names := awaitedVIPs(g, nomad.Node{})
+	for _, m := range mentions(g) {
+		names = append(names, m.name)
+	}
+	if found := snap.candidaciesFor(names...); len(found) > 0 {
+		return found
+	}
+	return snap.candidaciesFor(slices.Collect(maps.Keys(snap.byVIP))...)
+}

@@ -122,7 +122,7 @@ func (r *Reader) records(ctx context.Context) (map[string]holderkey.Record, erro
 		return nil, errors.New("it is turned off")
 	}
 	records, _, err := r.consul.Records(ctx, remote.Block{})
-	if refusal := (*remote.Denied)(nil); errors.As(err, &refusal) {
+	if refusal, ok := errors.AsType[*remote.Denied](err); ok {
 		refusal.Rule = strings.Replace(refusal.Rule, `"write"`, `"read"`, 1) // only the watcher writes
 	}
 	return records, err

@@ -83,8 +83,8 @@ func (r *Reader) Host(ctx context.Context, options HostOptions) (Snapshot, error
 		snap.readPluginDir()
 		snap.readTrackDir()
 	}
+	var err error
 	if snap.Nodes != nil {
-		var err error
 		snap.Servers, err = client.Servers(ctx)
 		snap.unread("the servers' releases and addresses", err)
 		snap.readRPCSources()
@@ -94,7 +94,6 @@ func (r *Reader) Host(ctx context.Context, options HostOptions) (Snapshot, error
 	}
 	snap.readHealth(ctx, options.WatcherAddress)
 	if i := slices.IndexFunc(snap.Jobs, func(j nomad.Job) bool { return j.Watcher != nil }); i >= 0 {
-		var err error
 		snap.Grants, err = client.JobGrants(ctx, snap.Jobs[i].ID)
 		snap.unread("the watcher's ACL policies", err)
 	}
@@ -193,9 +192,9 @@ func (snap *Snapshot) readVIPs(settings source.Settings) error {
 	}
 
 	var vips []vip.VIP
-	declared, err := source.New(settings)
+	files, err := source.New(settings)
 	if err == nil {
-		vips, _, err = declared.Load()
+		vips, _, err = files.Load()
 	}
 	if err != nil && flagged {
 		return err
@@ -204,10 +203,7 @@ func (snap *Snapshot) readVIPs(settings source.Settings) error {
 		snap.InFiles = append([]vip.VIP{}, vips...)
 	}
 	if snap.Self != nil && !flagged && len(snap.Self.VIPs()) > 0 {
-		vips = nil
-		for _, s := range snap.Self.VIPs() {
-			vips = append(vips, s.VIP)
-		}
+		vips = declared(*snap.Self)
 	}
 	snap.readKernel(vips)
 	return nil
