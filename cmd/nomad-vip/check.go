@@ -75,9 +75,6 @@ func localNode(ctx context.Context, nomad func() (*nomad.Client, error), id stri
 	if err != nil {
 		return node, err
 	}
-	if client == nil {
-		return node, errors.New("-nomad-address is empty")
-	}
 	ctx, cancel := context.WithTimeout(ctx, eligibleTimeout)
 	defer cancel()
 	if id == "" {

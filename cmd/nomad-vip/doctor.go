@@ -19,7 +19,7 @@ func defineDoctor(flags *flag.FlagSet) runner {
 		if _, _, err := net.SplitHostPort(*watcher); *watcher != "" && err != nil {
 			return fmt.Errorf("%q is not an address for the watcher: write it as %s", *watcher, inspect.DefaultWatcherAddress)
 		}
-		client, err := requireNomad(nomad)
+		client, err := nomad()
 		if err != nil {
 			return err
 		}

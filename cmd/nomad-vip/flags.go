@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 
 	"github.com/nomadvip/nomad-vip/internal/holderkey"
@@ -8,12 +9,14 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/source"
 )
 
-// nomadFlag defines -nomad-address. Its result gives nil when that is empty.
+var errNoNomad = errors.New("this needs Nomad: give a -nomad-address")
+
+// nomadFlag defines -nomad-address. Its result gives errNoNomad when that is empty.
 func nomadFlag(flags *flag.FlagSet) func() (*nomad.Client, error) {
 	address := flags.String("nomad-address", nomad.DefaultAddress(), "the Nomad agent's `URL`, by default NOMAD_ADDR")
 	return func() (*nomad.Client, error) {
 		if *address == "" {
-			return nil, nil
+			return nil, errNoNomad
 		}
 		return nomad.New(*address)
 	}

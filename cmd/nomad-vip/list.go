@@ -3,12 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
 	"text/tabwriter"
 
+	"github.com/nomadvip/nomad-vip/internal/inspect/page"
 	"github.com/nomadvip/nomad-vip/internal/printable"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/monitor"
@@ -28,9 +28,7 @@ func defineList(flags *flag.FlagSet) runner {
 			for i, s := range reading.States {
 				summaries[i] = s.Summary()
 			}
-			encoder := json.NewEncoder(stdout)
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(summaries)
+			return conclude(stdout, page.JSON(summaries, "  "), true)
 		}
 		if len(reading.States) == 0 {
 			fmt.Fprintln(stderr, "nomad-vip: no vrrp_instance with an address was found")

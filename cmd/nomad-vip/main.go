@@ -29,9 +29,9 @@ const (
 )
 
 // errProblem is returned by a command that has printed the problem it found.
-var errProblem = errors.New("found a problem")
+const errProblem = exitStatus(exitProblem)
 
-// exitStatus is returned by a command that exits as another program did.
+// exitStatus is returned by a command that has no more to say, such as one that exits as another program did.
 type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
@@ -79,8 +79,6 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	switch err := dispatch(ctx, args[0], args[1:], stdout, stderr); {
 	case err == nil:
 		return exitFine
-	case errors.Is(err, errProblem):
-		return exitProblem
 	case errors.As(err, &status):
 		return int(status)
 	default:

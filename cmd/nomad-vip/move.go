@@ -21,7 +21,7 @@ func defineMove(flags *flag.FlagSet) runner {
 		if *clearing && len(args) != 1 || !*clearing && len(args) != 2 {
 			return errors.New("write nomad-vip move NAME NODE, or nomad-vip move -clear NAME")
 		}
-		client, err := requireNomad(connect)
+		client, err := connect()
 		if err != nil {
 			return err
 		}

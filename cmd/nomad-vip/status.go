@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"io"
 	"os"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/inspect"
 	"github.com/nomadvip/nomad-vip/internal/inspect/page"
-	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/printable"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 )
@@ -30,7 +28,7 @@ func defineStatus(flags *flag.FlagSet) runner {
 	live := flags.Bool("watch", false, "keep the screen current; into a pipe, or with -json, print again on each change")
 	external := flags.Bool("external-watchers", false, "the watchers run outside Nomad, so a node without the watcher job is no problem")
 	return func(ctx context.Context, _ []string, stdout, stderr io.Writer) error {
-		client, err := requireNomad(nomad)
+		client, err := nomad()
 		if err != nil {
 			return err
 		}
@@ -103,14 +101,6 @@ func fitScreen(terminal io.Writer, text string) string {
 		return strings.Join(lines[:height-2], "") + "... more than the screen holds\n"
 	}
 	return text
-}
-
-func requireNomad(nomad func() (*nomad.Client, error)) (*nomad.Client, error) {
-	client, err := nomad()
-	if client == nil && err == nil {
-		err = errors.New("this needs Nomad: give a -nomad-address")
-	}
-	return client, err
 }
 
 // conclude prints a report, and turns its verdict into the exit code.

@@ -47,7 +47,7 @@ func defineWatch(flags *flag.FlagSet) runner {
 		if dir := os.Getenv("NOMAD_ALLOC_DIR"); dir != "" {
 			config.StateFile = filepath.Join(dir, "data", "nomad-vip.json")
 		}
-		if config.Nomad, err = nomad(); err != nil {
+		if config.Nomad, err = nomad(); err != nil && !errors.Is(err, errNoNomad) {
 			return err
 		}
 		if config.Consul, err = consul(); err != nil {

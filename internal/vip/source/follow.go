@@ -32,11 +32,6 @@ type files struct {
 	err      error
 }
 
-func (s *Source) readFiles() (f files) {
-	f.vips, f.warnings, f.inputs, f.err = s.load()
-	return f
-}
-
 // Follow keeps declared current until ctx ends. What keepalived runs counts: an
 // edit takes effect once keepalived has loaded it, or at once while none runs.
 // A mistake in the files is reported when it is saved, and the last good set stays.

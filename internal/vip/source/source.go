@@ -58,20 +58,20 @@ func New(s Settings) (*Source, error) {
 
 // Load returns the VIPs as the files declare them now, and what was skipped.
 func (s *Source) Load() (vips []vip.VIP, warnings []string, err error) {
-	vips, warnings, _, err = s.load()
-	return vips, warnings, err
+	f := s.readFiles()
+	return f.vips, f.warnings, f.err
 }
 
-func (s *Source) load() ([]vip.VIP, []string, keepalived.Inputs, error) {
+func (s *Source) readFiles() files {
 	if s.settings.KeepalivedConf == "" {
-		return s.listed, nil, keepalived.Inputs{}, nil
+		return files{vips: s.listed}
 	}
 	config, inputs, err := keepalived.Read(s.settings.KeepalivedConf, s.settings.ConfigID)
 	if err != nil {
-		return nil, nil, inputs, err
+		return files{inputs: inputs, err: err}
 	}
 	vips, err := s.withInstances(config.Instances)
-	return vips, config.Warnings, inputs, err
+	return files{vips, config.Warnings, inputs, err}
 }
 
 // withInstances returns the listed VIPs and one for each instance.
