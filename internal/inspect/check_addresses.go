@@ -14,7 +14,7 @@ import (
 )
 
 // vipDisagreement finds a name with several sets of addresses, and a set with several names.
-func vipDisagreement(snap *Snapshot) []Finding {
+func vipDisagreement(exam *examination) {
 	views := map[string]map[string][]string{} // the nodes, by the subject and by what they say of it
 	note := func(subject, says, node string) {
 		if views[subject] == nil {
@@ -22,7 +22,7 @@ func vipDisagreement(snap *Snapshot) []Finding {
 		}
 		views[subject][says] = append(views[subject][says], node)
 	}
-	for _, n := range snap.candidates() {
+	for _, n := range exam.candidates() {
 		names := map[string][]string{} // one node may have an address in several VIPs
 		for _, s := range n.VIPs() {
 			addresses := vip.JoinAddresses(slices.SortedFunc(slices.Values(s.Addresses), netip.Addr.Compare))
@@ -33,34 +33,31 @@ func vipDisagreement(snap *Snapshot) []Finding {
 			note(addresses, "named "+strings.Join(list, " and "), n.Name)
 		}
 	}
-	var findings []Finding
 	for _, subject := range slices.Sorted(maps.Keys(views)) {
 		var sides []string
 		for _, says := range slices.Sorted(maps.Keys(views[subject])) {
 			sides = append(sides, says+" on "+vip.Abridge(views[subject][says]))
 		}
 		if len(sides) > 1 {
-			findings = append(findings, broken(subject+" is "+strings.Join(sides, ", but "),
-				"give each VIP the same name and addresses on all its nodes, in keepalived.conf or the plugin block"))
+			exam.broken(subject+" is "+strings.Join(sides, ", but "),
+				"give each VIP the same name and addresses on all its nodes, in keepalived.conf or the plugin block")
 		}
 	}
-	return findings
 }
 
 // vipAsNodeAddress looks at every ready node, and at this host's agent even with no servers.
-func vipAsNodeAddress(snap *Snapshot) []Finding {
-	var findings []Finding
+func vipAsNodeAddress(exam *examination) {
 	look := func(vips []vip.VIP, address netip.Addr, use, fix string) {
 		if name := vipWith(vips, address); name != "" {
-			findings = append(findings, broken(fmt.Sprintf("%s, of VIP %s, is %s", address, name, use), fix))
+			exam.broken(fmt.Sprintf("%s, of VIP %s, is %s", address, name, use), fix)
 		}
 	}
 	const advertise = "write the host's own address in the agent's advertise block, and restart the agent"
-	self, local, candidates := "this host", snap.localVIPs(), snap.candidates()
-	for _, n := range snap.Nodes {
+	self, local, candidates := "this host", exam.localVIPs(), exam.candidates()
+	for _, n := range exam.Nodes {
 		// Another datacenter may use the same private addresses.
 		vips := declared(where(candidates, func(c nomad.Node) bool { return c.Datacenter == n.Datacenter })...)
-		if snap.isSelf(n) {
+		if exam.isSelf(n) {
 			self, vips = n.Name, append(vips, local...)
 		} else if !n.Ready {
 			continue
@@ -71,12 +68,11 @@ func vipAsNodeAddress(snap *Snapshot) []Finding {
 				"and have keepalived add the VIP after the host's own address, or use use_vmac")
 		look(vips, advertised, "advertised for http by "+n.Name, advertise)
 	}
-	if snap.Agent != nil {
-		for _, key := range slices.Sorted(maps.Keys(snap.Agent.Advertised)) {
-			look(local, addressIn(snap.Agent.Advertised[key]), "advertised for "+key+" by "+self, advertise)
+	if exam.Agent != nil {
+		for _, key := range slices.Sorted(maps.Keys(exam.Agent.Advertised)) {
+			look(local, addressIn(exam.Agent.Advertised[key]), "advertised for "+key+" by "+self, advertise)
 		}
 	}
-	return findings
 }
 
 // vipWith returns the name of the VIP that has an address, or "".
@@ -89,31 +85,27 @@ func vipWith(vips []vip.VIP, address netip.Addr) string {
 	return ""
 }
 
-func vipHeldEverywhere(snap *Snapshot) []Finding {
-	var findings []Finding
-	for _, name := range names(snap.candidates()) {
-		nodes := snap.candidatesFor(name)
-		settledHolder := func(s nomad.Candidacy) bool { return s.Name == name && s.Held && snap.Now.Sub(s.Since) > attribute.Lag }
+func vipHeldEverywhere(exam *examination) {
+	for _, name := range names(exam.candidates()) {
+		nodes := exam.candidatesFor(name)
+		settledHolder := func(s nomad.Candidacy) bool { return s.Name == name && s.Held && exam.Now.Sub(s.Since) > attribute.Lag }
 		lacks := func(n nomad.Node) bool { return !slices.ContainsFunc(n.VIPs(), settledHolder) }
 		if len(nodes) > 1 && !slices.ContainsFunc(nodes, lacks) {
-			findings = append(findings, broken(fmt.Sprintf("every candidate says that it holds VIP %s: %s", name, nodeNames(nodes)),
+			exam.broken(fmt.Sprintf("every candidate says that it holds VIP %s: %s", name, nodeNames(nodes)),
 				"unless one of them has just died, take the address out of the hosts' own network config, so that only keepalived adds it; "+
-					"if it is not there, let VRRP (IP protocol 112) pass between them"))
+					"if it is not there, let VRRP (IP protocol 112) pass between them")
 		}
 	}
-	return findings
 }
 
-func rpcFromVIP(snap *Snapshot) []Finding {
-	var findings []Finding
-	for _, source := range snap.RPCSources {
-		if name := vipWith(snap.localVIPs(), source); name != "" {
-			findings = append(findings, broken(
+func rpcFromVIP(exam *examination) {
+	for _, source := range exam.RPCSources {
+		if name := vipWith(exam.localVIPs(), source); name != "" {
+			exam.broken(
 				fmt.Sprintf("this host reaches Nomad's servers from %s, of VIP %s, so the agent's connection hangs whenever the VIP leaves", source, name),
-				"give the route to the servers the host's own address as its src, or give the VIP a /32 or /128 prefix in keepalived.conf"))
+				"give the route to the servers the host's own address as its src, or give the VIP a /32 or /128 prefix in keepalived.conf")
 		}
 	}
-	return findings
 }
 
 func (snap *Snapshot) localVIPs() []vip.VIP { return (&vip.Reading{States: snap.Local}).VIPs() }

@@ -11,29 +11,27 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
-func copyMissing(snap *Snapshot) []Finding {
-	var findings []Finding
-	for _, job := range snap.Jobs {
+func copyMissing(exam *examination) {
+	for _, job := range exam.Jobs {
 		for _, g := range job.Groups {
 			if !job.Due || g.Count == 0 || placedByVIP(g) {
 				continue
 			}
 			for _, name := range awaitedVIPs(g, nomad.Node{}) {
 				// A name that still has a variable has no candidates, and so no findings.
-				findings = append(findings, snap.missingCopies(job, g, name)...)
+				exam.missingCopies(job, g, name)
 			}
 		}
 	}
-	return findings
 }
 
 // missingCopies does not report ineligible nodes, and those that the job leaves to another of its groups.
-func (snap *Snapshot) missingCopies(job nomad.Job, g model.Group, name string) []Finding {
-	candidates := snap.candidatesFor(name)
+func (exam *examination) missingCopies(job nomad.Job, g model.Group, name string) {
+	candidates := exam.candidatesFor(name)
 	needs := model.Group{Datacenters: g.Datacenters, Pool: g.Pool, Constraints: g.AllConstraints()}
 	admitted := accepting(candidates, needs)
 	bare := where(admitted, func(n nomad.Node) bool {
-		return !slices.ContainsFunc(snap.Allocations, func(a model.Allocation) bool { return a.Live && a.NodeID == n.ID && a.Group.ID() == g.ID() })
+		return !slices.ContainsFunc(exam.Allocations, func(a model.Allocation) bool { return a.Live && a.NodeID == n.ID && a.Group.ID() == g.ID() })
 	})
 	excluded := where(candidates, func(n nomad.Node) bool {
 		_, hasOtherGroup := job.Nodes[n.ID]
@@ -43,35 +41,31 @@ func (snap *Snapshot) missingCopies(job nomad.Job, g model.Group, name string) [
 		return fmt.Sprintf("%s: it has no copy on %s, where VIP %s can go", page.Group(g), nodeNames(nodes), name)
 	}
 
-	var findings []Finding
 	if len(bare) > 0 {
 		fix := "see in `nomad job status` why it is not placed there; if a copy is on a node that is no candidate, add a constraint that " +
 			"${attr." + attribute.Key(name, attribute.FieldHeld) + "} is_set"
 		if g.Type == "service" && g.Count < len(admitted) {
 			fix = fmt.Sprintf("raise its count from %d to %d, the number of candidates", g.Count, len(admitted))
 		}
-		findings = append(findings, broken(seen(bare), fix))
+		exam.broken(seen(bare), fix)
 	}
 	if len(excluded) > 0 {
-		findings = append(findings, advice(seen(excluded), "widen its constraints, datacenters or node pool, which keep it from there"))
+		exam.advice(seen(excluded), "widen its constraints, datacenters or node pool, which keep it from there")
 	}
-	return findings
 }
 
 // copiesNotDistinct does not report a group with a static port, which keeps its copies apart as well.
-func copiesNotDistinct(_ *Snapshot, g model.Group) []Finding {
+func copiesNotDistinct(exam *examination, g model.Group) {
 	apart := slices.ContainsFunc(g.Needs.Ports, isStatic) || slices.ContainsFunc(g.AllConstraints(), func(c model.Constraint) bool {
 		return c.Operator == "distinct_hosts" && c.Right != "false" || c.Operator == "distinct_property"
 	})
-	if !waitsEverywhere(g) || g.Type != "service" || g.Count < 2 || apart {
-		return nil
+	if waitsEverywhere(g) && g.Type == "service" && g.Count > 1 && !apart {
+		exam.advice("Nomad may put several of its copies on one candidate, and none on another", "add constraint { distinct_hosts = true }")
 	}
-	return []Finding{advice("Nomad may put several of its copies on one candidate, and none on another", "add constraint { distinct_hosts = true }")}
 }
 
 // gateBypassed does not report a task that only runs `true`, which is how an image is pulled ahead of time.
-func gateBypassed(_ *Snapshot, g model.Group) []Finding {
-	var findings []Finding
+func gateBypassed(exam *examination, g model.Group) {
 	for _, t := range g.Tasks {
 		if !g.StandsBy() || t.Hook != "prestart" || t.Run != nil || t.Driver == attribute.Driver || t.DoesNothing {
 			continue
@@ -80,9 +74,8 @@ func gateBypassed(_ *Snapshot, g model.Group) []Finding {
 		if t.ConnectProxy {
 			what, fix = "the Connect proxy "+t.Name, "give the service a check, so that the mesh sends nothing to a waiting copy"
 		}
-		findings = append(findings, advice("the gate does not hold back "+what+", which starts on every candidate", fix))
+		exam.advice("the gate does not hold back "+what+", which starts on every candidate", fix)
 	}
-	return findings
 }
 
 // deploysSystemJobs reports whether Nomad is of a release that waits for a system job's health.
@@ -91,29 +84,27 @@ func (snap *Snapshot) deploysSystemJobs() bool {
 	return slices.ContainsFunc(snap.Nodes, func(n nomad.Node) bool { return placement.Meets(n.Node, recent) })
 }
 
-func standbyUpdateStalls(snap *Snapshot, g model.Group) []Finding {
+func standbyUpdateStalls(exam *examination, g model.Group) {
 	const cause = "a standby never becomes healthy, so an update will stall"
-	nodes := accepting(snap.candidates(), g)
+	nodes := accepting(exam.candidates(), g)
 	switch {
 	case !g.StandsBy():
 	case g.Type == "service" && g.Update.MaxParallel > 0:
-		return []Finding{advice(cause, "add update { max_parallel = 0 }")}
-	case g.Type == "system" && snap.deploysSystemJobs() && g.Update.MaxParallel < len(nodes):
-		return []Finding{advice(cause, fmt.Sprintf("add update { max_parallel = %d }, or any number that is no less than its nodes", max(len(nodes), 100)))}
+		exam.advice(cause, "add update { max_parallel = 0 }")
+	case g.Type == "system" && exam.deploysSystemJobs() && g.Update.MaxParallel < len(nodes):
+		exam.advice(cause, fmt.Sprintf("add update { max_parallel = %d }, or any number that is no less than its nodes", max(len(nodes), 100)))
 	}
-	return nil
 }
 
 // drainStalls rests on how Nomad drains: it stops a copy only while more than
 // count - max_parallel copies have had their health decided.
-func drainStalls(snap *Snapshot, g model.Group) []Finding {
+func drainStalls(exam *examination, g model.Group) {
 	if g.Type != "service" || g.Migrate == (model.Rollout{}) || g.Migrate.MaxParallel >= g.Count {
-		return nil
+		return
 	}
-	waitsForChecks := g.Migrate.HealthCheck == "checks" && slices.ContainsFunc(snap.activeOnlyChecks(g), countsForHealth)
-	if !g.StandsBy() && !waitsForChecks {
-		return nil
+	waitsForChecks := g.Migrate.HealthCheck == "checks" && slices.ContainsFunc(exam.activeOnlyChecks(g), countsForHealth)
+	if g.StandsBy() || waitsForChecks {
+		exam.advice("a waiting copy never becomes healthy, so a drain of any candidate will stall",
+			fmt.Sprintf(`give it a migrate block with max_parallel = %d and health_check = "task_states"`, g.Count))
 	}
-	return []Finding{advice("a waiting copy never becomes healthy, so a drain of any candidate will stall",
-		fmt.Sprintf(`give it a migrate block with max_parallel = %d and health_check = "task_states"`, g.Count))}
 }

@@ -12,22 +12,20 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
-func orphanedAddress(snap *Snapshot) []Finding {
-	var findings []Finding
-	for _, s := range snap.Local {
+func orphanedAddress(exam *examination) {
+	for _, s := range exam.Local {
 		if s.Reason != vip.Orphaned {
 			continue
 		}
 		seen := fmt.Sprintf("VIP %s (%s) is on %s, but no keepalived runs", s.Name, vip.JoinAddresses(s.Addresses), s.Link)
 		if s.RequireKeepalived {
-			findings = append(findings, broken(seen+": it does not count as held, but this host still answers ARP for it",
-				"start keepalived, which removes it, or remove it with `ip address del`"))
+			exam.broken(seen+": it does not count as held, but this host still answers ARP for it",
+				"start keepalived, which removes it, or remove it with `ip address del`")
 		} else { // another program may own it
-			findings = append(findings, advice(seen+", and it counts as held",
-				"if keepalived should own it, start keepalived and set require_keepalived"))
+			exam.advice(seen+", and it counts as held",
+				"if keepalived should own it, start keepalived and set require_keepalived")
 		}
 	}
-	return findings
 }
 
 // instanceOf returns the vrrp_instance of a VIP, as the file has it now.
@@ -40,18 +38,17 @@ func (snap *Snapshot) instanceOf(name string) (keepalived.Instance, bool) {
 	return keepalived.Instance{}, false
 }
 
-func keepalivedStopped(snap *Snapshot) []Finding {
+func keepalivedStopped(exam *examination) {
 	var idle []string
-	for _, s := range snap.Local {
-		if _, configured := snap.instanceOf(s.Name); configured || s.RequireKeepalived {
+	for _, s := range exam.Local {
+		if _, configured := exam.instanceOf(s.Name); configured || s.RequireKeepalived {
 			idle = append(idle, s.Name)
 		}
 	}
-	if !snap.NoKeepalived || len(idle) == 0 {
-		return nil
+	if exam.NoKeepalived && len(idle) > 0 {
+		exam.broken("no keepalived runs VRRP on this host, so it cannot take over "+vip.Abridge(idle),
+			"start keepalived, and enable its service; if it does not stay up, read its log")
 	}
-	return []Finding{broken("no keepalived runs VRRP on this host, so it cannot take over "+vip.Abridge(idle),
-		"start keepalived, and enable its service; if it does not stay up, read its log")}
 }
 
 // standing returns what this host has reported of a VIP.
@@ -60,13 +57,12 @@ func (snap *Snapshot) standing(name string) vip.Standing {
 	return s.Standing
 }
 
-func keepalivedFault(snap *Snapshot) []Finding {
-	var findings []Finding
-	for _, s := range snap.Local {
-		if snap.NoKeepalived || snap.standing(s.Name).Keepalived != vip.KeepalivedFault {
+func keepalivedFault(exam *examination) {
+	for _, s := range exam.Local {
+		if exam.NoKeepalived || exam.standing(s.Name).Keepalived != vip.KeepalivedFault {
 			continue
 		}
-		in, _ := snap.instanceOf(s.Name)
+		in, _ := exam.instanceOf(s.Name)
 		tracked := slices.Clone(in.TrackedLinks)
 		for _, file := range in.TrackFiles {
 			tracked = append(tracked, file.Path)
@@ -75,36 +71,34 @@ func keepalivedFault(snap *Snapshot) []Finding {
 		if len(tracked) > 0 {
 			fix += "; the instance tracks " + vip.Abridge(tracked)
 		}
-		findings = append(findings, broken("keepalived is in FAULT for VIP "+s.Name+" on this host, so it cannot take over", fix))
+		exam.broken("keepalived is in FAULT for VIP "+s.Name+" on this host, so it cannot take over", fix)
 	}
-	return findings
 }
 
 // keepalivedNotReloaded compares the files with what the plugin has told the servers, which
 // is what keepalived has loaded.
-func keepalivedNotReloaded(snap *Snapshot) []Finding {
-	if snap.InFiles == nil || snap.NoKeepalived || snap.Self == nil || snap.Self.Attributes[attribute.List] != attribute.ListCurrent {
-		return nil
+func keepalivedNotReloaded(exam *examination) {
+	if exam.InFiles == nil || exam.NoKeepalived || exam.Self == nil || exam.Self.Attributes[attribute.List] != attribute.ListCurrent {
+		return
 	}
 	var edits []string
-	if saved, loaded := spellVIPs(snap.InFiles), spellVIPs(attribute.VIPs(snap.Self.Attributes)); !slices.Equal(saved, loaded) {
+	if saved, loaded := spellVIPs(exam.InFiles), spellVIPs(attribute.VIPs(exam.Self.Attributes)); !slices.Equal(saved, loaded) {
 		edits = append(edits, fmt.Sprintf("it declares %s, but %s is in effect", onlyIn(saved, loaded), onlyIn(loaded, saved)))
 	}
-	for _, in := range snap.Instances {
+	for _, in := range exam.Instances {
 		name := vip.CleanName(in.Name)
-		loaded := snap.standing(name)
+		loaded := exam.standing(name)
 		if loaded.Priority != 0 && loaded.Priority != in.Priority {
 			edits = append(edits, fmt.Sprintf("it gives %s priority %d, but %d is in effect", name, in.Priority, loaded.Priority))
 		}
-		if loaded.Steering == vip.SteeringUntracked && snap.tracks(in) {
+		if loaded.Steering == vip.SteeringUntracked && exam.tracks(in) {
 			edits = append(edits, "it tracks the file that steers "+name+", but that is not in effect")
 		}
 	}
-	if len(edits) == 0 {
-		return nil
+	if len(edits) > 0 {
+		exam.advice("keepalived has not loaded an edit of its config: "+strings.Join(edits, "; "),
+			"reload keepalived, or undo the edit before a restart brings it in; a reload can take 10 s to show here")
 	}
-	return []Finding{advice("keepalived has not loaded an edit of its config: "+strings.Join(edits, "; "),
-		"reload keepalived, or undo the edit before a restart brings it in; a reload can take 10 s to show here")}
 }
 
 // spellVIPs writes each VIP as NAME=ADDRESSES@INTERFACE, and sorts them.
@@ -123,19 +117,17 @@ func onlyIn(specs, others []string) string {
 
 // checkScriptFaults cannot tell what a script tests, so it names every one that
 // can cause a FAULT and does not ask nomad-vip. It never quotes the command.
-func checkScriptFaults(snap *Snapshot) []Finding {
-	if !slices.ContainsFunc(snap.groups(), runsOnHolder) {
-		return nil
+func checkScriptFaults(exam *examination) {
+	if !slices.ContainsFunc(exam.groups(), runsOnHolder) {
+		return
 	}
-	var findings []Finding
-	for _, in := range snap.Instances {
+	for _, in := range exam.Instances {
 		for _, script := range in.Scripts {
-			if script.Weight == 0 && !snap.VIPAware[script.Command] {
-				findings = append(findings, advice(
+			if script.Weight == 0 && !exam.VIPAware[script.Command] {
+				exam.advice(
 					fmt.Sprintf("%s: vrrp_script %q has no weight: if it tests a job that runs only on the holder, every backup stays in FAULT and the VIP cannot move", script.At, script.Name),
-					"test such a job only while `nomad-vip check` succeeds, as docs/keepalived-checks.md shows"))
+					"test such a job only while `nomad-vip check` succeeds, as docs/keepalived-checks.md shows")
 			}
 		}
 	}
-	return findings
 }

@@ -59,37 +59,33 @@ func mentions(g model.Group) []mention {
 
 // unknownVIP finds names that no node has. Nodes that are down count too, since an
 // outage is not a mistake in a job.
-func unknownVIP(snap *Snapshot, g model.Group) []Finding {
-	if snap.Nodes == nil {
-		return nil
+func unknownVIP(exam *examination, g model.Group) {
+	if exam.Nodes == nil {
+		return
 	}
-	fix := "correct the name, or declare the VIP again: the declared ones are " + vip.Abridge(names(snap.Nodes)) +
+	fix := "correct the name, or declare the VIP again: the declared ones are " + vip.Abridge(names(exam.Nodes)) +
 		". Attributes need the plugin, devices nomad-vip-device, and meta `watch -node-meta`"
-	var findings []Finding
 	for _, m := range mentions(g) {
-		if !slices.ContainsFunc(snap.Nodes, m.on) && snap.newName(m.name) == "" {
-			findings = append(findings, broken("no node has "+m.what, fix))
+		if !slices.ContainsFunc(exam.Nodes, m.on) && exam.newName(m.name) == "" {
+			exam.broken("no node has "+m.what, fix)
 		}
 	}
-	return findings
 }
 
-func vipRenamed(snap *Snapshot, g model.Group) []Finding {
-	var findings []Finding
+func vipRenamed(exam *examination, g model.Group) {
 	for _, m := range mentions(g) {
-		present := snap.newName(m.name)
-		if present == "" || slices.ContainsFunc(snap.candidates(), m.on) { // if some still have the old name, vip_disagreement reports that
+		present := exam.newName(m.name)
+		if present == "" || slices.ContainsFunc(exam.candidates(), m.on) { // if some still have the old name, vip_disagreement reports that
 			continue
 		}
 		seen := fmt.Sprintf("it uses %s, but %s has been renamed to %s", m.what, m.name, present)
 		fix := fmt.Sprintf("write %s in the job and run it again, or give the vrrp_instance its old name back", present)
 		if m.survivesRename {
-			findings = append(findings, advice(seen+"; the old name works only on hosts that saw the rename", fix))
+			exam.advice(seen+"; the old name works only on hosts that saw the rename", fix)
 		} else {
-			findings = append(findings, broken(seen+", so no new copy of it can start", fix))
+			exam.broken(seen+", so no new copy of it can start", fix)
 		}
 	}
-	return findings
 }
 
 // newName returns what the first node that has seen a VIP renamed now calls it, or "".

@@ -13,11 +13,10 @@ import (
 // sharedProgram matches the ways to write the path of a share task's copy of nomad-vip.
 var sharedProgram = regexp.MustCompile(`(^|/)(alloc|\$\{NOMAD_ALLOC_DIR\})/vip/nomad-vip$`)
 
-func shareMissing(_ *Snapshot, g model.Group) []Finding {
+func shareMissing(exam *examination, g model.Group) {
 	if g.Shares() {
-		return nil
+		return
 	}
-	var findings []Finding
 	for _, t := range runTasks(g) {
 		var need string
 		switch {
@@ -30,10 +29,9 @@ func shareMissing(_ *Snapshot, g model.Group) []Finding {
 		default:
 			continue
 		}
-		findings = append(findings, broken("task "+t.Name+" "+need+", and the group has none",
-			`add a task with driver = "vip" and config { share = true }, as a prestart sidecar`))
+		exam.broken("task "+t.Name+" "+need+", and the group has none",
+			`add a task with driver = "vip" and config { share = true }, as a prestart sidecar`)
 	}
-	return findings
 }
 
 // activeOnlyChecks returns the checks that fail while a `run` waits. A check is
@@ -54,50 +52,45 @@ func (snap *Snapshot) activeOnlyChecks(g model.Group) []model.Check {
 
 func countsForHealth(c model.Check) bool { return !c.IgnoredOnUpdate }
 
-func runUpdateStalls(snap *Snapshot, g model.Group) []Finding {
-	stalling := where(snap.activeOnlyChecks(g), countsForHealth)
-	deploys := g.Type == "service" || g.Type == "system" && snap.deploysSystemJobs()
-	if !deploys || g.Update.MaxParallel == 0 || g.Update.HealthCheck != "checks" || len(stalling) == 0 {
-		return nil
+func runUpdateStalls(exam *examination, g model.Group) {
+	stalling := where(exam.activeOnlyChecks(g), countsForHealth)
+	deploys := g.Type == "service" || g.Type == "system" && exam.deploysSystemJobs()
+	if deploys && g.Update.MaxParallel > 0 && g.Update.HealthCheck == "checks" && len(stalling) > 0 {
+		exam.advice("only the active copy passes the check of service "+stalling[0].Service+", so an update will stall and fail",
+			`write health_check = "task_states" in its update block, and test the program with -verify and -check`)
 	}
-	return []Finding{advice("only the active copy passes the check of service "+stalling[0].Service+", so an update will stall and fail",
-		`write health_check = "task_states" in its update block, and test the program with -verify and -check`)}
 }
 
-func runCheckRestarts(snap *Snapshot, g model.Group) []Finding {
-	var findings []Finding
-	for _, c := range snap.activeOnlyChecks(g) {
+func runCheckRestarts(exam *examination, g model.Group) {
+	for _, c := range exam.activeOnlyChecks(g) {
 		if c.Restarts {
-			findings = append(findings, broken("only the active copy passes the check of service "+c.Service+", so its check_restart restarts every waiting copy",
-				"take check_restart out, and give `run` a -check, which tests only the active copy"))
+			exam.broken("only the active copy passes the check of service "+c.Service+", so its check_restart restarts every waiting copy",
+				"take check_restart out, and give `run` a -check, which tests only the active copy")
 		}
 	}
-	return findings
 }
 
-func runKillTimeout(_ *Snapshot, g model.Group) []Finding {
-	var findings []Finding
+func runKillTimeout(exam *examination, g model.Group) {
 	for _, t := range runTasks(g) {
 		if limit := t.KillTimeout; limit < t.Run.KillTimeout {
-			findings = append(findings, advice(
+			exam.advice(
 				fmt.Sprintf("Nomad kills task %s after %s, before the %s that -kill-timeout gives its program", t.Name, limit, t.Run.KillTimeout),
-				fmt.Sprintf("set the task's kill_timeout to at least %s, or lower -kill-timeout", t.Run.KillTimeout)))
+				fmt.Sprintf("set the task's kill_timeout to at least %s, or lower -kill-timeout", t.Run.KillTimeout))
 		}
 	}
-	return findings
 }
 
 // runFollows does not report a group that follows one VIP and waits for another.
-func runFollows(_ *Snapshot, g model.Group) []Finding {
+func runFollows(exam *examination, g model.Group) {
 	for _, t := range runTasks(g) {
 		name, _ := literalName(t.Run.VIP)
 		byConstraint := slices.ContainsFunc(g.Constraints, func(c model.Constraint) bool {
 			return movesWithVIP(c) && (heldKey(c) == attribute.AnyHeld || heldKey(c) == attribute.Key(name, attribute.FieldHeld))
 		})
 		if byConstraint || slices.ContainsFunc(g.Devices, func(d model.DeviceRequest) bool { return d.Name == "" || d.Name == name }) {
-			return []Finding{advice("task "+t.Name+" uses `run`, but the group is placed by who holds the VIP, so no copy waits and a takeover needs the servers",
-				"take out that constraint or device; to keep the group on the candidates, write operator = \"is_set\"")}
+			exam.advice("task "+t.Name+" uses `run`, but the group is placed by who holds the VIP, so no copy waits and a takeover needs the servers",
+				"take out that constraint or device; to keep the group on the candidates, write operator = \"is_set\"")
+			return
 		}
 	}
-	return nil
 }

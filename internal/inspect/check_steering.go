@@ -64,103 +64,95 @@ func (snap *Snapshot) isSteered(name string) bool {
 	return slices.ContainsFunc(snap.candidatesFor(name), func(n nomad.Node) bool { return steeringOn(n, name).Works() })
 }
 
-func steeringOff(snap *Snapshot) []Finding {
-	var findings []Finding
-	for _, name := range names(snap.candidates()) {
-		off := where(snap.candidatesFor(name), func(n nomad.Node) bool { return steeringOn(n, name) == vip.SteeringOff })
+func steeringOff(exam *examination) {
+	for _, name := range names(exam.candidates()) {
+		off := where(exam.candidatesFor(name), func(n nomad.Node) bool { return steeringOn(n, name) == vip.SteeringOff })
 		seen := ", but the plugin has no track_dir on " + nodeNames(off)
 		fix := fmt.Sprintf("add track_dir = %q to the plugin's config there, and restart the agent", usualTrackDir)
 		switch {
 		case len(off) == 0:
-		case snap.isSteered(name):
-			findings = append(findings, broken("other hosts steer VIP "+name+seen, fix))
-		case snap.wantsSteering(name): // the program runs all the same
-			findings = append(findings, advice("a job has `run -steer` for VIP "+name+seen, fix+"; or drop -steer"))
+		case exam.isSteered(name):
+			exam.broken("other hosts steer VIP "+name+seen, fix)
+		case exam.wantsSteering(name): // the program runs all the same
+			exam.advice("a job has `run -steer` for VIP "+name+seen, fix+"; or drop -steer")
 		}
 	}
-	return findings
 }
 
-func trackDirMissing(snap *Snapshot) []Finding {
-	if !snap.NoTrackDir {
-		return nil
+func trackDirMissing(exam *examination) {
+	if exam.NoTrackDir {
+		exam.broken(fmt.Sprintf("the track_dir %s is not a directory, and keepalived drops a track_file whose directory is missing", exam.trackDir()),
+			"make it and reload keepalived; have it made at each boot before keepalived starts, as the packages do for "+usualTrackDir)
 	}
-	return []Finding{broken(fmt.Sprintf("the track_dir %s is not a directory, and keepalived drops a track_file whose directory is missing", snap.trackDir()),
-		"make it and reload keepalived; have it made at each boot before keepalived starts, as the packages do for "+usualTrackDir)}
 }
 
 // steeringSetup gives this host's lines, and names the other hosts that need theirs.
-func steeringSetup(snap *Snapshot) []Finding {
-	var findings []Finding
+func steeringSetup(exam *examination) {
 	explained := map[string]bool{}
-	for _, in := range snap.Instances {
+	for _, in := range exam.Instances {
 		name := vip.CleanName(in.Name)
 		// Give lines only if track_dir is known, or known to be unset. Otherwise their path would be a guess.
-		if snap.trackDir() != "" || snap.wantsSteering(name) && snap.standing(name).Steering == vip.SteeringOff {
-			findings, explained[name] = append(findings, snap.steeringLines(in)...), true
+		if exam.trackDir() != "" || exam.wantsSteering(name) && exam.standing(name).Steering == vip.SteeringOff {
+			exam.steeringLines(in)
+			explained[name] = true
 		}
 	}
-	for _, name := range names(snap.candidates()) {
-		untracked := where(snap.candidatesFor(name), func(n nomad.Node) bool {
-			return steeringOn(n, name) == vip.SteeringUntracked && (!snap.isSelf(n) || !explained[name])
+	for _, name := range names(exam.candidates()) {
+		untracked := where(exam.candidatesFor(name), func(n nomad.Node) bool {
+			return steeringOn(n, name) == vip.SteeringUntracked && (!exam.isSelf(n) || !explained[name])
 		})
-		if (snap.wantsSteering(name) || snap.isSteered(name)) && len(untracked) > 0 {
-			findings = append(findings, broken(fmt.Sprintf("keepalived on %s does not track the file that steers VIP %s", nodeNames(untracked), name),
-				"run `nomad-vip doctor` there, with a token that may read the agent, for the lines to paste"))
+		if (exam.wantsSteering(name) || exam.isSteered(name)) && len(untracked) > 0 {
+			exam.broken(fmt.Sprintf("keepalived on %s does not track the file that steers VIP %s", nodeNames(untracked), name),
+				"run `nomad-vip doctor` there, with a token that may read the agent, for the lines to paste")
 		}
 	}
-	return findings
 }
 
 // steeringLines makes one finding of all the changes that an instance needs, since they belong together.
-func (snap *Snapshot) steeringLines(in keepalived.Instance) []Finding {
+func (exam *examination) steeringLines(in keepalived.Instance) {
 	name := vip.CleanName(in.Name)
 	var peers []int
-	for _, n := range snap.candidatesFor(name) {
-		if standing, _ := n.VIP(name); standing.Priority != 0 && !snap.isSelf(n) {
+	for _, n := range exam.candidatesFor(name) {
+		if standing, _ := n.VIP(name); standing.Priority != 0 && !exam.isSelf(n) {
 			peers = append(peers, standing.Priority)
 		}
 	}
 	// A host may steer none of its VIPs, or only some.
-	leftOut := snap.trackDir() == "" || !snap.wantsSteering(name) && !snap.tracks(in) && slices.ContainsFunc(snap.Instances, snap.tracks)
-	f := advice("", "run doctor on every host before you reload any; then make these changes in keepalived.conf, and reload keepalived:")
+	leftOut := exam.trackDir() == "" || !exam.wantsSteering(name) && !exam.tracks(in) && slices.ContainsFunc(exam.Instances, exam.tracks)
+	f := Finding{Severity: Advice, Fix: "run doctor on every host before you reload any; then make these changes in keepalived.conf, and reload keepalived:"}
 	var problems []string
-	for _, change := range setup.Check(in, name, cmp.Or(snap.trackDir(), usualTrackDir), peers) {
+	for _, change := range setup.Check(in, name, cmp.Or(exam.trackDir(), usualTrackDir), peers) {
 		problems, f.Lines = append(problems, change.Problem), append(f.Lines, change.Lines...)
 		if change.Broken && !leftOut {
 			f.Severity = Broken
 		}
 	}
-	if len(problems) == 0 {
-		return nil
+	if len(problems) > 0 {
+		f.Evidence = "VIP " + name + ": " + strings.Join(problems, "; and ")
+		exam.add(f)
 	}
-	f.Evidence = "VIP " + name + ": " + strings.Join(problems, "; and ")
-	return []Finding{f}
 }
 
-func steeringUnadvised(snap *Snapshot) []Finding {
-	nodes := where(snap.candidates(), func(n nomad.Node) bool {
+func steeringUnadvised(exam *examination) {
+	nodes := where(exam.candidates(), func(n nomad.Node) bool {
 		steers := slices.ContainsFunc(n.VIPs(), func(s nomad.Candidacy) bool { return s.Steering.Works() })
 		return steers && n.Eligible && !n.Report.Advised
 	})
-	if len(nodes) == 0 {
-		return nil
+	if len(nodes) > 0 {
+		exam.broken("steering is on, but no watcher advises the plugin on "+nodeNames(nodes)+", so a drain or a `move` does not move the VIP",
+			"run jobs/watcher.nomad.hcl, which has a share task, in a namespace that the plugin's steer_namespaces lists")
 	}
-	return []Finding{broken("steering is on, but no watcher advises the plugin on "+nodeNames(nodes)+", so a drain or a `move` does not move the VIP",
-		"run jobs/watcher.nomad.hcl, which has a share task, in a namespace that the plugin's steer_namespaces lists")}
 }
 
-func steerNotAllowed(snap *Snapshot, g model.Group) []Finding {
-	var findings []Finding
+func steerNotAllowed(exam *examination, g model.Group) {
 	for _, name := range steeredVIPs(g) {
-		refusing := where(snap.candidatesFor(name), func(n nomad.Node) bool {
+		refusing := where(exam.candidatesFor(name), func(n nomad.Node) bool {
 			return steeringOn(n, name) != vip.SteeringOff && !attribute.MaySteer(n.Attributes, g.Job.Namespace)
 		})
 		if len(refusing) > 0 {
-			findings = append(findings, broken(
+			exam.broken(
 				fmt.Sprintf("it has -steer, but the namespace %q may not steer on %s", g.Job.Namespace, nodeNames(refusing)),
-				"add the namespace to steer_namespaces in the plugin's config and restart the agent, or drop -steer"))
+				"add the namespace to steer_namespaces in the plugin's config and restart the agent, or drop -steer")
 		}
 	}
-	return findings
 }

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/nomadvip/nomad-vip/internal/inspect/page"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 )
 
 // Severity says whether a finding keeps nomad-vip from working.
@@ -32,19 +35,51 @@ type Finding struct {
 	doctorOnly bool
 }
 
-func broken(evidence, fix string) Finding {
-	return Finding{Severity: Broken, Evidence: evidence, Fix: fix}
+// examination is one check under way. It collects what the check finds in the snapshot.
+type examination struct {
+	*Snapshot
+	// subject starts the evidence of each finding.
+	subject string
+	found   []*Finding
 }
 
-func advice(evidence, fix string) Finding {
-	return Finding{Severity: Advice, Evidence: evidence, Fix: fix}
+// add returns the finding as it is kept, for a check that has more to set.
+func (exam *examination) add(f Finding) *Finding {
+	f.Evidence = exam.subject + f.Evidence
+	exam.found = append(exam.found, &f)
+	return &f
 }
 
-// problem and note make the findings that only `status` has.
-func problem(code, line string) Finding {
-	return Finding{Severity: Broken, Evidence: line, statusCode: code}
+func (exam *examination) broken(evidence, fix string) *Finding {
+	return exam.add(Finding{Severity: Broken, Evidence: evidence, Fix: fix})
 }
-func note(line string) Finding { return Finding{Severity: remark, Evidence: line} }
+
+func (exam *examination) advice(evidence, fix string) *Finding {
+	return exam.add(Finding{Severity: Advice, Evidence: evidence, Fix: fix})
+}
+
+// problem and note are the findings that only `status` has.
+func (exam *examination) problem(code, line string) { exam.broken(line, "").statusCode = code }
+func (exam *examination) note(line string)          { exam.add(Finding{Severity: remark, Evidence: line}) }
+
+// eachGroup turns a check of one group into a check of them all.
+func eachGroup(find func(*examination, model.Group)) func(*examination) {
+	return func(exam *examination) {
+		for _, g := range exam.groups() {
+			exam.subject = page.Group(g) + ": "
+			find(exam, g)
+		}
+	}
+}
+
+// eachVIP does the same for a check of one VIP.
+func eachVIP(find func(*examination, VIP)) func(*examination) {
+	return func(exam *examination) {
+		for _, v := range exam.vips {
+			find(exam, v)
+		}
+	}
+}
 
 // view says which commands run a check.
 type view int
@@ -59,7 +94,7 @@ const (
 type check struct {
 	code string
 	in   view
-	find func(*Snapshot) []Finding
+	find func(*examination)
 	// after names earlier checks. If one of them finds something broken, this one is
 	// skipped, because its findings would only follow from that.
 	after []string
@@ -144,7 +179,9 @@ func (snap *Snapshot) check(in view) (findings []Finding, gaps []Gap) {
 			hidden[failed[i]] = append(hidden[failed[i]], c.code)
 			continue
 		}
-		for _, f := range c.find(snap) {
+		exam := examination{Snapshot: snap}
+		c.find(&exam)
+		for _, f := range exam.found {
 			if f.Code = c.code; in == inStatus {
 				f.Code = cmp.Or(f.statusCode, c.code)
 			}
@@ -152,7 +189,7 @@ func (snap *Snapshot) check(in view) (findings []Finding, gaps []Gap) {
 			if repeats || f.doctorOnly && in == inStatus {
 				continue
 			}
-			if findings = append(findings, f); f.Severity == Broken && !slices.Contains(failed, c.code) {
+			if findings = append(findings, *f); f.Severity == Broken && !slices.Contains(failed, c.code) {
 				failed = append(failed, c.code)
 			}
 		}

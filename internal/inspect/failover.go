@@ -27,8 +27,8 @@ type Failover struct {
 	State Readiness `json:"state"`
 	// To is the host that keepalived would elect, or those that it might.
 	To []string `json:"to"`
-	// finding is zero unless there is something to say of it.
-	finding Finding
+	// remark is empty unless there is something to say of it. With a code, that is a problem.
+	code, remark string
 }
 
 var keepalivedWords = map[vip.KeepalivedState]string{vip.KeepalivedStopped: "stopped", vip.KeepalivedFault: "in FAULT"}
@@ -93,26 +93,25 @@ func (snap *Snapshot) addFailover(v *VIP, candidacies []candidacy) {
 	}
 	blocked := func(b backup) bool { return len(b.lasting) > 0 }
 	is := func(r Readiness) func(backup) bool { return func(b backup) bool { return b.readiness() == r } }
-	subject := "VIP " + v.Name + ": "
 	// A report may lag, so after a change a host's obstacle may already have gone. And
 	// a VIP that has not got one holder has a problem line already.
 	settled := len(v.Holders) == 1 && !snap.recent(changed(candidacies))
 	switch {
 	case len(candidacies) == 1:
 		v.Failover.State = Alone
-		v.Failover.finding = note(subject + "no other node declares it, so it cannot fail over")
+		v.Failover.remark = "no other node declares it, so it cannot fail over"
 	case len(successors) == 0 || every(backups, blocked):
 		if v.Failover.State = Unprepared; settled {
-			v.Failover.finding = problem("no_ready_candidate", subject+"no candidate is ready to take over: "+explain(backups))
+			v.Failover.code, v.Failover.remark = "no_ready_candidate", "no candidate is ready to take over: "+explain(backups)
 		}
 	case every(successors, is(Unprepared)):
 		if v.Failover.State = Unprepared; settled && every(successors, blocked) {
-			v.Failover.finding = problem("successor_not_ready", subject+"it would go to a host that is not ready: "+explain(successors))
+			v.Failover.code, v.Failover.remark = "successor_not_ready", "it would go to a host that is not ready: "+explain(successors)
 		}
 	case every(successors, is(Prepared)):
 		v.Failover.State = Prepared
 	case len(v.Holders) == 1:
-		v.Failover.finding = note(subject + "a failover may not work: " + explain(slices.DeleteFunc(successors, is(Prepared))))
+		v.Failover.remark = "a failover may not work: " + explain(slices.DeleteFunc(successors, is(Prepared)))
 	}
 }
 

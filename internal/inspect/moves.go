@@ -76,20 +76,19 @@ const (
 )
 
 // flapping tells of a VIP that keeps moving, unless it last moved because an operator asked.
-func flapping(snap *Snapshot, v VIP) []Finding {
+func flapping(exam *examination, v VIP) {
 	var total, most int
 	var newest time.Time
 	var last vip.Standing
-	for _, candidacy := range snap.byVIP[v.Name] {
-		arrivals := len(where(candidacy.Arrivals, func(at time.Time) bool { return snap.Now.Sub(at) < flapWindow }))
+	for _, candidacy := range exam.byVIP[v.Name] {
+		arrivals := len(where(candidacy.Arrivals, func(at time.Time) bool { return exam.Now.Sub(at) < flapWindow }))
 		total, most, newest = total+arrivals, max(most, arrivals), later(newest, candidacy.LastArrival())
 		if candidacy.Left.After(last.Left) {
 			last = candidacy.Standing
 		}
 	}
-	if most >= flapArrivals && snap.Now.Sub(newest) < flapQuiet && last.Cause != vip.CauseRequest && last.Cause != vip.CauseDrain {
-		return []Finding{problem("flapping", fmt.Sprintf("VIP %s: it has moved at least %d times in %.0f minutes, last with the cause %s: see keepalived's log and its jobs' logs",
-			v.Name, total, flapWindow.Minutes(), cmp.Or(last.Cause, vip.CauseUnknown)))}
+	if most >= flapArrivals && exam.Now.Sub(newest) < flapQuiet && last.Cause != vip.CauseRequest && last.Cause != vip.CauseDrain {
+		exam.problem("flapping", fmt.Sprintf("VIP %s: it has moved at least %d times in %.0f minutes, last with the cause %s: see keepalived's log and its jobs' logs",
+			v.Name, total, flapWindow.Minutes(), cmp.Or(last.Cause, vip.CauseUnknown)))
 	}
-	return nil
 }
