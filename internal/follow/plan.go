@@ -1,3 +1,5 @@
+// Package follow decides which of a node's allocations to stop or restart so that they
+// follow its VIPs. It works on plain values, does no I/O and reads no clock.
 package follow
 
 import (
@@ -7,6 +9,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/follow/gate"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
+	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
@@ -89,4 +92,47 @@ func (p planner) noteCrashes(a model.Allocation, d decision.Decision) decision.D
 		d.Reason, d.Again = verdict.CrashLoop, decision.Sooner(d.Again, stable)
 	}
 	return d
+}
+
+// World is what is known about one node at one moment.
+type World struct {
+	Now time.Time
+	// Kernel is what the node itself sees.
+	Kernel *vip.Reading
+	// Node is the servers' view of it, which lags by 5 to 10 seconds.
+	Node        model.Node
+	Allocations []model.Allocation
+	// Cluster is nil until it has been read. Only a Decision with NeedsCluster
+	// depends on it.
+	Cluster *Cluster
+}
+
+// Cluster is what decides whether a stopped allocation would be placed again.
+type Cluster struct {
+	Nodes []model.Node
+	// Halted has the jobs whose latest deployment is failed or paused.
+	Halted map[model.JobID]model.Revision
+}
+
+// runCopy describes a live allocation that waits inside `nomad-vip run`. It starts
+// and stops its program itself, so no verdict has an action.
+func (p planner) runCopy(a model.Allocation) decision.Decision {
+	reason := verdict.Ready
+	for _, t := range a.Group.Tasks {
+		if t.Run == nil {
+			continue
+		}
+		state, unknown := decision.FindVIP(p.Kernel, p.Node.Expand(t.Run.VIP))
+		switch {
+		case a.Tasks[t.Name].State != "running":
+			return decision.Decision{Reason: verdict.NotRunning}
+		case unknown == verdict.VIPUnwatched && !t.Run.DeclaresVIPs:
+			return decision.Decision{Reason: verdict.VIPUnwatched}
+		case unknown != "" || t.Run.Promotes:
+			reason = verdict.Running // only it knows its VIP, or whether its hooks have succeeded
+		case state.Held() != t.Run.Backup && reason == verdict.Ready:
+			reason = verdict.Active
+		}
+	}
+	return decision.Decision{Reason: reason}
 }

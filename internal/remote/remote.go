@@ -3,6 +3,7 @@
 package remote
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -37,3 +38,21 @@ func (d *Denied) Error() string {
 
 // IsDenied reports whether an error is a refusal by ACL.
 func IsDenied(err error) bool { return errors.As(err, new(*Denied)) }
+
+// Heartbeat is the longest that a loop sleeps.
+const Heartbeat = 30 * time.Second
+
+// Health is where a loop reports on itself, and on its calls to Nomad or to Consul.
+type Health interface {
+	// Beat says that a loop has made a pass.
+	Beat(loop string)
+	// Reporter returns a function that takes the outcome of each call of one kind, and logs a new failure.
+	Reporter(call string) func(error)
+	// Record takes a failure that the caller has logged itself.
+	Record(call string, err error)
+}
+
+// NewFeed returns a Feed that reports its calls to h.
+func NewFeed[T any](h Health, wake chan<- struct{}, call string, query func(context.Context, Block) (T, uint64, error)) *Feed[T] {
+	return &Feed[T]{Query: query, Report: h.Reporter(call), Wake: wake}
+}

@@ -2,10 +2,14 @@
 package page
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
 
 	"github.com/nomadvip/nomad-vip/internal/printable"
 )
@@ -78,4 +82,25 @@ func (p *Page) Table(headings []string, coloured string, rows []Row) {
 		fmt.Fprintln(out, strings.Join(cells, "\t"))
 	}
 	_ = out.Flush() // a Builder cannot fail
+}
+
+// JSON returns a report as JSON that is as safe for a terminal as its text.
+// With no indent it is one line.
+func JSON[Report any](report Report, indent string) string {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetIndent("", indent)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(report) // reports hold only values that always encode
+	var out strings.Builder
+	for _, r := range data.String() {
+		if r == '\n' || unicode.IsPrint(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
 }
