@@ -19,8 +19,8 @@
 //	go test -tags chaos -timeout 0 -run Random ./e2e/chaos -seeds 1 -logs /tmp/chaos
 //	go run ./e2e/chaos/rejudge </tmp/chaos/TestRandomFaults/seed=1/record.json
 //
-// A machine too busy to start a task within seconds fails the run: two cores carry
-// four labs, or five if they are fast.
+// A machine too busy to start a task within seconds fails the run, since no allowance covers
+// that. Run one lab for each core if the machine has other work.
 package chaos
 
 import (
