@@ -28,6 +28,8 @@ type Config struct {
 	// the VIP's holder. Command gets the signal once the VIP has left, the
 	// channel has closed or a second stop signal has come. It must not block.
 	HandOver func() <-chan struct{}
+	// Rejections, if set, gives each change of share.View.Rejected.
+	Rejections chan string
 }
 
 // role is what a child process is for. All but the command are helpers.

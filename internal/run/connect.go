@@ -126,8 +126,13 @@ func steerThrough(ctx context.Context, plugin *share.Client, config *Config, say
 		}()
 		return wait.Done()
 	}
-	var said string
+	config.Rejections = make(chan string)
+	var said, rejected string
 	go eachView(ctx, plugin, func(v *share.View) bool {
+		if v.Rejected != rejected {
+			rejected = v.Rejected
+			config.Rejections <- rejected
+		}
 		refusal := v.Refusal
 		if state, _ := v.Reading.Find(name); refusal == "" && v.Standings[state.Name].Steering == vip.SteeringUntracked {
 			refusal = "keepalived does not track this VIP's file: `nomad-vip doctor` prints the lines to add"

@@ -29,6 +29,8 @@ type (
 	allGone struct{}
 	// handOverEnded means that waiting longer for the VIP to leave is of no use.
 	handOverEnded struct{}
+	// rejected says why this version of the job must fail; empty if it no longer must.
+	rejected struct{ why string }
 	// timePassed means that state.wakeAt has come.
 	timePassed struct{}
 )
@@ -39,6 +41,7 @@ func (signalled) isEvent()     {}
 func (ended) isEvent()         {}
 func (allGone) isEvent()       {}
 func (handOverEnded) isEvent() {}
+func (rejected) isEvent()      {}
 func (timePassed) isEvent()    {}
 
 // outcome is how a child ended. Its zero value is success.

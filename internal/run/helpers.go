@@ -46,8 +46,10 @@ type checks struct {
 type hook struct {
 	// tried is false while the hook that runs, if any, is for an earlier state.
 	tried, applied bool
-	retryAt        time.Time
-	retryDelay     time.Duration
+	// hung means that a hook has been killed at its time limit.
+	hung       bool
+	retryAt    time.Time
+	retryDelay time.Duration
 }
 
 func (r role) limit() time.Duration {
@@ -118,6 +120,7 @@ func (t *turn) settleHelpers() {
 		useless := t.stage == ending || t.stage == leftovers
 		if !h.deadline.IsZero() && (useless || t.due(&h.deadline)) {
 			h.deadline = time.Time{}
+			t.hook.hung = t.hook.hung || r == promote || r == demote
 			t.do(askToEnd{r, syscall.SIGKILL})
 		}
 	}

@@ -106,6 +106,8 @@ func (l *loop) next(wakeAt time.Time) event {
 		case <-l.handedOver:
 			l.handedOver = nil
 			return handOverEnded{}
+		case why := <-l.Rejections:
+			return rejected{why}
 		case <-wake:
 			return timePassed{}
 		}

@@ -33,6 +33,8 @@ type state struct {
 	reason vip.Reason
 	// doubt is why the newest reading gave no answer; empty if it gave one.
 	doubt string
+	// rejected is why to fail as soon as the host does not hold the VIP, or empty.
+	rejected string
 
 	stage stage
 	// asked is the signal that the command was last asked to end with.
@@ -94,7 +96,7 @@ func (s *state) presentPhase() share.Phase {
 		return share.Starting
 	case !s.hooks || s.hook.applied:
 		return share.Ready
-	case s.phase == share.Ready && s.held() && s.hook.retryDelay < hookRetryMost:
+	case s.phase == share.Ready && s.held() && s.hook.retryDelay < hookRetryMost && !s.hook.hung:
 		// A host that stopped being ready while it promotes would be steered
 		// out of the VIP that it has just been given.
 		return share.Ready

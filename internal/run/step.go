@@ -2,6 +2,7 @@ package run
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"syscall"
@@ -42,7 +43,12 @@ func step(before state, e event, now time.Time) (state, []action) {
 		}
 	case handOverEnded:
 		t.handingOver = false
+	case rejected:
+		t.rejected = e.why
 	case timePassed:
+	}
+	if t.rejected != "" && t.reason != "" && t.doubt == "" && !t.held() && !t.closing() {
+		t.fail(errors.New(t.rejected))
 	}
 	t.settleCommand()
 	t.settleHelpers()
@@ -154,7 +160,7 @@ func (t *turn) settleCommand() {
 	case t.stage != running:
 	case t.failed:
 		t.endCommand(t.killSignal)
-		t.sayf("-check keeps failing: stopping COMMAND with %s", signalName(t.killSignal))
+		t.sayf("%v: stopping COMMAND with %s", t.err, signalName(t.killSignal))
 	case t.stop != 0 && (!t.handingOver || !t.held()):
 		t.endCommand(t.stop)
 		t.sayf("%s: %s: passed %s on to COMMAND", t.name, t.reason, signalName(t.stop))

@@ -94,3 +94,54 @@ func TestAnUndeclaredName(t *testing.T) {
 		w.must(w.phase() == share.Active && len(w.lines) == lines+1, "later it changes nothing, and says so once")
 	}
 }
+
+func TestAHungHookEndsReadinessWhenItIsKilled(t *testing.T) {
+	w := newWorld(t, rules{hooks: true})
+	w.move(vip.Absent)
+	w.end(demote, succeeded)
+	w.move(vip.Held)
+	w.pass(helperLimit - time.Millisecond)
+	w.must(w.phase() == share.Ready, "a slow -promote is still ready")
+	w.now = w.now.Add(time.Millisecond)
+	w.send(timePassed{})
+	w.must(w.phase() == share.Starting && w.alive[promote], "a hung one is not, even before it has died")
+	w.pass(time.Second)
+	w.must(w.phase() == share.Starting && w.starts[promote] == 2, "nor while it is tried again")
+	w.end(promote, succeeded)
+	w.must(w.phase() == share.Active, "until it succeeds")
+
+	w.move(vip.Absent)
+	w.must(w.phase() == share.Starting, "it is not ready while -demote runs")
+	w.pass(helperLimit + time.Second)
+	w.must(w.phase() == share.Starting && w.starts[demote] == 3, "nor after that was killed")
+	w.end(demote, succeeded)
+	w.move(vip.Held)
+	w.must(w.phase() == share.Ready, "an old hang does not count against the next -promote")
+}
+
+func TestARejectedCopyFailsOnlyWithoutTheVIP(t *testing.T) {
+	for _, hooks := range []bool{false, true} {
+		w := newWorld(t, rules{steer: true, hooks: hooks})
+		w.send(rejected{"version 2 crashed"})
+		w.must(w.phase() == share.Starting, "not before it knows where the VIP is")
+		w.move(vip.Held)
+		w.passWell(time.Minute)
+		w.must(w.phase() == share.Proven, "not on the holder")
+		w.move(vip.Absent)
+		w.must(w.phase() == share.Failing && w.asked, "but as soon as the VIP has left")
+		w.end(command, succeeded)
+		w.pass(w.killTimeout)
+		w.must(w.state.done() && w.state.status == 1 && w.state.err.Error() == "version 2 crashed", "it exits 1 with the reason")
+	}
+
+	w := newWorld(t, rules{steer: true})
+	w.move(vip.Held)
+	w.send(rejected{"version 2 crashed"})
+	w.send(rejected{})
+	w.move(vip.Absent)
+	w.pass(w.killTimeout)
+	w.must(w.phase() == share.Ready, "a rejection that was withdrawn is forgotten")
+	w.send(rejected{"again"})
+	w.endOrphans()
+	w.must(w.state.done() && w.state.status == 1, "a waiting copy exits at once")
+}

@@ -34,6 +34,9 @@ type View struct {
 	Refusal string `json:"refusal,omitempty"`
 	// Released tells a run that is stopping not to wait for the VIP to leave.
 	Released bool `json:"released,omitempty"`
+	// Rejected says why this version of the job has failed its trial, or is empty.
+	// A `run -steer` exits 1 with it, unless its host holds the VIP.
+	Rejected string `json:"rejected,omitempty"`
 	// Report is the host's, encoded. Only the watcher gets it.
 	Report json.RawMessage `json:"report,omitempty"`
 }
