@@ -115,7 +115,7 @@ job "ingress" {
         destination = "local/haproxy.cfg"
 
         # With -W, HAProxy reloads on this signal and refuses no connection.
-        # A waiting copy ignores it, and reads the file when it starts.
+        # A waiting copy runs -verify again, and is not ready while that fails.
         change_mode   = "signal"
         change_signal = "SIGUSR2"
 

@@ -76,7 +76,7 @@ func (c *children) setVIP(name string, address netip.Addr) {
 }
 
 // start is the path of a takeover, and does as little as it can before the exec.
-func (c *children) start(r role) error {
+func (c *children) start(r role, quiet bool) error {
 	attr := syscall.ProcAttr{
 		Env: c.env, Files: []uintptr{0, 1, 2},
 		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
@@ -86,12 +86,15 @@ func (c *children) start(r role) error {
 		attr.Sys.Foreground = c.foreground
 	} else {
 		// The task's input is the command's alone.
-		empty, err := os.Open(os.DevNull)
+		empty, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 		if err != nil {
 			return err
 		}
 		defer empty.Close()
 		attr.Files[0] = empty.Fd()
+		if quiet {
+			attr.Files[1], attr.Files[2] = empty.Fd(), empty.Fd()
+		}
 	}
 	pid, err := syscall.ForkExec(c.paths[r], c.words[r], &attr)
 	if err != nil {

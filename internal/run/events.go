@@ -81,8 +81,11 @@ func signalName(signal syscall.Signal) string {
 type action interface{ isAction() }
 
 type (
-	// start starts a child in a process group of its own.
-	start struct{ role role }
+	// start starts a child in a process group of its own. quiet discards a helper's output.
+	start struct {
+		role  role
+		quiet bool
+	}
 	// passOn signals the command's own process, and not its workers.
 	passOn struct{ signal syscall.Signal }
 	// askToEnd signals a child's process group, and wakes it if it is suspended.

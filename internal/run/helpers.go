@@ -12,6 +12,9 @@ const (
 	// helperLimit is how long -verify, -promote or -demote may run.
 	helperLimit = 30 * time.Second
 
+	// verifyRetry is the pause after -verify has failed on a copy that was waiting.
+	verifyRetry = 5 * time.Second
+
 	// A hook that fails is tried again after hookRetryFirst, doubling up to
 	// hookRetryMost. The first tries often come before the command listens.
 	hookRetryFirst = 10 * time.Millisecond
@@ -32,6 +35,16 @@ type helper struct {
 	running bool
 	// deadline is cleared when the helper is killed.
 	deadline time.Time
+}
+
+// verification is what -verify has found.
+type verification struct {
+	// passedOnce lets the command start. No later failure takes that back.
+	passedOnce bool
+	// outdated is set until -verify first starts, and again by each reload signal.
+	outdated bool
+	failing  bool
+	retryAt  time.Time
 }
 
 // checks is what -check has found about the present copy of the command.
@@ -75,15 +88,30 @@ func (t *turn) noteHelperEnded(r role, how outcome) {
 	}
 	t.helpers[r] = helper{}
 	switch {
-	case r == verify && how.ok():
-		t.verified = true
 	case r == verify && !t.closing():
-		t.fail(fmt.Errorf("-verify %s", result))
+		t.noteVerify(how.ok(), result)
 	case !t.attended():
 	case r == check:
 		t.noteCheck(how.ok(), result)
 	case t.hook.tried:
 		t.noteHook(r, how.ok(), result)
+	}
+}
+
+func (t *turn) noteVerify(ok bool, result string) {
+	v := &t.verification
+	switch {
+	case t.stage != absent: // it was killed to make way for the command
+		v.outdated = true
+	case ok:
+		v.passedOnce, v.failing = true, false
+	case !v.passedOnce:
+		t.fail(fmt.Errorf("-verify %s", result))
+	default:
+		if !v.failing {
+			t.sayf("-verify %s after a reload: not ready until it passes", result)
+		}
+		v.failing, v.retryAt = true, t.now.Add(verifyRetry)
 	}
 }
 
@@ -117,16 +145,14 @@ func (t *turn) noteHook(r role, ok bool, result string) {
 func (t *turn) settleHelpers() {
 	for r := verify; r < roles; r++ {
 		h := &t.helpers[r]
-		useless := t.stage == ending || t.stage == leftovers
+		useless := t.stage == ending || t.stage == leftovers || r == verify && t.stage == running
 		if !h.deadline.IsZero() && (useless || t.due(&h.deadline)) {
 			h.deadline = time.Time{}
 			t.hook.hung = t.hook.hung || r == promote || r == demote
 			t.do(askToEnd{r, syscall.SIGKILL})
 		}
 	}
-	if t.reason != "" && !t.verified && !t.helpers[verify].running && !t.closing() {
-		t.startHelper(verify)
-	}
+	t.settleVerify()
 	if !t.attended() {
 		t.checks.nextAt, t.hook.retryAt = time.Time{}, time.Time{}
 		return
@@ -135,17 +161,30 @@ func (t *turn) settleHelpers() {
 	if t.hooks && !hookRuns && (!t.hook.tried || t.due(&t.hook.retryAt)) {
 		t.hook.tried = true
 		if t.held() {
-			t.startHelper(promote)
+			t.startHelper(start{role: promote})
 		} else {
-			t.startHelper(demote)
+			t.startHelper(start{role: demote})
 		}
 	}
 	if t.due(&t.checks.nextAt) {
-		t.startHelper(check)
+		t.startHelper(start{role: check})
 	}
 }
 
-func (t *turn) startHelper(r role) {
-	t.helpers[r] = helper{running: true, deadline: t.now.Add(r.limit())}
-	t.do(start{r})
+// settleVerify runs -verify only while there is no command, which it might get in the way of.
+func (t *turn) settleVerify() {
+	v := &t.verification
+	switch {
+	case t.stage != absent || t.closing():
+		v.outdated, v.retryAt = v.outdated || v.failing, time.Time{}
+	case t.reason != "" && !t.helpers[verify].running && (v.outdated || t.due(&v.retryAt)):
+		// A retry would only repeat the complaint that is in the log already.
+		t.startHelper(start{role: verify, quiet: !v.outdated})
+		v.outdated, v.retryAt = false, time.Time{}
+	}
+}
+
+func (t *turn) startHelper(s start) {
+	t.helpers[s.role] = helper{running: true, deadline: t.now.Add(s.role.limit())}
+	t.do(s)
 }

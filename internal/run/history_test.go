@@ -45,6 +45,8 @@ type world struct {
 	// something an ended command started may still run.
 	asked, orphans, sweeping bool
 	verified                 bool
+	// reloaded lasts from a reload signal until -verify starts; refused, while its last full run failed.
+	reloaded, refused bool
 	// lastHook is the hook that last started, until the VIP moves.
 	lastHook role
 	hookOK   bool
@@ -94,9 +96,13 @@ func (w *world) send(e event) {
 	if w.phase() == share.Active || w.phase() == share.Proven {
 		w.must(w.alive[command] && !w.asked && (!w.hooks || w.hookOK && w.lastHook == promote), "active means serving")
 	}
+	waiting := w.verify && w.verified && !over && !w.alive[command] && !w.orphans
+	w.must(!waiting || !w.reloaded || w.alive[verify], "a waiting copy verifies each reload")
+	w.must(!waiting || (w.phase() == share.Ready) != w.refused, "a waiting copy is ready unless -verify last failed")
+	w.must(!w.alive[command] || !w.alive[verify] || w.doomed[verify], "-verify makes way for the command")
 	wake := w.state.wakeAt()
 	w.must(wake.IsZero() || wake.After(w.now), "no timer is left overdue")
-	w.must(wake.IsZero() || w.alive != [roles]bool{} || w.orphans, "no timer ticks while waiting")
+	w.must(wake.IsZero() || w.alive != [roles]bool{} || w.orphans || w.refused, "no timer ticks while waiting")
 }
 
 func (w *world) obey(a action, position int) {
@@ -135,7 +141,8 @@ func (w *world) noteStart(r role) {
 		w.must(w.shouldRun(), "the command starts only where it should run")
 		w.asked = false
 	case verify:
-		w.must(w.starts[verify] == 0, "-verify runs once")
+		w.must(w.verify && !w.alive[command] && (!w.verified || w.reloaded || w.refused), "-verify runs only for a cause")
+		w.reloaded = false
 	case check:
 		w.must(w.alive[command] && !w.asked, "-check runs only beside the command")
 	default:
@@ -165,6 +172,11 @@ func (w *world) stop() {
 	w.send(stopAsked{syscall.SIGINT})
 }
 
+func (w *world) reload() {
+	w.reloaded = true
+	w.send(signalled{syscall.SIGHUP})
+}
+
 func (w *world) endHandOver() {
 	w.handOverPending = false
 	w.send(handOverEnded{})
@@ -176,7 +188,11 @@ func (w *world) end(r role, how outcome) {
 	}
 	w.alive[r], w.doomed[r] = false, false
 	w.orphans = w.orphans || r == command
-	w.verified = w.verified || r == verify && how.ok()
+	if r == verify && (w.alive[command] || w.orphans) {
+		w.reloaded = true
+	} else if r == verify {
+		w.verified, w.refused = w.verified || how.ok(), !how.ok()
+	}
 	w.hookOK = w.hookOK || r >= promote && r == w.lastHook && how.ok()
 	w.send(ended{r, how})
 }
@@ -245,7 +261,7 @@ func (w *world) happen(t *rapid.T) {
 		r.Unknown, r.Partial = r.States[0].Name == "web", !w.known
 		w.read(r)
 	case "signal":
-		w.send(signalled{syscall.SIGHUP})
+		w.reload()
 	case "rare":
 		rapid.SampledFrom([]func(){w.endHandOver, w.stop, func() { w.end(command, how()) }}).Draw(t, "rare")()
 	}

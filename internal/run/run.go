@@ -134,7 +134,7 @@ func (l *loop) perform(actions []action) {
 	for _, a := range actions {
 		switch a := a.(type) {
 		case start:
-			if err := l.children.start(a.role); err != nil {
+			if err := l.children.start(a.role, a.quiet); err != nil {
 				l.queue = append(l.queue, ended{a.role, outcome{startErr: err}})
 				if a.role == command {
 					return // the rest would tell of a start that did not happen

@@ -152,6 +152,20 @@ func TestVerify(t *testing.T) {
 	r.awaitExit(0)
 }
 
+func TestABadReloadShowsOnceOnAWaitingCopy(t *testing.T) {
+	r := launch(t, setup{Verify: `test ! -e bad || { echo "> bad file"; rm bad; exit 4; }; echo "> fine"`, Command: "true"})
+	r.order(vip.Absent)
+	r.await("phase ready")
+	r.check(os.WriteFile(r.cmd.Dir+"/bad", nil, 0o644))
+	r.signal(syscall.SIGUSR2)
+	r.await("phase starting")
+	r.await("phase ready")
+	r.signal(syscall.SIGTERM)
+	r.awaitExit(0)
+	r.printed("> ", "fine", "bad file")
+	r.printed("nomad-vip: -verify ", "exited with status 4 after a reload: not ready until it passes")
+}
+
 func TestAFailingCheckEndsIt(t *testing.T) {
 	r := launch(t, setup{Check: "mkdir once 2>/dev/null", Command: "trap 'echo term; exit 0' TERM" + idle})
 	r.order(vip.Held)

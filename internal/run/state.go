@@ -43,10 +43,10 @@ type state struct {
 	// killed means that killAll has been ordered for this copy.
 	killed bool
 
-	helpers  [roles]helper
-	verified bool
-	checks   checks
-	hook     hook
+	helpers      [roles]helper
+	verification verification
+	checks       checks
+	hook         hook
 
 	// provenAt is set while a newly active command has not yet served for long enough.
 	provenAt time.Time
@@ -60,12 +60,14 @@ type state struct {
 	err    error
 }
 
-func newState(r rules) state { return state{rules: r, phase: share.Starting, verified: !r.verify} }
+func newState(r rules) state {
+	return state{rules: r, phase: share.Starting, verification: verification{passedOnce: !r.verify, outdated: r.verify}}
+}
 
 func (s *state) held() bool { return s.reason == vip.Held }
 
 // prepared reports whether the command may start as soon as it is wanted.
-func (s *state) prepared() bool { return s.reason != "" && s.verified }
+func (s *state) prepared() bool { return s.reason != "" && s.verification.passedOnce }
 
 // wanted reports whether the VIP is where the command should run.
 func (s *state) wanted() bool { return s.hooks || s.held() != s.backup }
@@ -92,7 +94,7 @@ func (s *state) presentPhase() share.Phase {
 		return share.Proven
 	case s.serving():
 		return share.Active
-	case !s.prepared():
+	case !s.prepared() || s.verification.failing:
 		return share.Starting
 	case !s.hooks || s.hook.applied:
 		return share.Ready
@@ -114,6 +116,7 @@ func (s *state) wakeAt() time.Time {
 	}
 	consider(s.killAt)
 	consider(s.provenAt)
+	consider(s.verification.retryAt)
 	consider(s.checks.nextAt)
 	consider(s.hook.retryAt)
 	for _, h := range s.helpers {

@@ -31,6 +31,10 @@ func step(before state, e event, now time.Time) (state, []action) {
 		if t.stage == running || t.stage == ending {
 			t.do(passOn(e))
 		}
+		// SIGWINCH comes from a terminal. Any other signal may mean that a file has changed.
+		if t.verify && e.signal != syscall.SIGWINCH {
+			t.verification.outdated = true
+		}
 	case ended:
 		if e.role == command {
 			t.noteCommandEnded(e.outcome)
@@ -154,7 +158,7 @@ func (t *turn) settleCommand() {
 	switch {
 	case t.stage == absent && t.prepared() && t.wanted() && !t.closing():
 		t.stage = running
-		t.do(start{command})
+		t.do(start{role: command})
 		t.sayf("%s: %s: started COMMAND", t.name, t.reason)
 		t.beginChecks()
 	case t.stage != running:

@@ -2,6 +2,7 @@ package run
 
 import (
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -63,6 +64,35 @@ func TestAHungVerifyFails(t *testing.T) {
 	w.move(vip.Held)
 	w.pass(helperLimit)
 	w.must(w.state.done() && w.state.err.Error() == "-verify did not end within 30s", "it has a time limit")
+}
+
+func TestAWaitingCopyVerifiesEachReload(t *testing.T) {
+	w := newWorld(t, rules{verify: true})
+	w.move(vip.Absent)
+	w.end(verify, succeeded)
+	w.send(signalled{syscall.SIGWINCH})
+	w.must(!w.alive[verify], "a resized terminal is no reload")
+	w.reload()
+	w.pass(helperLimit - time.Second)
+	w.must(w.phase() == share.Ready, "it stays ready while -verify runs")
+	lines := len(w.lines)
+	w.pass(time.Second)
+	for range 3 {
+		w.must(w.phase() == share.Starting && !w.alive[verify], "a hang or a failure ends readiness, and nothing more")
+		w.pass(verifyRetry)
+		w.must(w.alive[verify], "it tries again by itself")
+		w.end(verify, exited3)
+	}
+	w.must(len(w.lines) == lines+1, "the cause is told once")
+
+	w.move(vip.Held)
+	w.reload()
+	w.passWell(time.Minute)
+	w.must(w.phase() == share.Proven && w.starts[verify] == 5, "the VIP starts the command anyway")
+	w.move(vip.Absent)
+	w.pass(w.killTimeout)
+	w.end(verify, succeeded)
+	w.must(w.phase() == share.Ready && w.starts[verify] == 6, "a reload on the holder is verified once it waits again")
 }
 
 func TestAStopHasNoLimitUntilTheVIPLeaves(t *testing.T) {
