@@ -29,7 +29,7 @@ ln -sf "$binary" "$DESTDIR$PLUGIN_DIR/nomad-vip"
 ln -sf "$binary" "$DESTDIR$PLUGIN_DIR/nomad-vip-device"
 
 cp -R LICENSE README.md CHANGELOG.md docs examples jobs "$share"
-cp packaging/uninstall.sh packaging/prerm packaging/tmpfiles.conf "$share/packaging"
+cp packaging/uninstall.sh packaging/postinst packaging/prerm packaging/tmpfiles.conf "$share/packaging"
 # For uninstall.sh, which must also find the links of an earlier installation.
 printf '%s\n' "$PREFIX" >"$share/packaging/prefix"
 grep -qsxF "$PLUGIN_DIR" "$share/packaging/plugin-dirs" || printf '%s\n' "$PLUGIN_DIR" >>"$share/packaging/plugin-dirs"
@@ -41,6 +41,6 @@ case $PREFIX in
 /usr | /usr/local) ;;
 *) echo "systemd does not read $PREFIX/lib/tmpfiles.d. For steering, link nomad-vip.conf there into /etc/tmpfiles.d." ;;
 esac
-[ -n "$DESTDIR" ] || mkdir -p /run/nomad-vip/track || echo "Steering needs /run/nomad-vip/track: make it as root." >&2
+[ -n "$DESTDIR" ] || sh packaging/postinst || echo "Steering needs /run/nomad-vip/track: make it as root." >&2
 
 echo "Installed $DESTDIR$binary, with links in $DESTDIR$PLUGIN_DIR. The jobs, examples and manual are in $share."

@@ -146,3 +146,28 @@ func TestPackageScriptsTellRemovalFromUpgrade(t *testing.T) {
 		}
 	}
 }
+
+// SELinux's commands are stand-ins that log their arguments, and /run is a private one.
+func TestTheTrackDirectoryIsLabelledUnderSELinux(t *testing.T) {
+	const module = "semodule -i nomad-vip.cil keepalived_var_run_t keepalived_var_run_t\n"
+	const removal, warning = "semodule -r nomad-vip\n", "which could not be set"
+	for name, c := range map[string]struct{ env, calls string }{
+		"enabled":        {"FAILS=nothing", module + "restorecon -R track\n" + removal},
+		"disabled":       {"FAILS=selinuxenabled", removal},
+		"semodule fails": {"FAILS=semodule", module + removal},
+	} {
+		dir, text := t.TempDir(), must[string](t)
+		for _, command := range []string{"selinuxenabled", "semodule", "restorecon"} {
+			text("", os.WriteFile(dir+"/"+command, []byte(`#!/bin/sh
+				[ $# = 0 ] || echo "${0##*/}" "$1" "${2##*/}" $(grep -so 'keepalived_[a-z_]*' "$2") >>"$PREFIX/calls"
+				[ "${0##*/}" != "$FAILS" ]`), 0o755))
+		}
+		cmd := exec.Command("unshare", "--map-root-user", "--mount", "sh", "-ec", `mount -t tmpfs none /run
+			packaging/install.sh /bin/sleep; test -d /run/nomad-vip/track; "$PREFIX/share/nomad-vip/packaging/uninstall.sh"`)
+		cmd.Dir, cmd.Env = "..", []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "PREFIX=" + dir, "PLUGIN_DIR=" + dir + "/plugins", c.env}
+		out := must[[]byte](t)(cmd.CombinedOutput())
+		if calls := string(must[[]byte](t)(os.ReadFile(dir + "/calls"))); calls != c.calls || bytes.Contains(out, []byte(warning)) != (name == "semodule fails") {
+			t.Errorf("%s: called:\n%sprinted:\n%s", name, calls, out)
+		}
+	}
+}
