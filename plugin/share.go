@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"context"
 	"encoding/json"
 	"slices"
 	"sync/atomic"
@@ -32,11 +33,14 @@ func (d *driver) serveShare(s stored) (stop func(), err error) {
 	if stop, err = share.Serve(s.Dir, session); err != nil {
 		return nil, err
 	}
-	stops := []func(){stop}
+	ctx, cancel := context.WithCancel(context.Background())
+	stops := []func(){stop, cancel}
+	go d.saveViews(ctx, s.Dir)
 	for _, dir := range share.Unmounted(s.Dir) {
 		// A task for which this fails says itself that it has no share task.
 		if stop, err := share.Serve(dir, session); err == nil {
 			stops, _ = append(stops, stop), share.Install(dir)
+			go d.saveViews(ctx, dir)
 		}
 	}
 	return func() {
@@ -44,6 +48,22 @@ func (d *driver) serveShare(s stored) (stop func(), err error) {
 			stop()
 		}
 	}, nil
+}
+
+// saveViews keeps in a shared directory what a run on the host's network needs to start without the plugin.
+func (d *driver) saveViews(ctx context.Context, dir string) {
+	for monitor := d.watch().monitor; ctx.Err() == nil; {
+		declared, changed := monitor.Declared.Get()
+		if declared != nil {
+			if err := share.SaveView(dir, withoutInstances(share.View{Network: kernel.NetworkNamespace(), Declared: *declared})); err != nil {
+				monitor.Log.Warn("cannot save the vips in an allocation's directory", "directory", dir, "error", err)
+			}
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // sendViews sends the plugin's view at once, and then on every change.

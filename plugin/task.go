@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 	"github.com/nomadvip/nomad-vip/plugin/internal/wire"
@@ -97,6 +98,9 @@ func recoverTask(h *wire.Handle) (*task, error) {
 // note says what a task that has just started or resumed will do, and which VIP it means.
 func (t *task) note(r *vip.Reading) string {
 	switch held, known := t.held(r); {
+	case t.Role == sharer && share.NoExec(t.Dir):
+		return "No task can run ${NOMAD_ALLOC_DIR}/vip/nomad-vip, because Nomad's data directory is mounted noexec: " +
+			"mount it with exec, or run the installed nomad-vip under raw_exec"
 	case t.Role == sharer:
 		return "Sharing this node's VIPs with the allocation"
 	case t.Role == gate && held:

@@ -18,9 +18,17 @@ type Value[T any] struct {
 }
 
 // Set stores value and wakes every reader. It never blocks.
-func (v *Value[T]) Set(value T) {
+func (v *Value[T]) Set(value T) { v.set(value, true) }
+
+// SetFirst is Set, but does nothing if there is a value already.
+func (v *Value[T]) SetFirst(value T) { v.set(value, false) }
+
+func (v *Value[T]) set(value T, replace bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if v.value != nil && !replace {
+		return
+	}
 	v.value = &value
 	if v.changed != nil {
 		close(v.changed)

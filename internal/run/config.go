@@ -26,10 +26,11 @@ type Config struct {
 	Report func(share.Phase)
 	// HandOver, if set, is called when a stop signal comes while Command runs on
 	// the VIP's holder. Command gets the signal once the VIP has left, the
-	// channel has closed or a second stop signal has come. It must not block.
-	HandOver func() <-chan struct{}
-	// Rejections, if set, gives each change of share.View.Rejected.
-	Rejections chan string
+	// call has returned or a second stop signal has come.
+	HandOver func()
+
+	// events has what other goroutines tell the supervisor.
+	events chan event
 }
 
 // role is what a child process is for. All but the command are helpers.

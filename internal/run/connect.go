@@ -2,15 +2,12 @@ package run
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/nomadvip/nomad-vip/internal/hostreport"
-	"github.com/nomadvip/nomad-vip/internal/latest"
-	"github.com/nomadvip/nomad-vip/internal/printable"
 	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
@@ -22,55 +19,60 @@ import (
 const (
 	// handOverLimit is the longest that a stop waits for the VIP to leave.
 	handOverLimit = 2 * time.Second
-	// quietFor is how long run waits for a view before it says what it lacks.
-	quietFor = 5 * time.Second
+	// keepalivedTimeout is how long a run with no share task waits before it says that it sees no keepalived.
+	keepalivedTimeout = 5 * time.Second
 )
 
 // Connect gives config a view of the host's VIPs that stays current until ctx ends.
-func (config *Config) Connect(ctx context.Context) error {
-	settings := config.VIPs
-	say := func(line string) { fmt.Fprintln(config.Log, "nomad-vip:", printable.Line(line)) }
+func (config *Config) Connect(ctx context.Context) (err error) {
+	plugin := share.Find(os.Getenv("NOMAD_ALLOC_DIR"))
+	r := &reader{plugin: plugin, events: make(chan event, 8)}
+	config.Readings, config.events = &r.readings, r.events
+
 	// The log belongs to the user's program.
-	own := monitor.Config{Log: hclog.NewNullLogger(), ReadOnly: true}
-	if settings.Declares() || settings.Qualifies() {
-		var err error
-		if own.Source, err = source.New(settings); err != nil {
+	own := monitor.Config{Source: plugin, Log: hclog.NewNullLogger(), ReadOnly: true, OnRead: r.noteRead}
+	if plugin == nil || config.VIPs.Declares() || config.VIPs.Qualifies() {
+		if own.Source, err = source.New(config.VIPs); err != nil {
 			return err
 		}
 	}
-	plugin := share.Find(os.Getenv("NOMAD_ALLOC_DIR"))
 	if plugin == nil {
-		if own.Source == nil {
-			own.Source, _ = source.New(settings) // there is nothing in them to refuse
-		}
 		// Where it can be read, the plugin's file tells whether keepalived has loaded its config.
 		own.StateFile = saved.PluginPath("driver")
-		view := monitor.New(own)
-		config.Readings = &view.Readings
-		go view.Run(ctx)
 		if config.Steer {
-			say("not steering: the allocation has no share task")
+			config.events <- say("not steering: the allocation has no share task")
 		}
-		time.AfterFunc(quietFor, func() { warnOfNoKeepalived(config.Name, config.Readings, say) })
-		return nil
+		time.AfterFunc(keepalivedTimeout, config.warnOfNoKeepalived)
+	} else {
+		go plugin.Run(ctx)
+		config.reportTo(plugin)
+		if config.Steer {
+			config.steerThrough(ctx, plugin)
+		}
 	}
+	m := monitor.New(own)
+	r.kernelReadings, r.readKernel = &m.Readings, m.Run
+	go r.run(ctx)
+	return nil
+}
 
-	go plugin.Run(ctx)
-	if own.Source == nil {
-		own.Source = plugin
-	}
-	view := monitor.New(own)
-	config.Readings = &view.Readings
-	go readThrough(ctx, plugin, view)
-	time.AfterFunc(quietFor, func() {
-		if heard, _ := plugin.Views.Get(); heard == nil {
-			say("waiting for the plugin: the allocation's share task does not answer")
+// warnOfNoKeepalived keeps a run in a container's own network from waiting in silence.
+func (config *Config) warnOfNoKeepalived() {
+	if reading, _ := config.Readings.Get(); reading != nil {
+		if state, _ := reading.Find(config.Name); state.Held() {
+			return
 		}
-	})
+	}
+	if sockets, err := kernel.ReadVRRP(); err == nil && sockets == "" {
+		config.events <- say("no keepalived runs in this network namespace. If it is not the host's, the VIP will never be seen here: add a share task to the group")
+	}
+}
+
+func (config *Config) reportTo(plugin *share.Client) {
 	config.Report = func(phase share.Phase) {
 		run := &share.Run{Phase: phase, Run: hostreport.Run{
 			VIP: config.Name, Task: os.Getenv("NOMAD_TASK_NAME"),
-			Backup: config.Backup, Promotes: config.Promote != nil, DeclaresVIPs: settings.Declares(),
+			Backup: config.Backup, Promotes: config.Promote != nil, DeclaresVIPs: config.VIPs.Declares(),
 		}}
 		plugin.Tell(func(m *share.Message) {
 			if config.Steer {
@@ -80,67 +82,29 @@ func (config *Config) Connect(ctx context.Context) error {
 			}
 		})
 	}
-	if config.Steer {
-		steerThrough(ctx, plugin, config, say)
-	}
-	return nil
 }
 
-// readThrough fills view.Readings. On the host's network the process reads the
-// kernel itself, and then needs no plugin. Anywhere else it takes the plugin's word.
-func readThrough(ctx context.Context, plugin *share.Client, view *monitor.Monitor) {
-	first, err := plugin.Views.Wait(ctx)
-	if err != nil {
-		return
+// steerThrough has the supervisor wait for a handover, and tells it when steering
+// is refused or its version is rejected.
+func (config *Config) steerThrough(ctx context.Context, plugin *share.Client) {
+	config.HandOver = func() {
+		wait, cancel := context.WithTimeout(ctx, handOverLimit)
+		defer cancel()
+		eachView(wait, plugin, func(v *share.View) bool { return !v.Released && v.Refusal == "" })
 	}
-	if first.Network == kernel.NetworkNamespace() {
-		view.Run(ctx)
-		return
-	}
-	eachView(ctx, plugin, func(v *share.View) bool {
-		view.Readings.Set(v.Reading)
-		return true
-	})
-}
-
-// warnOfNoKeepalived keeps a run in a container's own network from waiting in silence.
-func warnOfNoKeepalived(name string, readings *latest.Value[vip.Reading], say func(string)) {
-	if reading, _ := readings.Get(); reading != nil {
-		if state, _ := reading.Find(name); state.Held() {
-			return
-		}
-	}
-	if sockets, err := kernel.ReadVRRP(); err == nil && sockets == "" {
-		say("no keepalived runs in this network namespace. If it is not the host's, the VIP will never be seen here: add a share task to the group")
-	}
-}
-
-// steerThrough has the supervisor wait for a handover, and says when steering is refused.
-func steerThrough(ctx context.Context, plugin *share.Client, config *Config, say func(string)) {
-	name := config.Name
-	config.HandOver = func() <-chan struct{} {
-		wait, release := context.WithTimeout(ctx, handOverLimit)
-		go func() {
-			defer release()
-			eachView(wait, plugin, func(v *share.View) bool { return !v.Released && v.Refusal == "" })
-		}()
-		return wait.Done()
-	}
-	config.Rejections = make(chan string)
-	var said, rejected string
+	var lastRefusal, lastRejected string
 	go eachView(ctx, plugin, func(v *share.View) bool {
-		if v.Rejected != rejected {
-			rejected = v.Rejected
-			config.Rejections <- rejected
-		}
 		refusal := v.Refusal
-		if state, _ := v.Reading.Find(name); refusal == "" && v.Standings[state.Name].Steering == vip.SteeringUntracked {
+		if state, _ := v.Reading.Find(config.Name); refusal == "" && v.Standings[state.Name].Steering == vip.SteeringUntracked {
 			refusal = "keepalived does not track this VIP's file: `nomad-vip doctor` prints the lines to add"
 		}
-		if refusal != said && refusal != "" {
-			say("not steering: " + refusal)
+		if refusal != lastRefusal && refusal != "" {
+			config.events <- say("not steering: " + refusal)
 		}
-		said = refusal
+		if v.Rejected != lastRejected {
+			config.events <- rejected{v.Rejected}
+		}
+		lastRefusal, lastRejected = refusal, v.Rejected
 		return true
 	})
 }

@@ -60,12 +60,12 @@ func TestASteeringRunInItsOwnNetworkGoesByThePlugin(t *testing.T) {
 
 	// Until the plugin releases it, a stop waits for as long as it may.
 	began := time.Now()
-	if <-config.HandOver(); time.Since(began) < handOverLimit || ctx.Err() != nil {
+	if config.HandOver(); time.Since(began) < handOverLimit || ctx.Err() != nil {
 		t.Errorf("the stop waited for %s", time.Since(began))
 	}
 	close(release)
 	for began = time.Now(); ; began = time.Now() {
-		if <-config.HandOver(); ctx.Err() != nil {
+		if config.HandOver(); ctx.Err() != nil {
 			t.Fatal("a stop that is released still waits")
 		} else if time.Since(began) < handOverLimit {
 			break

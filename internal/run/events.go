@@ -31,6 +31,8 @@ type (
 	handOverEnded struct{}
 	// rejected says why this version of the job must fail; empty if it no longer must.
 	rejected struct{ why string }
+	// gaveUp means that no reading will ever come.
+	gaveUp struct{ err error }
 	// timePassed means that state.wakeAt has come.
 	timePassed struct{}
 )
@@ -42,6 +44,8 @@ func (ended) isEvent()         {}
 func (allGone) isEvent()       {}
 func (handOverEnded) isEvent() {}
 func (rejected) isEvent()      {}
+func (say) isEvent()           {}
+func (gaveUp) isEvent()        {}
 func (timePassed) isEvent()    {}
 
 // outcome is how a child ended. Its zero value is success.
@@ -101,12 +105,12 @@ type (
 	}
 	// killAll kills every descendant, and is answered by allGone.
 	killAll struct{}
-	// handOver calls Config.HandOver.
+	// handOver calls Config.HandOver, and is answered by handOverEnded.
 	handOver struct{}
 	// report calls Config.Report.
 	report struct{ phase share.Phase }
-	// say writes a line to the log.
-	say struct{ line string }
+	// say writes a line to the log. Other goroutines send it as an event.
+	say string
 )
 
 func (start) isAction()             {}

@@ -129,7 +129,7 @@ func (w *world) obey(a action, position int) {
 		w.must(position == 0 || a.phase != share.Failing && a.phase != share.Stopping, "failing and stopping are reported first")
 		w.phases = append(w.phases, a.phase)
 	case say:
-		w.lines = append(w.lines, a.line)
+		w.lines = append(w.lines, string(a))
 	}
 }
 

@@ -59,12 +59,12 @@ func superviseAsTold(text string) int {
 			Name: "web", KillSignal: syscall.SIGTERM, KillTimeout: s.KillTimeout,
 			Command: script(s.Command), Verify: script(s.Verify), Check: script(s.Check), Promote: script(s.Promote), Demote: script(s.Demote),
 		},
-		Readings: &latest.Value[vip.Reading]{}, Log: os.Stderr,
+		Readings: &latest.Value[vip.Reading]{}, Log: os.Stderr, events: make(chan event),
 		Report: func(p share.Phase) { fmt.Println("phase", p) },
 	}
 	handedOver := make(chan struct{})
 	if s.Steer {
-		config.HandOver = func() <-chan struct{} { fmt.Println("handing over"); return handedOver }
+		config.HandOver = func() { fmt.Println("handing over"); <-handedOver }
 	}
 	syscall.CloseOnExec(3)
 	go func() {

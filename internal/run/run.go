@@ -62,8 +62,8 @@ type loop struct {
 	children *children
 	log      *log
 
-	signals, exits      chan os.Signal
-	changed, handedOver <-chan struct{}
+	signals, exits chan os.Signal
+	changed        <-chan struct{}
 	// queue has the events that are known without waiting.
 	queue []event
 	// mayReap is set from a SIGCHLD until there is nothing more to reap.
@@ -103,11 +103,8 @@ func (l *loop) next(wakeAt time.Time) event {
 			l.mayReap = true
 		case received := <-l.signals:
 			return signalEvent(received.(syscall.Signal))
-		case <-l.handedOver:
-			l.handedOver = nil
-			return handOverEnded{}
-		case why := <-l.Rejections:
-			return rejected{why}
+		case e := <-l.events:
+			return e
 		case <-wake:
 			return timePassed{}
 		}
@@ -150,11 +147,14 @@ func (l *loop) perform(actions []action) {
 			l.children.killAll()
 			l.mayReap = true
 		case handOver:
-			l.handedOver = l.HandOver()
+			go func() {
+				l.HandOver()
+				l.events <- handOverEnded{}
+			}()
 		case report:
 			l.Report(a.phase)
 		case say:
-			l.log.add(a.line)
+			l.log.add(string(a))
 		}
 	}
 }

@@ -194,9 +194,9 @@ func TestHooksFollowTheVIPAndTheCommandStays(t *testing.T) {
 
 func TestAStopWaitsForTheHandOver(t *testing.T) {
 	for name, release := range map[string]func(*rig){
-		"the VIP leaves":     func(r *rig) { r.order(vip.Absent) },
-		"the channel closes": func(r *rig) { r.order("give up") },
-		"a second signal":    func(r *rig) { r.signal(syscall.SIGINT) },
+		"the VIP leaves":   func(r *rig) { r.order(vip.Absent) },
+		"the call returns": func(r *rig) { r.order("give up") },
+		"a second signal":  func(r *rig) { r.signal(syscall.SIGINT) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := launch(t, setup{Steer: true, KillTimeout: patience, Command: "trap 'exit 9' INT; trap 'echo serving' HUP; echo up" + idle})

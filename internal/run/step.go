@@ -49,6 +49,10 @@ func step(before state, e event, now time.Time) (state, []action) {
 		t.handingOver = false
 	case rejected:
 		t.rejected = e.why
+	case say:
+		t.do(e)
+	case gaveUp:
+		t.fail(e.err)
 	case timePassed:
 	}
 	if t.rejected != "" && t.reason != "" && t.doubt == "" && !t.held() && !t.closing() {
@@ -65,7 +69,7 @@ func step(before state, e event, now time.Time) (state, []action) {
 
 func (t *turn) do(a action) { t.actions = append(t.actions, a) }
 
-func (t *turn) sayf(format string, args ...any) { t.do(say{fmt.Sprintf(format, args...)}) }
+func (t *turn) sayf(format string, args ...any) { t.do(say(fmt.Sprintf(format, args...))) }
 
 // due reports whether a timer is set and has run out, and if so clears it.
 func (t *turn) due(timer *time.Time) bool {

@@ -3,6 +3,8 @@ package share
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -38,6 +40,7 @@ type Client struct {
 	mu      sync.Mutex
 	conn    net.Conn
 	message Message
+	dialErr error
 }
 
 // Find returns a Client that has yet to Run, or nil if the allocation whose shared
@@ -53,12 +56,14 @@ func Find(shared string) *Client {
 // Run keeps Views current until ctx ends, through any restart of the plugin.
 func (c *Client) Run(ctx context.Context) {
 	for retry := firstRetry; ; retry = backoff.Next(retry, firstRetry, longestRetry) {
-		if conn, err := c.dial(); err == nil && c.listen(ctx, conn) {
+		conn, err := c.dial()
+		c.mu.Lock()
+		c.dialErr = err
+		c.mu.Unlock()
+		if err == nil && c.listen(ctx, conn) {
 			retry = firstRetry
 			last, _ := c.Views.Get()
-			stale := *last
-			stale.Reading.Unknown, stale.Released = true, true
-			c.Views.Set(stale)
+			c.Views.Set(last.stale())
 		}
 		select {
 		case <-ctx.Done():
@@ -68,7 +73,37 @@ func (c *Client) Run(ctx context.Context) {
 	}
 }
 
+// stale is the view as it stands while the plugin is out of reach.
+func (view *View) stale() View {
+	stale := *view
+	stale.Reading.Unknown, stale.Released = true, true
+	return stale
+}
+
+// UseSavedView gives Views what SaveView left, if that is whole and the plugin has not been heard yet.
+func (c *Client) UseSavedView() {
+	var view View
+	text, _ := os.ReadFile(filepath.Join(c.dir, viewName)) // no text is no JSON
+	if json.Unmarshal(text, &view) == nil && !slices.ContainsFunc(view.Declared.VIPs, func(v vip.VIP) bool { return !v.WellFormed() }) {
+		c.Views.SetFirst(view.stale())
+	}
+}
+
+// Denied returns an error if the last try to connect failed for lack of permission.
+func (c *Client) Denied() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !errors.Is(c.dialErr, os.ErrPermission) {
+		return nil
+	}
+	return fmt.Errorf("this task may not open the share task's socket: %w", c.dialErr)
+}
+
 func (c *Client) dial() (net.Conn, error) {
+	// A path that is short enough needs no /proc, which a sandbox may hide.
+	if path := filepath.Join(c.dir, socketName); len(path) < len(unix.RawSockaddrUnix{}.Path) {
+		return net.Dial("unix", path)
+	}
 	dir, err := openDirectory(unix.AT_FDCWD, c.dir)
 	if err != nil {
 		return nil, err

@@ -64,28 +64,28 @@ func (d directory) clear(name string) error {
 	}
 }
 
-// copyBinary puts this process's own program there. One that is running from an
-// earlier copy is not disturbed.
-func (d directory) copyBinary() error {
-	self, err := os.Open("/proc/self/exe")
+// put replaces a file in an allocation's directory by a rename, so a process that
+// reads or runs the old one is not disturbed.
+func put(shared, name string, mode os.FileMode, content io.Reader) error {
+	d, err := makeDirectory(shared)
 	if err != nil {
 		return err
 	}
-	defer self.Close()
-	const draft = binaryName + ".new"
+	defer d.Close()
+	draft := name + ".new"
 	if err := d.clear(draft); err != nil {
 		return err
 	}
-	out, err := os.OpenFile(d.path(draft), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)
+	out, err := os.OpenFile(d.path(draft), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(out, self)
-	if err = errors.Join(err, out.Chmod(0o755), out.Close()); err != nil {
+	_, err = io.Copy(out, content)
+	if err = errors.Join(err, out.Chmod(mode), out.Close()); err != nil {
 		return err
 	}
-	if err = unix.Renameat(d.fd(), draft, d.fd(), binaryName); errors.Is(err, unix.EISDIR) {
-		err = errors.Join(d.clear(binaryName), unix.Renameat(d.fd(), draft, d.fd(), binaryName))
+	if err = unix.Renameat(d.fd(), draft, d.fd(), name); errors.Is(err, unix.EISDIR) {
+		err = errors.Join(d.clear(name), unix.Renameat(d.fd(), draft, d.fd(), name))
 	}
 	return err
 }

@@ -2,13 +2,16 @@ package share
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 )
 
@@ -24,15 +27,27 @@ const (
 
 // Install puts a copy of this program in an allocation's shared directory.
 func Install(shared string) error {
-	dir, err := makeDirectory(shared)
+	self, err := os.Open("/proc/self/exe")
 	if err == nil {
-		defer dir.Close()
-		err = dir.copyBinary()
+		defer self.Close()
+		err = put(shared, binaryName, 0o755, self)
 	}
 	if err != nil {
 		return fmt.Errorf("copying nomad-vip into the allocation's directory: %w", err)
 	}
 	return nil
+}
+
+// NoExec reports whether the shared directory's mount forbids running what Install put there.
+func NoExec(shared string) bool {
+	var mount unix.Statfs_t
+	return unix.Statfs(shared, &mount) == nil && mount.Flags&unix.ST_NOEXEC != 0
+}
+
+// SaveView leaves a view beside the socket, for a process that starts while the plugin does not answer.
+func SaveView(shared string, view View) error {
+	text, _ := json.Marshal(view) // none of its fields can fail
+	return put(shared, viewName, 0o644, bytes.NewReader(text))
 }
 
 // Serve listens in an allocation's shared directory, and calls session for each

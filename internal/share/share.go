@@ -20,6 +20,7 @@ const (
 	dirName    = "vip"
 	binaryName = "nomad-vip"
 	socketName = "socket"
+	viewName   = "view.json"
 )
 
 // View is what the plugin says.

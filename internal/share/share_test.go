@@ -78,7 +78,7 @@ func connect(t *testing.T, shared string) *Client {
 }
 
 func TestWhatAJobPlantsTouchesNothingOutside(t *testing.T) {
-	for _, name := range []string{"vip", "vip/nomad-vip", "vip/nomad-vip.new", "vip/socket"} {
+	for _, name := range []string{"vip", "vip/nomad-vip", "vip/nomad-vip.new", "vip/socket", "vip/view.json", "vip/view.json.new"} {
 		for kind, plant := range map[string]func(outside, path string) error{
 			"a link to a directory": os.Symlink,
 			"a link to a file":      func(outside, path string) error { return os.Symlink(outside+"/file", path) },
@@ -96,7 +96,7 @@ func TestWhatAJobPlantsTouchesNothingOutside(t *testing.T) {
 				must(t, os.WriteFile(outside+"/file", []byte("the host's"), 0o600), os.MkdirAll(filepath.Dir(path), 0o755), plant(outside, path))
 				before := describe(t, outside)
 
-				must(t, Install(shared))
+				must(t, Install(shared), SaveView(shared, View{}))
 				serve(t, shared)
 				connect(t, shared)
 				if diff := cmp.Diff(before, describe(t, outside)); diff != "" {
@@ -161,6 +161,26 @@ func TestAClientOutlastsThePlugin(t *testing.T) {
 	await(t, c, func(v View) bool { return v.Reading.Unknown && v.Released })
 	serve(t, shared)
 	await(t, c, func(v View) bool { return !v.Reading.Unknown && v.Network == "hello" })
+}
+
+func TestTheSavedViewStandsInOnlyForASilentPlugin(t *testing.T) {
+	shared := t.TempDir()
+	serve(t, shared)
+	for _, text := range []string{"", `{"network":"1"`, `{"network":"1","declared":{"vips":[{"name":"web"}]}}`} {
+		must(t, os.WriteFile(shared+"/vip/view.json", []byte(text), 0o644))
+		c := Find(shared)
+		c.UseSavedView()
+		if view, _ := c.Views.Get(); view != nil {
+			t.Errorf("%q gives %+v", text, view)
+		}
+	}
+
+	must(t, SaveView(shared, View{Network: "saved"}))
+	silent, heard := Find(shared), connect(t, shared)
+	silent.UseSavedView()
+	await(t, silent, func(v View) bool { return v.Network == "saved" && v.Reading.Unknown && v.Released })
+	heard.UseSavedView()
+	await(t, heard, func(v View) bool { return v.Network == "hello" && !v.Reading.Unknown })
 }
 
 // A run that has been started outlasts any upgrade of the plugin.
