@@ -56,7 +56,9 @@ func newBase(kind wire.Identity_Kind, version string, log hclog.Logger) *base {
 			log.Warn("cannot look for a plugin that an earlier agent has left behind", "error", err)
 		}
 	}
-	return &base{kind: kind, version: version, host: newHost(name, saved.PluginPath, log), log: log, takeOver: takeOver}
+	host := newHost(name, saved.PluginPath, log)
+	host.steering.DrainedFile = "/var/lib/nomad-vip/drained"
+	return &base{kind: kind, version: version, host: host, log: log, takeOver: takeOver}
 }
 
 func (b *base) PluginInfo(context.Context, *wire.Nothing) (*wire.Identity, error) {

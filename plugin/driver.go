@@ -73,6 +73,9 @@ func (d *driver) StartTask(ctx context.Context, req *wire.Start) (*wire.Started,
 	}
 	handle, err := t.handle(req.GetTask())
 	if err == nil && t.Role == sharer {
+		d.watch().steering.AwaitTrial(ctx, t.session(), func() {
+			d.note(req.GetTask(), "Waiting until this version of the job has served on another host")
+		})
 		err = share.Install(t.Dir)
 	}
 	if err == nil {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/nomadvip/nomad-vip/internal/share"
+	"github.com/nomadvip/nomad-vip/internal/steering/control"
 	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
 )
 
@@ -14,7 +15,7 @@ import (
 func (d *driver) serveShare(s stored) (stop func(), err error) {
 	session := func(conn *share.Connection) {
 		host := d.watch()
-		session := &share.Session{Namespace: s.Namespace, Job: s.Job, Group: s.Group, Allocation: s.Allocation}
+		session := new(s.session())
 		gone := make(chan struct{})
 		defer close(gone)
 		var isWatcher atomic.Bool
@@ -78,6 +79,9 @@ func sendViews(conn *share.Connection, host *host, session *share.Session, isWat
 			view := share.View{Network: network, Declared: *declared, Reading: *reading, Refusal: host.steering.Refusal(session)}
 			if published != nil {
 				view.Standings, view.Released = published.Standings, published.Released[session]
+				if published.Rejected[session] {
+					view.Rejected = control.Rejection
+				}
 			}
 			if report != nil && isWatcher.Load() {
 				view.Report = json.RawMessage(*report)

@@ -42,6 +42,10 @@ type stored struct {
 	Allocation string `json:"allocation,omitempty"`
 }
 
+func (s stored) session() share.Session {
+	return share.Session{Namespace: s.Namespace, Job: s.Job, Group: s.Group, Allocation: s.Allocation}
+}
+
 // task is a gate, a guard or a share task.
 type task struct {
 	stored

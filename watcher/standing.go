@@ -25,6 +25,8 @@ type standings struct {
 	views     *latest.Value[share.View]
 	snapshots *latest.Value[follow.Snapshot]
 	log       hclog.Logger
+	// planned counts the departures that an operator has caused, so that an alert can leave them out.
+	planned *prometheus.CounterVec
 }
 
 // run logs each departure of a VIP with its cause.
@@ -33,8 +35,12 @@ func (s standings) run(ctx context.Context) {
 	var before map[string]vip.Standing
 	for view := range s.views.All(ctx) {
 		for name, now := range view.Standings {
+			planned := s.planned.WithLabelValues(name)
 			if last := before[name]; now.Left.After(started) && (!now.Left.Equal(last.Left) || now.Cause != last.Cause) {
 				s.log.Info("vip left this node", "vip", name, "cause", string(now.Cause))
+				if now.Cause.Planned() {
+					planned.Inc()
+				}
 			}
 		}
 		before = view.Standings

@@ -107,7 +107,10 @@ func Run(ctx context.Context, config Config) error {
 	}
 	if w.Plugin != nil {
 		shown := standings{views: &w.Plugin.Views, snapshots: &w.snapshots, log: w.Log}
-		w.metrics.registry.MustRegister(prometheus.CollectorFunc(shown.collect))
+		shown.planned = prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "nomad_vip_planned_departures_total", Help: "Times that the VIP left this host for a move, a drain or an update.",
+		}, []string{"vip"})
+		w.metrics.registry.MustRegister(prometheus.CollectorFunc(shown.collect), shown.planned)
 		start(shown.run)
 	}
 	if w.Plugin != nil && w.Nomad != nil && !w.DryRun {

@@ -161,13 +161,13 @@ func TestImportsKeepThePartsApart(t *testing.T) {
 func TestImportsLeaveDecisionsPure(t *testing.T) {
 	pure := []string{"cmp", "maps", "net/netip", "regexp", "slices", "strconv", "strings", "github.com/hashicorp/go-version",
 		"internal/vip", "internal/vip/attribute", "internal/nomad/model", "internal/placement", "internal/verdict",
-		"internal/follow/decision", "internal/follow/gate", "internal/backoff"}
+		"internal/follow/decision", "internal/follow/gate", "internal/backoff", "internal/hostreport"}
 	// Of the packages that can do I/O or read the clock, only these names may be used.
 	partly := map[string][]string{
 		"time":  {"Time", "Duration", "Millisecond", "Second", "Minute", "Hour"},
 		"fmt":   {"Sprintf"},
 		"os":    {"Expand"},
-		"share": {"Advice", "ThisHost", "OtherHost", "Phase", "Starting", "Ready", "Active", "Proven", "Failing", "Stopping"},
+		"share": {"Advice", "Peer", "Watcher", "Version", "ThisHost", "Phase", "Starting", "Ready", "Active", "Proven", "Failing", "Stopping"},
 	}
 	files := moduleFiles(t)
 	decisions := []sourceFile{files[slices.IndexFunc(files, func(f sourceFile) bool { return f.name == "internal/holderkey/decide.go" })]}

@@ -97,7 +97,12 @@ groups:
           description: "`nomad-vip status` says which candidate lacks one."
 
       - alert: NomadVIPKeepsMoving
-        expr: sum by (job, vip) (increase(nomad_vip_transitions_total{held="true"}[5m])) > 6
+        # A planned move does not count, nor does the return of a host that preempts.
+        expr: |
+          sum by (job, vip) (
+            increase(nomad_vip_transitions_total{held="true"}[5m])
+            or -2 * increase(nomad_vip_planned_departures_total[5m])
+          ) > 6
         for: 30s
         labels:
           severity: critical

@@ -190,12 +190,15 @@ tests:
               summary: The job alone in default has no copy waiting on another host.
               description: "`nomad-vip status` says which candidate lacks one."
 
-  - name: a VIP that moves every 10 s, and one that moves three times in an update
+  - name: a VIP that moves every 10 s, one that moves three times, and one that is updated again and again
     interval: 20s
     input_series:
       - {series: 'nomad_vip_transitions_total{job="nomad-vip", instance="n1", vip="web", held="true"}', values: 0+1x20}
       - {series: 'nomad_vip_transitions_total{job="nomad-vip", instance="n2", vip="web", held="true"}', values: 0+1x20}
       - {series: 'nomad_vip_transitions_total{job="nomad-vip", instance="n1", vip="db", held="true"}', values: 0 1 2 3x17}
+      - {series: 'nomad_vip_transitions_total{job="nomad-vip", instance="n1", vip="mail", held="true"}', values: 0+1x20}
+      - {series: 'nomad_vip_transitions_total{job="nomad-vip", instance="n2", vip="mail", held="true"}', values: 0+1x20}
+      - {series: 'nomad_vip_planned_departures_total{job="nomad-vip", instance="n1", vip="mail"}', values: 0+1x20}
     alert_rule_test:
       - alertname: NomadVIPKeepsMoving
         eval_time: 2m

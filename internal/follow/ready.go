@@ -12,7 +12,7 @@ import (
 func ReadyFor(name string, standing vip.Standing, kernel *vip.Reading, snapshot *Snapshot) (ready, known bool) {
 	unfit := slices.Contains([]vip.SteeringState{vip.SteeringFailing, vip.SteeringBroken, vip.SteeringAvoided}, standing.Steering)
 	switch {
-	case unfit || !standing.Keepalived.CanTakeOver():
+	case unfit || standing.Problem != "" || !standing.Keepalived.CanTakeOver():
 		return false, true
 	case snapshot == nil || snapshot.Lost:
 		return false, false

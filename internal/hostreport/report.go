@@ -38,6 +38,7 @@ type VIP struct {
 	// Since is when Held last changed or, if the host has not seen it change, was first read.
 	Since time.Time `json:"since"`
 	vip.Standing
+	Fitness Fitness `json:"fitness,omitzero"`
 }
 
 // Allocation is an allocation that uses a VIP.

@@ -126,6 +126,7 @@ var runDiagnoses = []diagnosis{
 	{"advice run_update_stalls: task_states", running(waitsForChecks, asSystemJob)},
 	{"", running(waitsForChecks, func(g *model.Group) { g.Checks[0].IgnoredOnUpdate = true })},
 	{"", running(waitsForChecks, func(g *model.Group) { g.Checks = nil })},
+	{"broken run_canary: VIP web has 2", running(func(g *model.Group) { g.Update.Canary = 1 })},
 	{"advice run_kill_timeout: after 5s, before the 20s", running(func(g *model.Group) { g.Tasks[0].Run.KillTimeout = 20 * time.Second })},
 	{"advice run_follows: no copy waits", running(func(g *model.Group) { g.Constraints = follower().Constraints })},
 	{"", running(func(g *model.Group) {

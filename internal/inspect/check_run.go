@@ -61,6 +61,19 @@ func runUpdateStalls(exam *examination, g model.Group) {
 	}
 }
 
+// runCanary finds a group whose canaries have no candidate of their own.
+func runCanary(exam *examination, g model.Group) {
+	for _, t := range runTasks(g) {
+		name, _ := literalName(t.Run.VIP)
+		if n := len(exam.candidatesFor(name)); n > 0 && g.Update.Canary > 0 && g.Count+g.Update.Canary > n {
+			exam.broken(fmt.Sprintf("its %d copies and %d canaries need a candidate each, and VIP %s has %d: a canary is either never placed, "+
+				"or starts its program beside the old one", g.Count, g.Update.Canary, name, n),
+				"remove canary from its update block, since with -steer the first new copy is tried on the VIP anyway; or lower its count")
+			return
+		}
+	}
+}
+
 func runCheckRestarts(exam *examination, g model.Group) {
 	for _, c := range exam.activeOnlyChecks(g) {
 		if c.Restarts {

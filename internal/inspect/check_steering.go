@@ -133,13 +133,21 @@ func (exam *examination) steeringLines(in keepalived.Instance) {
 	}
 }
 
+func steeringFailing(exam *examination) {
+	for _, n := range exam.candidates() {
+		for _, c := range where(n.VIPs(), func(c nomad.Candidacy) bool { return c.Problem != "" }) {
+			exam.broken("steering does not work on "+n.Name+", since "+c.Problem, "it goes on by itself once that is put right")
+		}
+	}
+}
+
 func steeringUnadvised(exam *examination) {
 	nodes := where(exam.candidates(), func(n nomad.Node) bool {
 		steers := slices.ContainsFunc(n.VIPs(), func(s nomad.Candidacy) bool { return s.Steering.Works() })
 		return steers && n.Eligible && !n.Report.Advised
 	})
 	if len(nodes) > 0 {
-		exam.broken("steering is on, but no watcher advises the plugin on "+nodeNames(nodes)+", so a drain or a `move` does not move the VIP",
+		exam.broken("steering is on, but no watcher advises the plugin on "+nodeNames(nodes)+", so it knows of no host to hand the VIP to",
 			"run jobs/watcher.nomad.hcl, which has a share task, in a namespace that the plugin's steer_namespaces lists")
 	}
 }

@@ -34,6 +34,10 @@ func steeringJob(namespace string) func(*Snapshot) {
 }
 
 var steeringDiagnoses = []diagnosis{
+	{"broken steering_failing: on n2, since the disk is full", func(h *Snapshot) {
+		steering(vip.SteeringFit)(h)
+		stand(h, 1, func(s *vip.Standing) { s.Problem = "the disk is full" })
+	}},
 	{"", steering(vip.SteeringOff)},
 	{"", all(steering(vip.SteeringFit), steeringJob("edge"))},
 	{"advice steering_offadvice steering_setup: file /run/nomad-vip/track/web", all(steering(vip.SteeringOff), steeringJob("other"))},

@@ -133,6 +133,7 @@ var checks = []check{
 	{"steering_off", inDoctor, steeringOff, needsVIPs},
 	{"track_dir_missing", inDoctor, trackDirMissing, nil},
 	{"steering_setup", inDoctor, steeringSetup, nil},
+	{"steering_failing", inBoth, steeringFailing, needsServers},
 	{"steering_unadvised", inDoctor, steeringUnadvised, []string{"servers_unreachable", "watcher_missing"}},
 	{"steer_not_allowed", inDoctor, eachGroup(steerNotAllowed), needsServers},
 
@@ -156,6 +157,7 @@ var checks = []check{
 	{"standby_update_stalls", inDoctor, eachGroup(standbyUpdateStalls), needsServers},
 	{"drain_stalls", inDoctor, eachGroup(drainStalls), needsServers},
 	{"run_update_stalls", inDoctor, eachGroup(runUpdateStalls), needsServers},
+	{"run_canary", inDoctor, eachGroup(runCanary), needsServers},
 	{"run_check_restarts", inDoctor, eachGroup(runCheckRestarts), needsServers},
 	{"run_kill_timeout", inDoctor, eachGroup(runKillTimeout), needsServers},
 	{"run_follows", inDoctor, eachGroup(runFollows), needsServers},

@@ -187,7 +187,9 @@ func stand(c *Snapshot, i int, change func(*vip.Standing)) {
 
 // moved makes two nodes tell of a move from the one to the other.
 func moved(c *Snapshot, from, to int, at time.Time, cause vip.Cause) {
-	stand(c, from, func(s *vip.Standing) { s.Left, s.Cause = at, cause })
+	stand(c, from, func(s *vip.Standing) {
+		s.Left, s.Cause, s.Departures = at, cause, append(s.Departures, vip.Departure{At: at, Cause: cause})
+	})
 	arrived(c, to, at)
 	if from != to {
 		declare(&c.Nodes[from], webSpec)

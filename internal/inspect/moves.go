@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -67,28 +68,39 @@ func lastMove(candidacies []candidacy) *Move {
 	return &move
 }
 
-// A VIP flaps when it has come to one host flapArrivals times within flapWindow,
-// and has moved within flapQuiet. An update that is rolled back brings it twice.
+// A VIP flaps when it has left one host flapDepartures times within flapWindow, and
+// has moved within flapQuiet. Only moves that nobody has planned count.
 const (
-	flapArrivals = 4
-	flapWindow   = 10 * time.Minute
-	flapQuiet    = 3 * time.Minute
+	flapDepartures = 4
+	flapWindow     = 10 * time.Minute
+	flapQuiet      = 3 * time.Minute
 )
 
-// flapping tells of a VIP that keeps moving, unless it last moved because an operator asked.
 func flapping(exam *examination, v VIP) {
-	var total, most int
-	var newest time.Time
-	var last vip.Standing
-	for _, candidacy := range exam.byVIP[v.Name] {
-		arrivals := len(where(candidacy.Arrivals, func(at time.Time) bool { return exam.Now.Sub(at) < flapWindow }))
-		total, most, newest = total+arrivals, max(most, arrivals), later(newest, candidacy.LastArrival())
-		if candidacy.Left.After(last.Left) {
-			last = candidacy.Standing
+	type departure struct {
+		vip.Departure
+		nodeID string
+	}
+	var all []departure
+	for _, c := range exam.byVIP[v.Name] {
+		for _, d := range c.Departures {
+			all = append(all, departure{d, c.node.ID})
 		}
 	}
-	if most >= flapArrivals && exam.Now.Sub(newest) < flapQuiet && last.Cause != vip.CauseRequest && last.Cause != vip.CauseDrain {
+	slices.SortFunc(all, func(a, b departure) int { return a.At.Compare(b.At) })
+	var total, most int
+	var last departure
+	byNode := map[string]int{}
+	for i, d := range all {
+		// After a planned move, a host that preempts takes the VIP back, for no cause that the other can see.
+		returned := i > 0 && all[i-1].Cause.Planned() && d.Cause == vip.CauseUnknown
+		if !d.Cause.Planned() && !returned && exam.Now.Sub(d.At) < flapWindow {
+			byNode[d.nodeID]++
+			total, most, last = total+1, max(most, byNode[d.nodeID]), d
+		}
+	}
+	if most >= flapDepartures && exam.Now.Sub(last.At) < flapQuiet {
 		exam.problem("flapping", fmt.Sprintf("VIP %s: it has moved at least %d times in %.0f minutes, last with the cause %s: see keepalived's log and its jobs' logs",
-			v.Name, total, flapWindow.Minutes(), cmp.Or(last.Cause, vip.CauseUnknown)))
+			v.Name, total, flapWindow.Minutes(), last.Cause))
 	}
 }

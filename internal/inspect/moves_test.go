@@ -71,12 +71,11 @@ func TestFlapping(t *testing.T) {
 	}{
 		{2, 7, 10 * time.Second, 0, vip.CauseCrash, true},
 		{3, 10, 10 * time.Second, 0, vip.CauseUnknown, true},
-		{2, 7, time.Minute, 0, vip.CauseUpdate, true},
+		{2, 12, 10 * time.Second, 0, vip.CauseUpdate, false},
 		{2, 7, 10 * time.Second, 4 * time.Minute, vip.CauseCrash, false}, // it has stopped
 		{2, 7, time.Hour, 0, vip.CauseCrash, false},
 		{2, 12, 10 * time.Second, 0, vip.CauseRequest, false},
-		{2, 4, 10 * time.Second, 0, vip.CauseFault, false},  // there and back by hand, twice
-		{3, 6, 10 * time.Second, 0, vip.CauseUpdate, false}, // an update and its rollback
+		{2, 4, 10 * time.Second, 0, vip.CauseFault, false}, // there and back by hand, twice
 	} {
 		cluster := candidates(c.hosts)
 		for i := range c.moves {
@@ -85,5 +84,15 @@ func TestFlapping(t *testing.T) {
 		if s := cluster.Status(); slices.Contains(s.ProblemCodes, "flapping") != c.want || s.OK == c.want {
 			t.Errorf("%+v: got %q", c, s.Problems)
 		}
+	}
+}
+
+func TestPreemptionAfterAPlannedMoveIsNoFlapping(t *testing.T) {
+	cluster := candidates(2)
+	for i := range 12 {
+		moved(&cluster, i%2, 1-i%2, now.Add(time.Duration(i-12)*10*time.Second), []vip.Cause{vip.CauseUpdate, vip.CauseUnknown}[i%2])
+	}
+	if s := cluster.Status(); !s.OK {
+		t.Error(s.Problems)
 	}
 }

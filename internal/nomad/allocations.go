@@ -26,10 +26,12 @@ type wireAllocation struct {
 	RescheduleTracker                  struct {
 		Events []struct{ Delay time.Duration }
 	}
-	CreateIndex uint64
-	ModifyTime  int64
-	Job         wireJob
-	TaskStates  map[string]wireTaskState
+	DeploymentID     string
+	DeploymentStatus struct{ Healthy *bool }
+	CreateIndex      uint64
+	ModifyTime       int64
+	Job              wireJob
+	TaskStates       map[string]wireTaskState
 }
 
 // allocation sets only the Name of the Group for an entry with no Job.
@@ -41,6 +43,8 @@ func (w wireAllocation) allocation() model.Allocation {
 		Migrating: w.DesiredTransition.Migrate,
 		Lost:      w.ClientStatus == api.AllocClientStatusLost,
 		Tasks:     map[string]model.TaskState{},
+		JobIndex:  w.Job.JobModifyIndex,
+		Deploying: w.DeploymentID != "" && w.DeploymentStatus.Healthy == nil && w.Job.Version > 0 && w.CreateIndex > w.Job.JobModifyIndex,
 	}
 	if unfinished && !a.Live {
 		a.StoppingAt = time.Unix(0, w.ModifyTime)

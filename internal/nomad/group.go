@@ -16,7 +16,7 @@ import (
 // so decoding no more than this keeps the watcher small.
 type wireJob struct {
 	Namespace, ID, Name, Region, Type, NodePool string
-	CreateIndex, Version                        uint64
+	CreateIndex, JobModifyIndex, Version        uint64
 	Stop                                        bool
 	SubmitTime                                  int64
 	Datacenters                                 []string

@@ -33,7 +33,8 @@ type Node struct {
 	Updated int64
 	// HasHostNetworks means that its client defines a host_network.
 	HasHostNetworks bool
-	// DrainBegan is zero unless it is draining.
+	// DrainBegan is zero unless it is draining. The list of nodes has only Draining.
+	Draining   bool
 	DrainBegan time.Time
 	// Report is its host's, once Reports.Add has been called. NoReport says why there is none.
 	Report   *hostreport.Report
@@ -58,6 +59,7 @@ type wireNode struct {
 		Devices      []*api.NodeDeviceResource
 	}
 	ReservedResources wireAmounts
+	Drain             bool
 	DrainStrategy     struct{ StartedAt time.Time }
 	ModifyIndex       uint64
 
@@ -74,7 +76,7 @@ func (w wireNode) node() Node {
 			Eligible:   w.SchedulingEligibility == api.NodeSchedulingEligible,
 			Attributes: w.Attributes, Meta: w.Meta, Devices: map[string]bool{},
 		},
-		Driver: w.Drivers[attribute.Driver], DrainBegan: w.DrainStrategy.StartedAt,
+		Driver: w.Drivers[attribute.Driver], Draining: w.Drain, DrainBegan: w.DrainStrategy.StartedAt,
 		offers: w.room(),
 		index:  w.ModifyIndex,
 

@@ -1,34 +1,48 @@
 package share
 
-// Advice is what the watcher knows about one VIP and the plugin cannot see. What
-// it says of other hosts is 5 to 10 seconds old.
+import (
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
+)
+
+// Advice is what the watcher has from the servers about one VIP.
 type Advice struct {
 	// Ineligible means that this node is draining or marked ineligible.
 	Ineligible bool `json:"ineligible,omitempty"`
-	// OtherEligible means that another host is up and eligible, with a keepalived
-	// that may take the VIP. FitPeers has the IDs of those that are fit as well.
-	OtherEligible bool     `json:"other_eligible,omitempty"`
-	FitPeers      []string `json:"fit_peers,omitempty"`
-	// LastResort means that an ineligible host says it is fit, as it does while no eligible one is.
-	LastResort bool `json:"last_resort,omitempty"`
+	Draining   bool `json:"draining,omitempty"`
+	// Peers are the other hosts that could take the VIP. It is nil, not empty, if they are unknown.
+	Peers []Peer `json:"peers"`
 	// Request is nil while the watcher cannot read the requests.
 	Request *Request `json:"request,omitempty"`
+}
+
+// Peer is a host that is up and has reported, and whose keepalived is not known to be stopped or in FAULT.
+type Peer struct {
+	ID       string `json:"id"`
+	Eligible bool   `json:"eligible,omitempty"`
+	Held     bool   `json:"held,omitempty"`
+	// Arrived is when the VIP last came to it.
+	Arrived time.Time `json:"arrived,omitzero"`
+	hostreport.Fitness
 }
 
 // Request is the latest `move` or `move -clear`.
 type Request struct {
 	// Serial grows with each request for any VIP. It is 0 before the first.
 	Serial uint64 `json:"serial"`
-	// Target is empty after -clear, and for a request that is no longer new or was
-	// made before the watcher started. Such a request ends an earlier one and starts nothing.
-	Target Target `json:"target,omitempty"`
+	// Target is ThisHost only while the request is new, and not if it was made before the
+	// watcher started. Any other request ends an earlier one and starts nothing here.
+	Target string `json:"target,omitempty"`
 }
 
-// Target says whom a Request names.
-type Target string
+// ThisHost is the Target of a request that starts a move to this host.
+const ThisHost = "this_host"
 
-// The targets.
-const (
-	ThisHost  Target = "this_host"
-	OtherHost Target = "other_host"
-)
+// Version is what the watcher knows of the job version that an allocation runs.
+type Version struct {
+	// Index is the Raft index at which it was registered, so it grows even through a purge.
+	Index uint64 `json:"index"`
+	// Deploying means that the allocation was made for an update, whose deployment has yet to call it healthy or not.
+	Deploying bool `json:"deploying,omitempty"`
+}

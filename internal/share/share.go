@@ -63,6 +63,10 @@ type Watcher struct {
 	// Allocations have no times. One with a share task and no verdict has no reason either.
 	Allocations []hostreport.Allocation `json:"allocations,omitempty"`
 	LacksRule   string                  `json:"lacks_rule,omitempty"`
+	// The rest is for steering. Versions has each live allocation with a share task, by ID.
+	Versions map[string]Version `json:"versions,omitempty"`
+	// Followers means that a job which follows a VIP, or has a gate, serves here.
+	Followers bool `json:"followers,omitempty"`
 }
 
 // Session is one process's connection. Its fields come from Nomad, not from the process.

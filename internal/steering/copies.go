@@ -4,32 +4,29 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/share"
-	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 const (
-	// brokenAt is how many crashes in a row make a copy broken. A crash gives the
-	// VIP away, so without a limit a program that crashes everywhere would send
-	// it round for ever.
+	// brokenAt is how many failures in a row make a copy broken. A failure gives the VIP
+	// away, so without a limit a program that fails everywhere would send it round for ever.
 	brokenAt = 2
-	// crashMemory is how long a crash counts towards the next, and how long a copy
-	// that has gone is remembered. It outlasts Nomad's longest default delay
-	// before it replaces a failed allocation.
-	crashMemory = 2 * time.Hour
-
-	// mostCopies bounds what a job can make the plugin remember of runs that have gone.
+	// brokenFor is how long a copy stays broken at least, if its job serves on another host.
+	brokenFor = time.Minute
+	// reconnect is how long a run has to connect to a plugin that has restarted.
+	reconnect = 30 * time.Second
+	// keepFailed is how long the failures of a run that has gone are kept for its successor.
+	keepFailed = 10 * time.Minute
+	// mostCopies bounds what jobs can make the plugin remember of runs that have gone.
 	mostCopies = 64
-
-	// A copy that is not connected counts as it last did, for a time.
-	awaitReturn  = 30 * time.Second // after a stop, and after a restart of the plugin
-	awaitRestart = 5 * time.Minute  // after a crash
 )
 
-// News is something that a `run -steer` has said or done.
+// News is something that a `run` has said or done.
 type News struct {
-	// Task names the job's task, whichever allocation runs it.
-	Task, Allocation string
+	// Job names the job's task, whichever allocation runs it.
+	Job, Allocation string
+	Unsteered       bool
 	// Phase is Gone when its connection has closed.
 	Phase share.Phase
 }
@@ -37,97 +34,117 @@ type News struct {
 // Gone is the phase of a run that has exited or was killed.
 const Gone share.Phase = "gone"
 
-// Copy is what is known of one `run -steer` on this host.
+// Copy is what is known of one `run` on this host.
 type Copy struct {
-	Task       string      `json:"Task"`
+	Job        string      `json:"Task"`
 	Allocation string      `json:"Allocation"`
+	Unsteered  bool        `json:"Unsteered"`
 	Phase      share.Phase `json:"Phase"`
-	// Crashes counts those since it last proved itself or was stopped.
-	Crashes   int       `json:"Crashes"`
-	CrashedAt time.Time `json:"CrashedAt"`
-	// Suspect means that it has replaced a broken copy, and has yet to prove itself.
-	Suspect bool `json:"Suspect"`
-	// CountsUntil is zero while it is connected.
-	CountsUntil time.Time `json:"CountsUntil"`
+	// ExpiresAt is zero while it is connected. Ended means that its allocation has ended too.
+	ExpiresAt time.Time `json:"CountsUntil"`
+	Ended     bool      `json:"Ended"`
+
+	// Failures counts those since it last proved itself, was stopped or got a new version.
+	Failures int       `json:"Crashes"`
+	FailedAt time.Time `json:"CrashedAt"`
+	// Excused means that the job has served on another host since the last of them.
+	Excused bool `json:"Excused"`
+	Broken  bool `json:"Broken"`
+
+	Version uint64 `json:"Version"`
+	Stage   stage  `json:"Stage"`
+	// Rejected means that it should exit, so that its deployment fails.
+	Rejected bool `json:"Rejected"`
 }
 
-func (c Copy) counts(now time.Time) bool { return c.CountsUntil.IsZero() || now.Before(c.CountsUntil) }
+func (c Copy) connected() bool { return c.ExpiresAt.IsZero() }
 
-func (c Copy) ready() bool {
-	return c.Phase == share.Ready || c.Phase == share.Active || c.Phase == share.Proven
+// up reports whether the run would start its program, or has.
+func (c Copy) up() bool {
+	return !c.Rejected && (c.Phase == share.Ready || c.Phase == share.Active || c.Phase == share.Proven)
 }
 
-// hear returns the copies after one piece of news.
-func hear(copies []Copy, news News, now time.Time) []Copy {
-	copies = slices.Clone(copies)
-	i := slices.IndexFunc(copies, func(c Copy) bool { return c.Task == news.Task && c.Allocation == news.Allocation })
-	if i < 0 {
-		if news.Phase == share.Starting || news.Phase == share.Stopping || news.Phase == Gone {
-			return copies // one that was never ready says nothing about the host
-		}
-		// It replaces the task's earlier allocations. It may be a mended version, so it has one more try.
-		heir := Copy{Task: news.Task, Allocation: news.Allocation}
-		copies = slices.DeleteFunc(copies, func(c Copy) bool {
-			replaced := c.Task == news.Task && !c.CountsUntil.IsZero()
-			if replaced && c.Crashes > 0 {
-				heir.Crashes, heir.CrashedAt, heir.Suspect = brokenAt-1, c.CrashedAt, c.Suspect || c.Crashes >= brokenAt
-			}
-			return replaced
-		})
-		if oldest := slices.IndexFunc(copies, func(c Copy) bool { return !c.CountsUntil.IsZero() }); len(copies) >= mostCopies && oldest >= 0 {
-			copies = slices.Delete(copies, oldest, oldest+1)
-		}
-		i, copies = len(copies), append(copies, heir)
-	}
-
-	c := &copies[i]
-	stopping := c.Phase == share.Stopping && c.CountsUntil.IsZero()
-	c.CountsUntil = time.Time{}
+func (c Copy) reported() hostreport.Copy {
+	r := hostreport.Copy{Job: c.Job, State: hostreport.CopyReady, Unsteered: c.Unsteered, Version: c.Version, OnTrial: c.Stage == onTrial}
 	switch {
-	case stopping && news.Phase == Gone:
-		c.CountsUntil = now.Add(awaitReturn)
-	case stopping && news.Phase == share.Failing: // how it ends is no crash
-	case news.Phase == share.Failing, news.Phase == Gone:
-		if c.ready() {
-			if c.Crashes < brokenAt && now.Sub(c.CrashedAt) > crashMemory {
-				c.Crashes = 0
+	case !c.up():
+		r.State = hostreport.CopyDown
+	case c.Broken:
+		r.State = hostreport.CopyBroken
+	case c.Phase == share.Proven:
+		r.State = hostreport.CopyProven
+	}
+	if c.Failures > 0 {
+		r.Failures, r.FailedAt = c.Failures, c.FailedAt.UTC().Truncate(time.Millisecond)
+	}
+	return r
+}
+
+// updateCopies returns the copies after one step.
+func updateCopies(s State, in Input) []Copy {
+	copies := slices.DeleteFunc(slices.Clone(s.Copies), func(c Copy) bool { return !c.connected() && !in.Now.Before(c.ExpiresAt) })
+	for _, news := range in.News {
+		copies = hear(copies, news, in)
+	}
+	for i, c := range copies {
+		if in.Watcher != nil {
+			version, lives := in.Watcher.Versions[c.Allocation]
+			if c.Ended = !lives && !c.connected() && (c.Ended || !c.up()); lives {
+				c.setVersion(version)
 			}
-			c.Crashes, c.CrashedAt = c.Crashes+1, now
 		}
-		if c.Phase = share.Failing; news.Phase == Gone {
-			c.CountsUntil = now.Add(awaitRestart)
-		}
+		c.advance(s)
+		c.Excused = c.Failures > 0 && (c.Excused || in.Advice != nil && anyCopy(s.Peers, func(p hostreport.Copy) bool {
+			return p.Job == c.Job && p.State == hostreport.CopyProven
+		}))
+		forgiven := c.Excused && in.Now.Sub(c.FailedAt) >= brokenFor
+		c.Broken = c.Failures >= brokenAt && !forgiven || c.Failures > 0 && c.Stage == onTrial
+		copies[i] = c
+	}
+	reject(copies, s, in)
+	return copies
+}
+
+// hear applies one piece of news.
+func hear(copies []Copy, news News, in Input) []Copy {
+	i := slices.IndexFunc(copies, func(c Copy) bool { return c.Job == news.Job && c.Allocation == news.Allocation })
+	if i < 0 {
+		i, copies = addCopy(copies, news)
+	}
+	c := &copies[i]
+	c.Unsteered, c.ExpiresAt = news.Unsteered, time.Time{}
+	switch {
+	case c.Phase == share.Stopping && news.Phase == share.Failing: // how it ends is no failure
+		return copies
 	case news.Phase == share.Proven, news.Phase == share.Stopping:
-		c.Phase, c.Crashes, c.Suspect = news.Phase, 0, false
-	default:
-		c.Phase = news.Phase
+		c.Failures = 0
+	case c.up() && (news.Phase == share.Failing || news.Phase == Gone):
+		c.Failures, c.FailedAt, c.Excused = c.Failures+1, in.Now, false
+	case c.Phase == share.Ready && news.Phase == share.Starting && in.Held: // -promote has hung, or has failed many times
+		c.Failures, c.FailedAt, c.Excused = max(c.Failures+1, brokenAt), in.Now, false
+	}
+	if news.Phase == Gone && c.Phase == share.Stopping {
+		return slices.Delete(copies, i, i+1)
+	}
+	if c.Phase = news.Phase; c.Phase == Gone {
+		c.ExpiresAt = in.Now.Add(keepFailed)
 	}
 	return copies
 }
 
-// fitness says what the copies make of the host: no opinion, fit, failing or broken.
-func fitness(copies []Copy, now time.Time) vip.SteeringState {
-	state := vip.SteeringNoOpinion
-	for _, c := range copies {
-		switch {
-		case !c.counts(now):
-		case c.Crashes >= brokenAt:
-			return vip.SteeringBroken
-		case !c.ready():
-			state = vip.SteeringFailing
-		case state == vip.SteeringNoOpinion:
-			state = vip.SteeringFit
-		}
+// addCopy returns the index of a new allocation's copy. That takes over the failures of the
+// allocation that it replaces, until the watcher says that it has another version.
+func addCopy(copies []Copy, news News) (int, []Copy) {
+	added := Copy{Job: news.Job}
+	i := slices.IndexFunc(copies, func(c Copy) bool { return c.Job == news.Job && !c.connected() })
+	if i >= 0 && copies[i].Version != 0 {
+		added = copies[i]
+	} else if i < 0 && len(copies) >= mostCopies {
+		i = slices.IndexFunc(copies, func(c Copy) bool { return !c.connected() })
 	}
-	return state
-}
-
-// BrokenAllocations returns the IDs of those whose copy is broken.
-func (s State) BrokenAllocations() (ids []string) {
-	for _, c := range s.Copies {
-		if c.Crashes >= brokenAt {
-			ids = append(ids, c.Allocation)
-		}
+	if added.Allocation, added.Phase = news.Allocation, share.Starting; i < 0 {
+		return len(copies), append(copies, added)
 	}
-	return ids
+	copies[i] = added
+	return i, copies
 }

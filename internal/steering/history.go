@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// keptArrivals is enough to tell that a VIP keeps moving.
-	keptArrivals = 8
+	// keptMoves is enough to tell that a VIP keeps moving.
+	keptMoves = 8
 	// explainWithin is how long after the VIP has left its cause may still show:
 	// a keepalived that is stopped drops its addresses before its sockets.
 	explainWithin = 5 * time.Second
@@ -20,12 +20,17 @@ const (
 func Record(history vip.Standing, wasHeld, held bool, at time.Time, cause vip.Cause) vip.Standing {
 	switch {
 	case held && !wasHeld:
-		kept := history.Arrivals[max(0, len(history.Arrivals)+1-keptArrivals):]
+		kept := history.Arrivals[max(0, len(history.Arrivals)+1-keptMoves):]
 		history.Arrivals = append(slices.Clone(kept), at.UTC().Truncate(time.Millisecond))
 	case !held && wasHeld:
 		history.Left, history.Cause = at.UTC().Truncate(time.Millisecond), cause
-	case !held && history.Cause == vip.CauseUnknown && at.Sub(history.Left) < explainWithin:
-		history.Cause = cause
+		kept := history.Departures[max(0, len(history.Departures)+1-keptMoves):]
+		history.Departures = append(slices.Clone(kept), vip.Departure{At: history.Left, Cause: cause})
+	case !held && history.Cause == vip.CauseUnknown && cause != vip.CauseUnknown && at.Sub(history.Left) < explainWithin:
+		history.Cause, history.Departures = cause, slices.Clone(history.Departures)
+		if n := len(history.Departures); n > 0 {
+			history.Departures[n-1].Cause = cause
+		}
 	}
 	return history
 }

@@ -4,34 +4,38 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/share"
-	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 // The model has VRRP at keepalived's default interval, with the example's weight.
 const (
-	advert       = time.Second
-	weight       = 150
-	restartDelay = 2 * time.Second
+	advert = time.Second
+	weight = 150
+	// A report takes one of these times: in a variable, or as an attribute.
+	byVariable  = 150 * time.Millisecond
+	byAttribute = 7 * time.Second
 )
 
 // world is some hosts on one network, with a clock that jumps from event to event.
 type world struct {
 	now     time.Time
 	hosts   []*host
+	jobs    []*job
 	preempt bool
-	events  []event
+	lag     time.Duration
+	// noServers keeps every watcher from advising.
+	noServers bool
+	events    []event
 	// serial and target are the latest request.
 	serial uint64
 	target *host
 
-	// moves has the time of each arrival of the VIP, and outages each time for which no host had it.
-	moves     []time.Time
-	outages   []time.Duration
-	heldUntil time.Time
-	log       []string
+	// moves has each host that the VIP has come to.
+	moves []string
+	log   []string
 	// onFault is called when a host has been put in FAULT.
 	onFault func(*host)
 }
@@ -41,17 +45,21 @@ type event struct {
 	do func()
 }
 
-// host has keepalived, a plugin, a watcher and one `run -steer`.
+// host has keepalived, a plugin, a watcher and a task for each job.
 type host struct {
 	*world
 	name     string
 	priority int
 
 	keepalived, master bool
-	// epoch cancels keepalived's timer when it is set anew.
+	// hiddenFault is a FAULT that a script causes.
+	hiddenFault bool
+	// epoch cancels keepalived's timer when it is set anew. takingOver means that the master has said goodbye.
 	epoch      int
+	takingOver bool
 	file       int
 	faultSince time.Time
+	arrived    time.Time
 
 	plugin, watcher bool
 	state           State
@@ -59,33 +67,37 @@ type host struct {
 	// heardAtStart is the serial that the watcher found when it started.
 	heardAtStart uint64
 
-	// phase is Gone while the task is not running. life cancels its timers.
-	phase            share.Phase
-	life, allocation int
-	crashes          bool
-
-	eligible bool
-	// published is the standing as the servers have it, lag after it changed.
-	published vip.Standing
-	lag       time.Duration
+	tasks              map[*job]*task
+	eligible, draining bool
+	followers          bool
+	// sent is its last report, and published the one that the servers have. That is nil while keepalived is stopped.
+	sent      string
+	published *share.Peer
 }
 
-func newWorld(hosts int, preempt bool) *world {
-	w := &world{now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), preempt: preempt}
+// newWorld returns a world at rest, in which n1 serves these jobs.
+func newWorld(hosts int, preempt bool, jobs ...string) *world {
+	w := &world{now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), preempt: preempt, lag: byVariable}
 	for i := range hosts {
-		h := &host{
-			world: w, name: fmt.Sprint("n", i+1), priority: 102 - 2*i, lag: time.Duration(5+2*i) * time.Second,
-			plugin: true, watcher: true, eligible: true, phase: Gone,
-		}
+		h := &host{world: w, name: fmt.Sprint("n", i+1), priority: 102 - 2*i, plugin: true, watcher: true, eligible: true, tasks: map[*job]*task{}}
 		w.hosts = append(w.hosts, h)
-	}
-	for _, h := range w.hosts {
 		h.setKeepalived(true)
-		h.startTask()
+		h.tick()
+	}
+	for _, name := range jobs {
+		w.jobs = append(w.jobs, &job{world: w, name: name, version: 1, faulty: map[*host]bool{}})
+		w.jobs[len(w.jobs)-1].placeAll()
 	}
 	w.run(time.Minute)
-	w.moves, w.outages = nil, nil
+	w.reset()
 	return w
+}
+
+func (w *world) reset() {
+	w.moves = nil
+	for _, j := range w.jobs {
+		j.outage = 0
+	}
 }
 
 func (w *world) after(d time.Duration, do func()) {
@@ -97,14 +109,20 @@ func (w *world) after(d time.Duration, do func()) {
 }
 
 func (w *world) run(d time.Duration) {
-	end := w.now.Add(d)
-	for len(w.events) > 0 && !w.events[0].at.After(end) {
+	w.after(d, func() {})
+	for end := w.now.Add(d); len(w.events) > 0 && !w.events[0].at.After(end); {
 		e := w.events[0]
+		for _, j := range w.jobs {
+			if !j.stopped && !j.answers() {
+				j.outage += e.at.Sub(w.now)
+			}
+		}
 		w.events, w.now = w.events[1:], e.at
 		e.do()
 	}
-	w.now = end
 }
+
+func (w *world) String() string { return strings.Join(w.log[max(0, len(w.log)-150):], "\n") }
 
 func (w *world) note(h *host, text string) {
 	w.log = append(w.log, fmt.Sprint(w.now.Format("15:04:05.000 "), h.name, " ", text))
@@ -127,14 +145,14 @@ func (w *world) request(target *host) {
 
 // VRRP.
 
-func (h *host) electable() bool { return h.keepalived && h.file != ValueFault }
+func (h *host) electable() bool { return h.keepalived && !h.hiddenFault && h.file != ValueFault }
 func (h *host) effective() int  { return min(max(h.priority+weight*h.file, 1), 254) }
 func (h *host) skew() time.Duration {
 	return time.Duration(256-h.effective()) * advert / 256
 }
 
 func (h *host) setTimer(d time.Duration) {
-	h.epoch++
+	h.epoch, h.takingOver = h.epoch+1, false
 	epoch := h.epoch
 	h.after(d, func() {
 		if h.epoch == epoch && h.electable() {
@@ -151,6 +169,7 @@ func (h *host) advertise(priority int) {
 		case peer == h || !peer.electable():
 		case priority == 0:
 			peer.setTimer(peer.skew())
+			peer.takingOver = true
 		case priority >= peer.effective() || !h.preempt && !peer.master:
 			peer.setMaster(false)
 			peer.setTimer(3*advert + peer.skew())
@@ -158,12 +177,12 @@ func (h *host) advertise(priority int) {
 	}
 }
 
-// reconfigure applies a change that may let the host into the election, or take it out.
+// reconfigure applies a change that may let the host into the election, take it out, or reset its timer.
 func (h *host) reconfigure(change func()) {
-	was := h.electable()
+	was, priority := h.electable(), h.effective()
 	change()
 	switch {
-	case h.electable() && !was:
+	case h.electable() && (!was || h.takingOver && h.effective() != priority):
 		h.setTimer(3*advert + h.skew())
 	case !h.electable() && h.master:
 		h.setMaster(false)
@@ -181,77 +200,12 @@ func (h *host) setMaster(master bool) {
 		return
 	}
 	h.note(h, fmt.Sprint("master ", master))
-	if master && len(h.holders()) == 0 {
-		h.outages = append(h.outages, h.now.Sub(h.heldUntil))
+	if h.master = master; master {
+		h.moves, h.arrived = append(h.moves, h.name), h.now
 	}
-	if h.master, h.heldUntil = master, h.now; master {
-		h.moves = append(h.moves, h.now)
-	}
-	// The run sees the address a little sooner than the plugin does.
-	h.after(100*time.Microsecond, h.followVIP)
+	// The runs see the address a little sooner than the plugin does.
+	h.after(100*time.Microsecond, func() { h.eachTask((*task).followVIP) })
 	h.after(2*time.Millisecond, func() { h.step() })
-}
-
-// The task.
-
-func (h *host) setPhase(phase share.Phase) {
-	h.phase, h.life = phase, h.life+1
-	h.step(phase)
-}
-
-func (h *host) later(d time.Duration, do func()) {
-	life := h.life
-	h.after(d, func() {
-		if h.life == life {
-			do()
-		}
-	})
-}
-
-func (h *host) startTask() {
-	h.setPhase(share.Starting)
-	h.later(50*time.Millisecond, func() {
-		h.setPhase(share.Ready)
-		h.followVIP()
-	})
-}
-
-func (h *host) serving() bool { return h.phase == share.Active || h.phase == share.Proven }
-
-func (h *host) followVIP() {
-	switch {
-	case h.master && h.phase == share.Ready && h.crashes:
-		h.setPhase(share.Active)
-		h.later(time.Millisecond, h.crash)
-	case h.master && h.phase == share.Ready:
-		h.setPhase(share.Active)
-		h.later(10*time.Second, func() { h.setPhase(share.Proven) })
-	case !h.master && h.serving():
-		h.setPhase(share.Ready)
-	}
-}
-
-func (h *host) crash() {
-	if h.serving() {
-		h.setPhase(share.Failing)
-		h.setPhase(Gone)
-		h.later(restartDelay, h.startTask)
-	}
-}
-
-// update replaces the allocation by one whose program does or does not crash.
-func (h *host) update(crashes bool) {
-	if h.phase != Gone {
-		h.setPhase(share.Stopping)
-	}
-	h.life++
-	h.later(100*time.Millisecond, func() {
-		if h.phase != Gone {
-			h.setPhase(Gone)
-		}
-		h.allocation, h.crashes = h.allocation+1, crashes
-		h.later(time.Second, h.startTask)
-	})
 }
 
 // The plugin and the watcher.
@@ -260,9 +214,11 @@ func (h *host) setPlugin(on bool) {
 	if was := h.plugin; on && !was {
 		h.plugin, h.state = true, h.state.Resume(h.now)
 		h.step()
-		if h.phase != Gone {
-			h.step(h.phase)
-		}
+		h.eachTask(func(t *task) {
+			if t.phase != Gone {
+				h.step(t.news())
+			}
+		})
 	}
 	h.plugin = on
 }
@@ -276,42 +232,48 @@ func (h *host) setWatcher(on bool) {
 }
 
 func (h *host) advice() *share.Advice {
-	if !h.watcher {
+	if !h.watcher || h.noServers {
 		return nil
 	}
-	var peers []Peer
+	a := &share.Advice{Ineligible: !h.eligible, Draining: h.draining, Peers: []share.Peer{}, Request: &share.Request{Serial: h.serial}}
 	for _, p := range h.hosts {
-		if p != h {
-			peers = append(peers, Peer{ID: p.name, Up: true, Eligible: p.eligible, Standing: p.published})
+		if p != h && p.published != nil {
+			a.Peers = append(a.Peers, *p.published)
+			a.Peers[len(a.Peers)-1].Eligible = p.eligible
 		}
 	}
-	a := Advise(h.eligible, peers)
-	a.Request = &share.Request{Serial: h.serial}
-	if h.target != nil && h.serial != h.heardAtStart {
-		a.Request.Target = map[bool]share.Target{true: share.ThisHost, false: share.OtherHost}[h.target == h]
+	if h.target == h && h.serial != h.heardAtStart {
+		a.Request.Target = share.ThisHost
 	}
-	return &a
+	return a
 }
 
-// step is one pass of the plugin's loop, which wakes only for a change or at WakeAt.
-func (h *host) step(phases ...share.Phase) {
+func (h *host) tick() {
+	h.step()
+	h.after(time.Second, h.tick)
+}
+
+// step is one pass of the plugin's loop.
+func (h *host) step(news ...News) {
 	if !h.plugin {
 		return
 	}
-	in := Input{Now: h.now, Held: h.master, Advice: h.advice()}
-	for _, phase := range phases {
-		in.News = append(in.News, News{Task: "t", Allocation: fmt.Sprint(h.allocation), Phase: phase})
+	in := Input{Now: h.now, Held: h.master, Advice: h.advice(), News: news}
+	if h.watcher {
+		in.Watcher = &share.Watcher{Versions: map[string]share.Version{}, Followers: h.followers}
+		h.eachTask(func(t *task) {
+			in.Watcher.Versions[t.allocation] = share.Version{Index: t.version, Deploying: t.deploying}
+		})
 	}
 	h.state = Step(h.state, in)
 	if at := h.state.WakeAt(h.now); !at.IsZero() && !at.Equal(h.wakeAt) {
 		h.wakeAt = at
 		h.after(at.Sub(h.now), func() { h.step() })
 	}
-	if h.standing() != [2]string{string(h.published.Keepalived), string(h.published.Steering)} {
-		h.after(h.lag, h.publish)
-	}
+	h.report()
+	h.after(time.Millisecond, func() { h.eachTask((*task).obeyView) })
 
-	if value := h.state.Value(); h.state.Fault == "" {
+	if value := h.state.Value; h.state.Fault == "" {
 		h.write(value)
 	} else if h.file != ValueFault {
 		h.note(h, "hands over: "+string(h.state.Fault))
@@ -328,17 +290,26 @@ func (h *host) step(phases ...share.Phase) {
 	}
 }
 
-func (h *host) write(value int) { h.reconfigure(func() { h.file = value }) }
-
-func (h *host) standing() [2]string {
-	keepalived := map[bool]vip.KeepalivedState{true: vip.KeepalivedRunning, false: vip.KeepalivedStopped}[h.keepalived]
-	return [2]string{string(keepalived), string(h.state.Steering())}
+func (h *host) write(value int) {
+	if value != h.file {
+		h.note(h, fmt.Sprint("writes ", value))
+		h.after(200*time.Microsecond, func() { h.step() })
+		h.reconfigure(func() { h.file = value })
+	}
 }
 
-func (h *host) publish() {
-	now := h.standing()
-	if now != [2]string{string(h.published.Keepalived), string(h.published.Steering)} {
-		h.published = vip.Standing{Keepalived: vip.KeepalivedState(now[0]), Steering: vip.SteeringState(now[1])}
-		h.adviseAll()
+func (h *host) report() {
+	p := &share.Peer{ID: h.name, Held: h.state.Held, Arrived: h.arrived, Fitness: h.state.Fitness()}
+	if !h.keepalived {
+		p = nil
+	}
+	if text := fmt.Sprint(p); text != h.sent {
+		h.sent = text
+		h.after(map[bool]time.Duration{true: h.lag, false: byAttribute}[h.watcher], func() {
+			if text == h.sent || h.watcher { // an attribute that is out of date is not sent
+				h.published = p
+				h.adviseAll()
+			}
+		})
 	}
 }

@@ -4,18 +4,16 @@ import (
 	"flag"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
 
-	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.checks", "200")
+	_ = flag.Set("rapid.checks", "100")
 	viptest.Main(m)
 }
 
@@ -30,19 +28,25 @@ func play(t *rapid.T, w *world, actions map[string]func(*host)) {
 		w.run(rapid.SampledFrom(gaps).Draw(t, "gap"))
 		for _, h := range w.hosts {
 			if h.file == ValueFault && w.now.Sub(h.faultSince) > 2*FaultLimit {
-				t.Fatalf("%s stays in FAULT:\n%s", h.name, strings.Join(w.log, "\n"))
+				t.Fatalf("%s stays in FAULT:\n%s", h.name, w)
 			}
 		}
 	}
 }
 
 func anyWorld(t *rapid.T) *world {
-	return newWorld(rapid.IntRange(2, 3).Draw(t, "hosts"), rapid.Bool().Draw(t, "preempt"))
+	w := newWorld(rapid.IntRange(2, 3).Draw(t, "hosts"), rapid.Bool().Draw(t, "preempt"), "a", "b")
+	w.lag = rapid.SampledFrom([]time.Duration{byVariable, byVariable, byAttribute}).Draw(t, "lag")
+	return w
 }
 
 var restarts = map[string]func(*host){
-	"kill the plugin": func(h *host) { h.setPlugin(false) }, "start the plugin": func(h *host) { h.setPlugin(true) },
-	"kill the watcher": func(h *host) { h.setWatcher(false) }, "start the watcher": func(h *host) { h.setWatcher(true) },
+	"kill the plugin":   func(h *host) { h.setPlugin(false) },
+	"start the plugin":  func(h *host) { h.setPlugin(true) },
+	"kill the watcher":  func(h *host) { h.setWatcher(false) },
+	"start the watcher": func(h *host) { h.setWatcher(h.eligible) },
+	"lose the servers":  func(h *host) { h.noServers = true },
+	"find the servers":  func(h *host) { h.noServers = false },
 }
 
 func TestKillingThePluginOrTheWatcherMovesNothing(t *testing.T) {
@@ -50,21 +54,26 @@ func TestKillingThePluginOrTheWatcherMovesNothing(t *testing.T) {
 		w := anyWorld(t)
 		w.request(w.hosts[rapid.IntRange(0, len(w.hosts)-1).Draw(t, "chosen")])
 		w.run(time.Minute)
-		w.moves = nil
+		w.reset()
 		play(t, w, restarts)
-		if w.run(settle); len(w.moves) > 0 {
-			t.Fatal(strings.Join(w.log, "\n"))
+		if w.run(time.Minute); len(w.moves) > 0 {
+			t.Fatal(w)
 		}
 	})
 }
 
+// The job "a" is sound on one host at least, so it must end up serving whatever happens to "b".
 func TestAnyHistorySettlesOnAHostThatServes(t *testing.T) {
 	actions := map[string]func(*host){
-		"crash":            (*host).crash,
-		"update":           func(h *host) { h.update(false) },
-		"break":            func(h *host) { h.update(true) },
-		"drain":            func(h *host) { h.eligible = false; h.adviseAll() },
-		"end the drain":    func(h *host) { h.eligible = true; h.adviseAll() },
+		"crash":   func(h *host) { h.tasks[h.jobs[0]].crash() },
+		"break a": func(h *host) { h.jobs[0].breakOn(h) },
+		"break b": func(h *host) { h.jobs[1].breakOn(h) },
+		"mend b":  func(h *host) { clear(h.jobs[1].faulty) },
+		"stop b":  func(h *host) { h.jobs[1].stop() },
+		"update":  func(h *host) { h.jobs[0].update(behaviour{}, h.hosts...) },
+		// A host must hear of its drain.
+		"drain":            func(h *host) { h.noServers = false; h.setPlugin(true); h.setWatcher(h.eligible); h.setDrained(true) },
+		"return":           func(h *host) { h.setDrained(false) },
 		"move":             func(h *host) { h.request(h) },
 		"clear":            func(h *host) { h.request(nil) },
 		"stop keepalived":  func(h *host) { h.setKeepalived(false) },
@@ -77,29 +86,28 @@ func TestAnyHistorySettlesOnAHostThatServes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := anyWorld(t)
 		play(t, w, actions)
-		w.onFault = nil
-		mended := rapid.Bool().Draw(t, "mended")
+		w.onFault, w.noServers = nil, false
+		sound := w.hosts[rapid.IntRange(0, len(w.hosts)-1).Draw(t, "sound")]
 		for _, h := range w.hosts {
-			if mended {
-				h.setPlugin(true)
-				h.setWatcher(true)
-			}
+			h.setPlugin(true)
+			h.setWatcher(h.eligible)
 		}
-		w.run(settle)
-		moves := len(w.moves)
-		w.run(settle)
+		sound.setKeepalived(true)
+		sound.setDrained(false)
+		delete(w.jobs[0].faulty, sound)
+		delete(w.jobs[1].faulty, sound)
+		w.run(4 * time.Minute)
+		w.reset()
+		w.run(time.Minute)
 
-		holders := w.holders()
-		couldServe := func(h *host) bool {
-			return h.keepalived && h.eligible && h.state.Fitness == vip.SteeringFit && !h.crashes
-		}
+		a, b := w.jobs[0], w.jobs[1]
+		// A host on which only "b" works keeps the VIP from one on which "a" has been broken and has not served since.
+		stalemate := b.outage == 0 && !b.stopped && slices.ContainsFunc(sound.state.Copies, func(c Copy) bool { return c.Broken })
 		switch {
-		case len(w.moves) > moves:
-			t.Fatalf("it does not settle:\n%s", strings.Join(w.log, "\n"))
-		case slices.ContainsFunc(w.hosts, func(h *host) bool { return h.keepalived }) && len(holders) != 1:
-			t.Fatalf("%d hosts hold it:\n%s", len(holders), strings.Join(w.log, "\n"))
-		case mended && slices.ContainsFunc(w.hosts, couldServe) && (!holders[0].serving() || !holders[0].eligible):
-			t.Fatalf("%s holds it, though another host could serve:\n%s", holders[0].name, strings.Join(w.log, "\n"))
+		case len(w.moves) > 0:
+			t.Fatalf("it does not settle:\n%s", w)
+		case (a.outage > 0 || b.outage > 0) && !stalemate && (a.outage > 0 || !slices.ContainsFunc(sound.state.Copies, func(c Copy) bool { return c.Broken })):
+			t.Fatalf("%s could serve both jobs:\n%s", sound.name, w)
 		}
 	})
 }

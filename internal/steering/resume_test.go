@@ -10,16 +10,13 @@ import (
 func TestAMoveKnownOnlyFromTheTrackFileStandsUntilTheNextRequest(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	hear := func(s State, r share.Request) State {
-		return Step(s, Input{Now: now, Held: true, Advice: &share.Advice{OtherEligible: true, Request: &r}})
+		return Step(s, Input{Now: now, Held: true, Advice: &share.Advice{Request: &r}})
 	}
-	s := hear(FromValue(valueChosen, now), share.Request{Serial: 7})
+	s := hear(FromValue(valueTop, true, now), share.Request{Serial: 7})
 	if !s.Chosen {
 		t.Error("the request that chose the host has ended the move")
 	}
 	if hear(s, share.Request{Serial: 8}).Chosen {
 		t.Error("the move outlasts `move -clear`")
-	}
-	if hear(FromValue(valueChosen, now), share.Request{Serial: 8, Target: share.OtherHost}).Chosen {
-		t.Error("the move outlasts one to another host")
 	}
 }

@@ -1,16 +1,17 @@
 // Package steering decides what one host tells its keepalived about one VIP, or about
 // the VIPs of one sync group. It does no I/O and reads no clock.
 //
-// keepalived still elects the holder. Steering has two means. It raises or lowers
-// the host's priority, which picks the next holder. And it hands the VIP over: it
-// puts the holder in FAULT until the address has gone, which works with nopreempt too.
+// keepalived still elects the holder. Steering has two means. Every host compares itself
+// with the others' reports (compare.go) and sets its priority by that, which picks the next
+// holder. And the holder hands the VIP over (handover.go): it goes into FAULT until the
+// address has gone, which works with nopreempt too.
 package steering
 
 import (
 	"slices"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/backoff"
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -21,38 +22,12 @@ const (
 	valueAvoided   = -1
 	ValueNoOpinion = 0
 	valueFit       = 1
-	valueChosen    = 2
+	valueTop       = 2
 )
 
-const (
-	// FaultLimit ends a handover that keepalived does not answer.
-	FaultLimit = time.Second
-	// owedFor is how long after a crash the VIP is still handed over. A run
-	// can see the VIP arrive, and crash, before the plugin has seen it.
-	owedFor = time.Second
-
-	// The holder gives the target of a move yieldAfter to raise its priority. A busy target
-	// can be later, so a host that gets the VIP instead, within yieldFor, passes it on. Each
-	// host does that once, and therefore not before passOnAfter.
-	yieldAfter  = 500 * time.Millisecond
-	passOnAfter = 3 * time.Second
-	yieldFor    = 4 * time.Second
-	// chosenFor is how long the target waits for the VIP.
-	chosenFor = 10 * time.Second
-
-	// unfitFor is how long a holder may be unfit for no known cause, as while it starts.
-	unfitFor = 2 * time.Second
-	// adviceLag is how old the advice may be. A VIP comes to a host that is unfit or
-	// avoided only if no better one could take it, whatever the advice still says.
-	adviceLag = 15 * time.Second
-	// A handover has worked if the VIP stays away for workedAfter. If it comes back
-	// sooner, the advice was wrong, and each try costs clients. The next is after
-	// firstRetry, which doubles, and after mostTries there is none until the advice changes.
-	workedAfter  = 10 * time.Second
-	firstRetry   = 30 * time.Second
-	longestRetry = 16 * time.Minute
-	mostTries    = 6
-)
+// election is how long a backup may be waiting to take over. A change of its priority
+// meanwhile would put its timer back to three advert intervals.
+const election = 4 * time.Second
 
 // Input is the host at one moment.
 type Input struct {
@@ -60,185 +35,135 @@ type Input struct {
 	Held bool
 	// News is what the runs have said since the last step, in order.
 	News []News
-	// Advice is nil unless a watcher is connected and can reach the servers.
-	Advice *share.Advice
+	// Advice is nil unless a watcher is connected and can reach the servers. Watcher is nil unless one is connected.
+	Advice  *share.Advice
+	Watcher *share.Watcher
+	// Repaired means that keepalived has just loaded its config, or that the track file can be written again.
+	Repaired bool
 }
 
 // State is all that steering remembers. The zero value has no opinion. The next
 // plugin reads it from a file, so a field keeps its tag when it is renamed.
 type State struct {
 	Copies []Copy `json:"Copies"`
-	// Fitness is what the copies make of the host.
-	Fitness vip.SteeringState `json:"Fitness"`
-	Held    bool              `json:"Held"`
-	// ChangedAt is when Fitness or Held last changed, and LeftAt when the VIP last left.
-	ChangedAt time.Time `json:"ChangedAt"`
-	LeftAt    time.Time `json:"LeftAt"`
-	// SettledAt is when the advice will have caught up with the VIP's arrival.
-	SettledAt time.Time `json:"SettledAt"`
-	// Avoided outlasts the watcher, which a drain stops too.
-	Avoided bool `json:"Avoided"`
+	Held   bool   `json:"Held"`
 
-	// Request is the serial of the last request, which was seen at RequestedAt.
-	// Chosen and Yielding are what it still asks of this host, the latter from YieldAt.
-	Request     uint64    `json:"Request"`
-	RequestedAt time.Time `json:"RequestedAt"`
-	YieldAt     time.Time `json:"YieldAt"`
-	Chosen      bool      `json:"Chosen"`
-	Yielding    bool      `json:"Yielding"`
+	// These are the watcher's last word, and outlast it. Drained stays set until the node is eligible again.
+	Peers      []share.Peer `json:"Peers"`
+	Ineligible bool         `json:"Avoided"`
+	Drained    bool         `json:"Drained"`
+	// Request is the serial of the last request. Chosen means that it names this host, and still stands.
+	Request uint64 `json:"Request"`
+	Chosen  bool   `json:"Chosen"`
 
-	// Owed is why the host has just stopped being fit, until it has handed over.
-	Owed   vip.Cause `json:"Owed"`
-	OwedAt time.Time `json:"OwedAt"`
-	// Fault is the cause of the handover that is under way. The last one began at FaultAt.
-	Fault   vip.Cause `json:"Fault"`
-	FaultAt time.Time `json:"FaultAt"`
-	// Tries counts the handovers that have not worked, and TriedPeers were fit at the last.
-	Tries      int      `json:"Tries"`
-	TriedPeers []string `json:"TriedPeers"`
+	// Value is what the track file holds, but for the moment of a handover. It does not change until FrozenUntil.
+	Value       int       `json:"Value"`
+	FrozenUntil time.Time `json:"FrozenUntil"`
+	// Vacant means that no host is known to hold the VIP.
+	Vacant bool `json:"Vacant"`
+	// Asks is why this host wants the VIP, and Shown is the state for `status`.
+	Asks  vip.Cause         `json:"Asks"`
+	Shown vip.SteeringState `json:"Shown"`
+
+	Handover
 }
 
-// Step returns the state after in.
+// Step returns the state after in. It must be called on every change, at WakeAt, and about once a second.
 func Step(s State, in Input) State {
-	before := s
+	wasHeld := s.Held
 	s.Held = in.Held
-	s.hearCopies(in)
-	if s.Held != before.Held || s.Fitness != before.Fitness {
-		s.ChangedAt = in.Now
-	}
-	if before.Held && !s.Held {
-		s.LeftAt, s.Chosen, s.Owed = in.Now, false, ""
-	}
-	if s.Held && !before.Held {
-		s.SettledAt = in.Now.Add(adviceLag)
-	}
-	if a := in.Advice; a != nil {
-		// The last host that can serve is not avoided.
-		s.Avoided = a.Ineligible && a.OtherEligible && (!s.fit() || len(a.FitPeers) > 0)
-	}
-	if s.Avoided && !before.Avoided && before.Held {
-		s.SettledAt = in.Now // a drain that has just begun is news
-	}
-	s.hearRequest(in, before.fit() && !s.fit())
-	if s.maySucceedNow(in, before) {
-		s.Tries = 0
-	}
+	live := s.hearAdvice(in.Advice)
+	s.Copies = updateCopies(s, in)
 
-	if !s.Held || !in.Now.Before(s.FaultAt.Add(FaultLimit)) {
-		s.Fault = ""
-	}
-	if cause := s.causeToHandOver(in); cause != "" {
-		s.Fault, s.FaultAt, s.Tries, s.TriedPeers = cause, in.Now, s.Tries+1, nil
-		if s.Yielding = false; in.Advice != nil {
-			s.TriedPeers = in.Advice.FitPeers
-		}
-	}
-	if s.Held || s.Owed != vip.CauseCrash || !in.Now.Before(s.OwedAt.Add(owedFor)) {
-		s.Owed = ""
-	}
+	c := s.compare(live)
+	s.Chosen = s.Chosen && !s.Ineligible && (s.Held || c.fit() && !wasHeld)
+	s.Asks = s.asks(c)
+	s.setValue(c, live && !s.Held && c.holder == nil, wasHeld, in.Now)
+	s.Shown = s.shown(c)
+	s.Handover = s.decideHandover(c, in, wasHeld, live)
 	return s
 }
 
-func (s *State) fit() bool { return s.Fitness == vip.SteeringFit }
-
-func (s *State) hearCopies(in Input) {
-	s.Copies = slices.DeleteFunc(slices.Clone(s.Copies), func(c Copy) bool { return !c.counts(in.Now.Add(-crashMemory)) })
-	s.Fitness = fitness(s.Copies, in.Now)
-	for _, news := range in.News {
-		wasFit := s.fit()
-		s.Copies = hear(s.Copies, news, in.Now)
-		switch s.Fitness = fitness(s.Copies, in.Now); {
-		case s.fit():
-			s.Owed = ""
-		case !wasFit, news.Phase == share.Starting:
-		case news.Phase != share.Stopping:
-			s.Owed, s.OwedAt = vip.CauseCrash, in.Now
-		case s.Avoided || in.Advice != nil && in.Advice.Ineligible:
-			s.Owed, s.OwedAt = vip.CauseDrain, in.Now
-		default:
-			s.Owed, s.OwedAt = vip.CauseUpdate, in.Now
-		}
+// hearAdvice reports whether the peers' reports are current.
+func (s *State) hearAdvice(a *share.Advice) (live bool) {
+	if a == nil {
+		return false
 	}
+	s.Ineligible, s.Drained = a.Ineligible, a.Ineligible && (s.Drained || a.Draining)
+	if r := a.Request; r != nil && r.Serial != s.Request {
+		recovered := s.Chosen && s.Request == 0 // FromValue could not know which request chose this host
+		s.Request, s.Chosen, s.Tried = r.Serial, r.Target == share.ThisHost || recovered, nil
+	}
+	if a.Peers != nil {
+		s.Peers = a.Peers
+	}
+	return a.Peers != nil
 }
 
-func (s *State) hearRequest(in Input, lostFitness bool) {
-	if a := in.Advice; a != nil && a.Request != nil && s.Chosen && s.Request == 0 && a.Request.Target != share.OtherHost {
-		s.Request = a.Request.Serial // FromValue could not know which request chose this host
-	}
-	if a := in.Advice; a != nil && a.Request != nil && a.Request.Serial != s.Request {
-		s.Request, s.RequestedAt = a.Request.Serial, in.Now
-		s.Chosen, s.Yielding = a.Request.Target == share.ThisHost, a.Request.Target == share.OtherHost
-		if s.YieldAt = in.Now.Add(passOnAfter); s.Held {
-			s.YieldAt = in.Now.Add(yieldAfter)
-		}
-	}
-	waited := in.Now.Sub(s.RequestedAt)
-	failing := lostFitness || s.Fitness == vip.SteeringFailing || s.Fitness == vip.SteeringBroken
-	s.Chosen = s.Chosen && !failing && !s.Avoided && (s.Held || waited < chosenFor)
-	s.Yielding = s.Yielding && waited < yieldFor
-}
-
-// maySucceedNow reports whether the handovers that failed say nothing about the next.
-func (s *State) maySucceedNow(in Input, before State) bool {
-	worked := !before.Held && in.Now.Sub(s.LeftAt) >= workedAfter
-	needless := !s.Avoided && (before.Avoided || s.Held && s.fit() && s.Fault == "")
-	newPeer := in.Advice != nil && slices.ContainsFunc(in.Advice.FitPeers, func(id string) bool { return !slices.Contains(s.TriedPeers, id) })
-	return worked || needless || newPeer
-}
-
-// causeToHandOver returns why a handover is to begin now, if one is.
-func (s *State) causeToHandOver(in Input) vip.Cause {
-	a := in.Advice
+// asks returns why this host wants the VIP though it is no better than the holder.
+func (s *State) asks(c comparison) vip.Cause {
 	switch {
-	case !s.Held || s.Fault != "" || s.Chosen:
+	case s.Held || c.holder == nil && !s.Chosen:
 		return ""
-	case a != nil && !a.OtherEligible && !a.LastResort:
-		return "" // the VIP would have no holder, or go to a drained host and stay
-	case s.Owed != "" && (knowsFitHost(a) || !s.givenUp(a)):
-		// This needs no advice, and does not wait for it: a peer may have become fit
-		// since, and the service here is lost either way.
-		return s.Owed
-	case s.Yielding && !in.Now.Before(s.YieldAt):
+	case s.Chosen:
 		return vip.CauseRequest
-	case s.Tries >= mostTries || in.Now.Before(s.retryAt()) || in.Now.Before(s.SettledAt):
-		return ""
-	case s.Avoided && (a != nil || !s.fit()):
-		// A drain stops the watcher too. With nopreempt, nothing else would bring the VIP back from here.
-		return vip.CauseDrain
-	case !s.fit() && knowsFitHost(a) && !in.Now.Before(s.ChangedAt.Add(unfitFor)):
-		return vip.CauseNotFit
+	case c.fit() && slices.ContainsFunc(c.self.Copies, func(own hostreport.Copy) bool { return own.OnTrial && own.Ready() && !hasVersion(*c.holder, own) }):
+		return vip.CauseUpdate
 	}
 	return ""
 }
 
-// givenUp reports whether the program is taken to crash on every host, unless one is known to be fit.
-func (s *State) givenUp(a *share.Advice) bool {
-	return s.Fitness == vip.SteeringBroken && (a != nil || slices.ContainsFunc(s.Copies, func(c Copy) bool { return c.Suspect }))
+// keeps reports whether the holder must not be preempted, as by a host whose copy has been broken.
+func (s *State) keeps(c comparison) bool {
+	return s.Held && (slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.Stage != "" && own.up() }) ||
+		anyCopy(c.peers, func(p hostreport.Copy) bool { return p.Failures >= brokenAt && p.State != hostreport.CopyDown }))
 }
 
-func (s *State) retryAt() time.Time {
-	if s.Tries == 0 {
-		return time.Time{}
-	}
-	return s.FaultAt.Add(backoff.Nth(s.Tries-1, firstRetry, longestRetry))
-}
-
-// WakeAt returns the next time after now at which a step could differ with no
-// other change, or zero if there is none.
-func (s State) WakeAt(now time.Time) (next time.Time) {
-	times := []time.Time{
-		s.FaultAt.Add(FaultLimit), s.OwedAt.Add(owedFor), s.ChangedAt.Add(unfitFor), s.retryAt(), s.SettledAt,
-		s.YieldAt, s.RequestedAt.Add(yieldFor), s.RequestedAt.Add(chosenFor),
-	}
-	for _, c := range s.Copies {
-		times = append(times, c.CountsUntil)
-	}
-	for _, t := range times {
-		if t.After(now) && (next.IsZero() || t.Before(next)) {
-			next = t
+func (s *State) setValue(c comparison, vacant, wasHeld bool, now time.Time) {
+	if vacant != s.Vacant {
+		if s.Vacant, s.FrozenUntil = vacant, (time.Time{}); vacant {
+			s.FrozenUntil = now.Add(election)
 		}
 	}
-	return next
+	switch {
+	case now.Before(s.FrozenUntil) && wasHeld == s.Held:
+	case c.fit() && (s.Chosen || s.Asks != "" || s.keeps(c)):
+		s.Value = valueTop
+	case c.fit() && len(steeredJobs(c.self)) > 0, !s.Held && c.nextInLine():
+		s.Value = valueFit
+	case s.Ineligible:
+		s.Value = valueAvoided
+	default:
+		s.Value = ValueNoOpinion
+	}
+}
+
+func (s *State) shown(c comparison) vip.SteeringState {
+	has := func(test func(Copy) bool) bool {
+		return slices.ContainsFunc(s.Copies, func(own Copy) bool { return !own.Unsteered && !own.Ended && test(own) })
+	}
+	switch {
+	case s.Chosen:
+		return vip.SteeringChosen
+	case c.fit() && len(steeredJobs(c.self)) > 0:
+		return vip.SteeringFit
+	case s.Ineligible:
+		return vip.SteeringAvoided
+	case has(func(own Copy) bool { return own.Broken }):
+		return vip.SteeringBroken
+	case has(func(own Copy) bool { return !own.up() && (own.Failures > 0 || own.Phase != share.Starting) }):
+		return vip.SteeringFailing
+	}
+	return vip.SteeringNoOpinion
+}
+
+// Fitness returns what the host reports to the others.
+func (s State) Fitness() hostreport.Fitness {
+	f := hostreport.Fitness{Value: s.Value, Asks: s.Asks}
+	for _, c := range s.Copies {
+		f.Copies = append(f.Copies, c.reported())
+	}
+	return f
 }
 
 // Resume returns the state for a plugin that has just restarted. Its runs count
@@ -246,8 +171,8 @@ func (s State) WakeAt(now time.Time) (next time.Time) {
 func (s State) Resume(now time.Time) State {
 	s.Fault, s.Copies = "", slices.Clone(s.Copies)
 	for i, c := range s.Copies {
-		if c.CountsUntil.IsZero() {
-			s.Copies[i].CountsUntil = now.Add(awaitReturn)
+		if c.connected() {
+			s.Copies[i].ExpiresAt = now.Add(reconnect)
 		}
 	}
 	return s
@@ -255,31 +180,9 @@ func (s State) Resume(now time.Time) State {
 
 // FromValue returns the state for a plugin that has restarted and knows only what a
 // track file holds. It keeps that value for as long as Resume would.
-func FromValue(value int, now time.Time) State {
-	s := State{Chosen: value == valueChosen, Avoided: value == valueAvoided}
-	if value == valueFit || s.Chosen {
-		s.Copies = []Copy{{Phase: share.Ready}}
+func FromValue(value int, held bool, now time.Time) State {
+	if value < valueAvoided || value > valueTop {
+		return State{}
 	}
-	return s.Resume(now)
-}
-
-// HandingOver reports whether a run that is stopping should still wait for the VIP to leave.
-func (s State) HandingOver() bool { return s.Fault != "" || s.Owed != "" }
-
-// Steering returns the state as `status` shows it.
-func (s State) Steering() vip.SteeringState {
-	switch {
-	case s.Chosen:
-		return vip.SteeringChosen
-	case s.Avoided:
-		return vip.SteeringAvoided
-	case s.Fitness == "":
-		return vip.SteeringNoOpinion
-	}
-	return s.Fitness
-}
-
-// Value returns what the track file holds, but for the moment of a handover.
-func (s State) Value() int {
-	return map[vip.SteeringState]int{vip.SteeringChosen: valueChosen, vip.SteeringAvoided: valueAvoided, vip.SteeringFit: valueFit}[s.Steering()]
+	return State{Held: held, Value: value, FrozenUntil: now.Add(reconnect), Chosen: value == valueTop, Ineligible: value == valueAvoided}
 }

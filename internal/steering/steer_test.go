@@ -7,287 +7,312 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
-// settle is longer than every retry and every memory that could still move the VIP.
-const settle = 20 * time.Minute
+// handover is the most that a client may lose to one that goes well.
+const handover = 50 * time.Millisecond
 
-// eachWorld runs a scenario with two hosts and three, with and without preemption.
-func eachWorld(t *testing.T, scenario func(t *testing.T, w *world, n1, n2 *host)) {
+// long outlasts every timer.
+const long = keepFailed + time.Minute
+
+// inEachWorld plays a scenario with two and three hosts, with and without preemption.
+func inEachWorld(t *testing.T, jobs string, scenario func(*testing.T, *world)) {
 	for _, hosts := range []int{2, 3} {
 		for _, preempt := range []bool{false, true} {
-			t.Run(fmt.Sprintf("%d hosts, preempt %t", hosts, preempt), func(t *testing.T) {
-				w := newWorld(hosts, preempt)
-				w.expectHolder(t, w.hosts[0])
-				scenario(t, w, w.hosts[0], w.hosts[1])
+			t.Run(fmt.Sprint(hosts, " hosts, preempt ", preempt), func(t *testing.T) {
+				scenario(t, newWorld(hosts, preempt, strings.Fields(jobs)...))
 			})
 		}
 	}
 }
 
-func (w *world) expectHolder(t *testing.T, h *host) {
+// expect lets time pass. It fails if the VIP has moved more often, or a job has lost more, since the last time.
+func (w *world) expect(t *testing.T, d time.Duration, mostMoves int, mostOutages ...time.Duration) {
 	t.Helper()
-	if !slices.Equal(w.holders(), []*host{h}) {
-		t.Fatalf("%s is not the one holder:\n%s", h.name, strings.Join(w.log, "\n"))
+	if w.run(d); len(w.moves) > mostMoves {
+		t.Fatalf("the VIP went to %s, which is over %d moves:\n%s", w.moves, mostMoves, w)
+	}
+	for i, most := range mostOutages {
+		if j := w.jobs[i]; j.outage > most {
+			t.Fatalf("%s had no answer for %s, which is over %s:\n%s", j.name, j.outage, most, w)
+		}
+	}
+	w.reset()
+}
+
+func (w *world) expectHolder(t *testing.T, want *host) {
+	t.Helper()
+	if !slices.Equal(w.holders(), []*host{want}) {
+		t.Fatalf("%s does not hold it alone:\n%s", want.name, w)
 	}
 }
 
-func (w *world) expectQuickHandover(t *testing.T, to *host) {
-	t.Helper()
-	w.run(time.Second)
-	if w.expectHolder(t, to); slices.Max(w.outages) > 50*time.Millisecond {
-		t.Errorf("the outages were %v", w.outages)
+func (w *world) holder() *host { return w.holders()[0] }
+func (w *world) last() *host   { return w.hosts[len(w.hosts)-1] }
+
+// breakOn makes the job's program exit at once on these hosts from now on.
+func (j *job) breakOn(hosts ...*host) {
+	for _, h := range hosts {
+		j.faulty[h] = true
+	}
+	for _, h := range hosts {
+		if h.master {
+			h.tasks[j].crash()
+		}
 	}
 }
 
-func TestTheHolderHandsOverWithNoWatcher(t *testing.T) {
-	for cause, fault := range map[vip.Cause]func(*host){vip.CauseCrash: (*host).crash, vip.CauseUpdate: func(h *host) { h.update(false) }} {
-		eachWorld(t, func(t *testing.T, w *world, n1, n2 *host) {
-			for _, h := range w.hosts {
-				h.setWatcher(false)
-			}
-			if fault(n1); !strings.Contains(strings.Join(w.log, "\n"), "n1 hands over: "+string(cause)) {
-				t.Errorf("no handover for %s: %q", cause, w.log)
-			}
-			w.expectQuickHandover(t, n2)
-			w.run(settle)
-			w.expectHolder(t, map[bool]*host{true: n1, false: n2}[w.preempt])
+func TestACrashHandsOverAtOnceAlsoWithNoServerOrWatcher(t *testing.T) {
+	for name, prepare := range map[string]func(*world){
+		"as usual":   func(*world) {},
+		"no servers": func(w *world) { w.noServers = true },
+		"no watcher": func(w *world) { w.hosts[0].setWatcher(false) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inEachWorld(t, "a b", func(t *testing.T, w *world) {
+				prepare(w)
+				w.run(long)
+				w.hosts[0].tasks[w.jobs[0]].crash()
+				w.expect(t, time.Second, 1, handover, handover)
+				w.expectHolder(t, w.hosts[1])
+				w.expect(t, long, map[bool]int{true: 1}[w.preempt], handover, handover)
+			})
 		})
 	}
 }
 
-func TestADrainingHolderIsAvoidedAlsoOnceItsWatcherHasGone(t *testing.T) {
-	eachWorld(t, func(t *testing.T, w *world, n1, n2 *host) {
-		n1.eligible = false
-		w.adviseAll()
-		w.expectQuickHandover(t, n2)
-		n1.setWatcher(false)
-		w.run(settle)
-		w.expectHolder(t, n2)
+func TestWithNoBetterHostTheProgramRestartsInPlace(t *testing.T) {
+	for name, spoil := range map[string]func(*host){
+		"no copy":       func(h *host) { h.setDrained(true) },
+		"no keepalived": func(h *host) { h.setKeepalived(false) },
+		"not the other job": func(h *host) {
+			h.eligible = false
+			h.tasks[h.jobs[1]].stop(func() {})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inEachWorld(t, "a b", func(t *testing.T, w *world) {
+				for _, h := range w.hosts[1:] {
+					spoil(h)
+				}
+				w.expect(t, time.Minute, 0, 0, 0)
+				w.holder().tasks[w.jobs[0]].crash()
+				w.expect(t, time.Minute, 0, restartDelay+handover, 0)
+				w.holder().tasks[w.jobs[0]].stop(func() {})
+				if w.run(10 * time.Millisecond); w.jobs[0].allocations != len(w.hosts)+1 {
+					t.Fatalf("the stop waits:\n%s", w)
+				}
+				w.expect(t, time.Minute, 0, time.Second, 0)
+			})
+		})
+	}
+}
+
+func TestAJobThatIsBrokenEverywhereCountsAgainstNobody(t *testing.T) {
+	inEachWorld(t, "sound broken", func(t *testing.T, w *world) {
+		w.jobs[1].breakOn(w.hosts...)
+		w.expect(t, time.Minute, 2*len(w.hosts), time.Second)
+		w.expect(t, long, 0, 0)
+		w.jobs[0].breakOn(w.holder())
+		w.expect(t, long, 3, time.Second/2)
+		w.jobs[1].stop()
+		w.expect(t, long, map[bool]int{true: 3}[w.preempt], time.Second) // keepalived's own order gives the first host its second try
+	})
+}
+
+func TestStoppingAJobMovesNothing(t *testing.T) {
+	inEachWorld(t, "a b", func(t *testing.T, w *world) {
+		w.jobs[1].stop()
+		w.expect(t, long, 0, 0)
+		w.request(w.last())
+		w.expect(t, time.Minute, 1, handover)
+		w.jobs[0].stop()
+		w.expect(t, long, 0)
+	})
+}
+
+func TestTheOneHostThatWorksEndsUpServing(t *testing.T) {
+	inEachWorld(t, "a", func(t *testing.T, w *world) {
+		w.jobs[0].breakOn(w.hosts[:len(w.hosts)-1]...)
+		w.expect(t, time.Minute, 5, 2*time.Second)
+		w.expect(t, long, 0, 0)
+		w.expectHolder(t, w.last())
+	})
+}
+
+func TestBrokenHostsAreTriedInTurnWhileNothingServes(t *testing.T) {
+	inEachWorld(t, "a", func(t *testing.T, w *world) {
+		j := w.jobs[0]
+		j.breakOn(w.hosts...)
+		w.run(2 * time.Minute)
+		w.reset()
+		w.expect(t, 10*time.Minute, int(10*time.Minute/longestRetry))
+		for _, h := range w.hosts {
+			h.followers = true
+		}
+		w.expect(t, long, 0)
+		for _, h := range w.hosts {
+			h.followers = false
+		}
+
+		mended := w.hosts[(slices.Index(w.hosts, w.holder())+len(w.hosts)-1)%len(w.hosts)]
+		delete(j.faulty, mended)
+		w.expect(t, long, len(w.hosts), time.Duration(len(w.hosts)-1)*(longestRetry+2*time.Second))
+		w.expectHolder(t, mended)
+	})
+}
+
+func TestBrokenCopiesAreReadyAgainOnceTheirJobServes(t *testing.T) {
+	inEachWorld(t, "a", func(t *testing.T, w *world) {
+		j := w.jobs[0]
+		j.breakOn(w.hosts...)
+		w.run(200 * time.Second)
+		clear(j.faulty)
+		w.run(brokenFor + 10*time.Second)
+		w.reset()
+		for _, h := range w.hosts {
+			if h.state.Shown != vip.SteeringFit {
+				t.Fatalf("%s is %s:\n%s", h.name, h.state.Shown, w)
+			}
+		}
+		w.expect(t, time.Minute, 0, 0)
+		w.holder().tasks[j].crash()
+		w.expect(t, time.Minute, 2, 2*handover)
+	})
+}
+
+// inEachOrder updates a job with each host as the first to be replaced, and each other as the second.
+func inEachOrder(t *testing.T, b behaviour, check func(*testing.T, *world)) {
+	inEachWorld(t, "", func(t *testing.T, sample *world) {
+		for _, order := range map[int][]string{2: {"01", "10"}, 3: {"012", "021", "102", "120", "201", "210"}}[len(sample.hosts)] {
+			t.Run(order, func(t *testing.T) {
+				w := newWorld(len(sample.hosts), sample.preempt, "a", "other")
+				var hosts []*host
+				for _, digit := range order {
+					hosts = append(hosts, w.hosts[digit-'0'])
+				}
+				w.jobs[0].update(b, hosts...)
+				w.run(5 * time.Minute)
+				check(t, w)
+			})
+		}
+	})
+}
+
+func TestAGoodUpdateMovesTheVIPAtMostTwice(t *testing.T) {
+	inEachOrder(t, behaviour{}, func(t *testing.T, w *world) {
+		w.expect(t, long, 2, 2*handover, 2*handover)
+		for _, h := range w.hosts {
+			if task := h.tasks[w.jobs[0]]; task.version != 2 || task.deploying || h.file != valueFit {
+				t.Fatalf("%s has version %d and the value %d:\n%s", h.name, task.version, h.file, w)
+			}
+		}
+	})
+}
+
+func TestAVersionThatCannotServeIsReverted(t *testing.T) {
+	for b, most := range map[behaviour]time.Duration{exitsAtOnce: time.Second / 2, exitsLater: time.Second / 2, hangs: hangs.failsAfter + 20*time.Second} {
+		t.Run(fmt.Sprint(b), func(t *testing.T) {
+			inEachOrder(t, b, func(t *testing.T, w *world) {
+				if j := w.jobs[0]; j.reverts != 1 {
+					t.Fatalf("it was reverted %d times:\n%s", j.reverts, w)
+				}
+				w.expect(t, 0, 6, most, time.Second/2)
+				w.expect(t, long, 0, 0, 0)
+			})
+		})
+	}
+}
+
+func TestWithLateReportsABadVersionIsStillReverted(t *testing.T) {
+	inEachWorld(t, "a", func(t *testing.T, w *world) {
+		w.lag = byAttribute
+		j := w.jobs[0]
+		j.update(exitsAtOnce, slices.Concat(w.hosts[1:], w.hosts[:1])...)
+		if w.run(5 * time.Minute); j.reverts != 1 {
+			t.Fatalf("it was reverted %d times:\n%s", j.reverts, w)
+		}
+		w.reset()
+		w.expect(t, long, 0, 0)
 	})
 }
 
 func TestAMoveHoldsUntilItIsClearedOrTheTargetFails(t *testing.T) {
-	eachWorld(t, func(t *testing.T, w *world, n1, _ *host) {
-		last := w.hosts[len(w.hosts)-1]
-		w.request(last)
-		w.expectQuickHandover(t, last)
-		last.setPlugin(false)
-		last.setWatcher(false)
-		last.setPlugin(true)
-		last.setWatcher(true)
-		w.run(settle)
-		w.expectHolder(t, last)
-
-		w.request(nil)
-		w.run(settle)
-		w.expectHolder(t, map[bool]*host{true: n1, false: last}[w.preempt])
-
-		w.request(last)
-		w.run(time.Minute)
-		last.crash()
-		w.run(settle)
-		w.expectHolder(t, n1)
-	})
-}
-
-func TestOfTwoMovesAtOnceTheSecondStands(t *testing.T) {
-	for gap := time.Duration(0); gap < time.Second; gap += 3 * time.Millisecond {
-		w := newWorld(3, false)
+	inEachWorld(t, "a", func(t *testing.T, w *world) {
 		w.request(w.hosts[1])
-		w.run(gap)
-		w.request(w.hosts[2])
-		w.run(time.Minute)
-		w.expectHolder(t, w.hosts[2])
-	}
-}
+		w.request(w.last())
+		w.expect(t, 2*byVariable, 1, handover)
+		w.expectHolder(t, w.last())
+		w.expect(t, long, 0, 0)
+		w.request(nil)
+		w.expect(t, long, 1, handover)
+		w.expectHolder(t, map[bool]*host{true: w.hosts[0], false: w.last()}[w.preempt])
 
-func TestAMoveReachesATargetThatHearsOfItLate(t *testing.T) {
-	for late := time.Duration(0); late < 3*time.Second; late += 50 * time.Millisecond {
-		eachWorld(t, func(t *testing.T, w *world, _, _ *host) {
-			last := w.hosts[len(w.hosts)-1]
-			last.plugin = false // frozen: it keeps its state and its file
-			w.request(last)
-			w.run(late)
-			last.plugin = true
-			last.step()
-			w.run(time.Minute)
-			if w.expectHolder(t, last); len(w.moves) > 3 {
-				t.Errorf("%s late, the VIP moved %d times", late, len(w.moves))
-			}
-		})
-	}
-}
-
-func TestTheOneHostThatWorksEndsUpServing(t *testing.T) {
-	for _, watcher := range []bool{true, false} {
-		eachWorld(t, func(t *testing.T, w *world, n1, _ *host) {
-			last := w.hosts[len(w.hosts)-1]
-			for _, h := range w.hosts {
-				h.crashes = h != last
-				h.setWatcher(watcher)
-			}
-			n1.crash()
-			w.run(settle)
-			w.expectHolder(t, last)
-		})
-	}
-}
-
-func TestAProgramThatCrashesEverywhereLeavesTheVIPOnOneHost(t *testing.T) {
-	for _, watcher := range []bool{true, false} {
-		eachWorld(t, func(t *testing.T, w *world, n1, _ *host) {
-			for _, h := range w.hosts {
-				h.crashes = true
-				h.setWatcher(watcher)
-			}
-			n1.crash()
-			w.run(time.Minute)
-			moves := len(w.moves)
-			// Nomad replaces the holder's allocation again and again.
-			for range 10 {
-				w.holders()[0].allocation++
-				w.run(time.Minute)
-			}
-			if len(w.moves) > moves || moves > 3*len(w.hosts) {
-				t.Errorf("%d moves, then %d more:\n%s", moves, len(w.moves)-moves, strings.Join(w.log, "\n"))
-			}
-		})
-	}
-}
-
-func TestTheLastCandidateIsNotTakenOut(t *testing.T) {
-	eachWorld(t, func(t *testing.T, w *world, n1, _ *host) {
-		for _, h := range w.hosts[1:] {
-			h.setKeepalived(false)
-		}
-		w.run(time.Minute)
-		n1.crash()
-		w.run(time.Minute)
-		n1.eligible = false
-		n1.update(false)
-		w.run(settle)
-		if w.expectHolder(t, n1); len(w.moves) > 0 {
-			t.Errorf("it left:\n%s", strings.Join(w.log, "\n"))
-		}
+		w.request(w.last())
+		w.expect(t, time.Minute, 1, handover)
+		w.last().tasks[w.jobs[0]].crash()
+		w.expect(t, long, 1, handover)
+		w.expectHolder(t, w.hosts[0])
 	})
-}
-
-func TestAHandoverThatDoesNotWorkIsNotRepeatedForEver(t *testing.T) {
-	w := newWorld(2, false)
-	n1, n2 := w.hosts[0], w.hosts[1]
-	// n2 is in a FAULT that its plugin cannot see.
-	n2.setPlugin(false)
-	n2.keepalived, n1.eligible = false, false
-	w.adviseAll()
-	w.run(24 * time.Hour)
-	if w.expectHolder(t, n1); len(w.moves) != mostTries {
-		t.Errorf("%d tries", len(w.moves))
-	}
-
-	// That does not count against the next drain.
-	n1.eligible = true
-	n2.setKeepalived(true)
-	w.adviseAll()
-	w.run(time.Minute)
-	w.outages, n1.eligible = nil, false
-	w.adviseAll()
-	w.expectQuickHandover(t, n2)
-}
-
-// drain leaves a host with neither its task nor its watcher.
-func (h *host) drain() {
-	h.eligible = false
-	h.adviseAll()
-	h.stopTask()
-	h.setWatcher(false)
-}
-
-func (h *host) stopTask() {
-	h.setPhase(share.Stopping)
-	h.later(10*time.Millisecond, func() { h.setPhase(Gone) })
 }
 
 func TestADrainedHostNeitherGetsTheVIPNorKeepsIt(t *testing.T) {
-	w := newWorld(2, false)
-	n1, n2 := w.hosts[0], w.hosts[1]
-	n2.drain()
-	w.run(time.Minute)
-	n1.crash()
-	w.run(time.Minute)
-	n1.update(false)
-	if w.run(settle); len(w.moves) > 0 {
-		t.Fatal(strings.Join(w.log, "\n"))
+	for _, jobs := range []string{"a", ""} {
+		inEachWorld(t, jobs, func(t *testing.T, w *world) {
+			w.hosts[0].setDrained(true)
+			w.run(settle + 700*time.Millisecond) // no backup's timer is reset
+			w.expectHolder(t, w.hosts[1])
+			w.expect(t, long, 1, slices.Repeat([]time.Duration{handover}, len(w.jobs))...)
+			if h := w.hosts[0]; h.file != valueAvoided || h.state.Shown != vip.SteeringAvoided {
+				t.Errorf("it is %s, with the value %d", h.state.Shown, h.file)
+			}
+		})
 	}
-
-	n1.setKeepalived(false) // as in a reboot
-	w.run(3 * time.Minute)
-	n1.setKeepalived(true)
-	w.run(settle)
-	w.expectHolder(t, n1)
 }
 
-func TestAnIneligibleHostServesWhileNoOtherCan(t *testing.T) {
-	w := newWorld(2, false)
-	n1, n2 := w.hosts[0], w.hosts[1]
-	n2.eligible, n1.crashes = false, true
-	w.adviseAll()
-	w.run(time.Minute)
-	n1.crash()
-	w.run(settle)
-	w.expectHolder(t, n2)
-	n1.update(false)
-	w.run(settle)
-	w.expectHolder(t, n1)
-}
-
-func TestStoppingTheJobMovesTheVIPOnce(t *testing.T) {
-	eachWorld(t, func(t *testing.T, w *world, _, _ *host) {
-		for _, h := range slices.Backward(w.hosts) {
-			h.stopTask()
+func TestTheVIPLeavesADrainedHolderForAHostThatReturns(t *testing.T) {
+	inEachWorld(t, "a", func(t *testing.T, w *world) {
+		for _, h := range w.hosts {
+			h.setDrained(true)
 		}
-		// With preemption, keepalived's own order then brings it back.
-		if w.run(settle); len(w.outages) != 1 {
-			t.Error(strings.Join(w.log, "\n"))
+		for w.run(long); len(w.holders()) == 0; {
+			w.run(time.Second)
 		}
+		w.reset()
+		returned := w.hosts[(slices.Index(w.hosts, w.holder())+1)%len(w.hosts)]
+		returned.setDrained(false)
+		w.expect(t, long, 2, firstRetry+2*time.Second)
+		w.expectHolder(t, returned)
 	})
 }
 
-func TestRunsThatHaveGoneAreNotRememberedWithoutLimit(t *testing.T) {
-	var s State
-	for i := range 10 * mostCopies {
-		task := fmt.Sprint(i)
-		s = Step(s, Input{Now: time.Unix(1, 0), News: []News{{task, "1", share.Ready}, {task, "1", Gone}}})
-	}
-	if len(s.Copies) != mostCopies {
-		t.Errorf("%d are remembered", len(s.Copies))
-	}
+func TestAnIneligibleHostServesWhileNoOtherCan(t *testing.T) {
+	inEachWorld(t, "a", func(t *testing.T, w *world) {
+		w.hosts[0].eligible = false
+		w.expect(t, time.Minute, 1, handover)
+		w.jobs[0].breakOn(w.hosts[1:]...)
+		w.run(time.Minute)
+		w.expectHolder(t, w.hosts[0])
+	})
 }
 
-func TestAFailedVerifyIsNoCrashAndASecondJobCounts(t *testing.T) {
-	var s State
-	now := time.Now()
-	for _, step := range []struct {
-		task, allocation string
-		phases           []share.Phase
-		want             vip.SteeringState
-	}{
-		{"a", "1", []share.Phase{share.Starting}, vip.SteeringNoOpinion},
-		{"a", "1", []share.Phase{share.Ready}, vip.SteeringFit},
-		{"b", "2", []share.Phase{share.Starting}, vip.SteeringFit},
-		{"b", "2", []share.Phase{share.Failing, Gone, share.Starting, share.Failing, Gone, share.Starting}, vip.SteeringFailing},
-		{"b", "2", []share.Phase{share.Failing, Gone}, vip.SteeringFailing},
-		{"b", "3", []share.Phase{share.Ready}, vip.SteeringFit},
-		{"b", "3", []share.Phase{Gone, share.Ready, Gone, share.Ready}, vip.SteeringBroken},
-		{"b", "3", []share.Phase{share.Stopping, share.Failing, Gone, share.Ready}, vip.SteeringFit},
-	} {
-		for _, phase := range step.phases {
-			s = Step(s, Input{Now: now, News: []News{{step.task, step.allocation, phase}}})
-		}
-		if s.Steering() != step.want {
-			t.Fatalf("after %v: got %s", step, s.Steering())
-		}
-	}
+func TestAHostThatDidNotTakeTheVIPIsNotTriedAgainWhileSomethingServes(t *testing.T) {
+	w := newWorld(2, false, "a")
+	n1, n2 := w.hosts[0], w.hosts[1]
+	n2.hiddenFault, n1.eligible = true, false
+	w.expect(t, 3*long, 1, 4*time.Second)
+	n2.reconfigure(func() { n2.hiddenFault = false })
+	w.jobs[0].breakOn(n1)
+	w.expect(t, long, 1, 2*firstRetry)
+	w.expectHolder(t, n2)
+}
+
+func TestABackupThatWaitsToTakeOverKeepsItsPriority(t *testing.T) {
+	w := newWorld(2, false, "a", "b")
+	w.hosts[1].eligible = false
+	w.hosts[1].tasks[w.jobs[1]].stop(func() {})
+	w.expect(t, time.Minute, 0, 0)
+	w.hosts[0].setKeepalived(false)
+	w.expect(t, time.Minute, 1, advert)
 }

@@ -1,26 +1,26 @@
 package steering
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
-// lone is one host whose keepalived obeys nothing. It steps only on news and when WakeAt says.
+// lone is a holder whose keepalived obeys nothing, and whose peer has the job ready.
 type lone struct {
 	State
 	in Input
 }
 
-var withFitPeer = share.Advice{OtherEligible: true, FitPeers: []string{"n2"}}
-
-// newLone returns a host whose run has been ready for a minute.
-func newLone(held bool, advice *share.Advice) *lone {
-	l := &lone{in: Input{Now: time.Unix(1e9, 0), Held: held, Advice: advice}}
+func newLone() *lone {
+	peer := share.Peer{ID: "n2", Eligible: true, Fitness: hostreport.Fitness{Value: valueFit, Copies: []hostreport.Copy{{Job: "t", State: hostreport.CopyReady}}}}
+	l := &lone{in: Input{Now: time.Unix(1e9, 0), Held: true, Advice: &share.Advice{Peers: []share.Peer{peer}}}}
 	l.say(share.Ready)
-	l.in.Now = l.in.Now.Add(time.Minute)
+	l.wait(time.Minute)
 	return l
 }
 
@@ -28,177 +28,104 @@ func newLone(held bool, advice *share.Advice) *lone {
 func (l *lone) say(phases ...share.Phase) {
 	in := l.in
 	for _, phase := range phases {
-		in.News = append(in.News, News{Task: "t", Allocation: "1", Phase: phase})
+		in.News = append(in.News, News{Job: "t", Allocation: "1", Phase: phase})
 	}
 	l.State = Step(l.State, in)
 }
 
-// expectAfter fails unless the host's own timers make a condition true after exactly that long.
-func (l *lone) expectAfter(t *testing.T, want time.Duration, what string, done func() bool) {
-	t.Helper()
-	began := l.in.Now
-	for !done() {
-		if l.in.Now = l.WakeAt(l.in.Now); l.in.Now.IsZero() || l.in.Now.Sub(began) > want {
-			t.Fatalf("%s: not within %s", what, want)
-		}
-		l.say()
-	}
-	if took := l.in.Now.Sub(began); took != want {
-		t.Fatalf("%s: after %s, want %s", what, took, want)
-	}
-}
-
-func (l *lone) inFault() bool    { return l.Fault != "" }
-func (l *lone) outOfFault() bool { return !l.HandingOver() }
-
-func (l *lone) request(target share.Target) {
-	advice := withFitPeer
-	advice.Request = &share.Request{Serial: l.Request + 1, Target: target}
-	l.in.Advice = &advice
+func (l *lone) wait(d time.Duration) {
+	l.in.Now = l.in.Now.Add(d)
 	l.say()
 }
 
-func TestAFAULTThatKeepalivedIgnoresEndsAfterASecond(t *testing.T) {
-	for cause, begin := range map[vip.Cause]func(*lone){
-		vip.CauseCrash:  func(l *lone) { l.say(share.Failing) },
-		vip.CauseUpdate: func(l *lone) { l.say(share.Stopping) },
-		vip.CauseDrain:  func(l *lone) { l.in.Advice.Ineligible = true; l.say() },
-		vip.CauseRequest: func(l *lone) {
-			l.request(share.OtherHost)
-			l.expectAfter(t, 500*time.Millisecond, "the holder yields", l.inFault)
-		},
+func TestAFAULTThatKeepalivedIgnoresEndsAfterASecondAndIsRepeated(t *testing.T) {
+	for name, c := range map[string]struct {
+		begin func(*lone)
+		waits bool
+		cause vip.Cause
+	}{
+		"a crash":           {func(l *lone) { l.say(share.Failing) }, false, vip.CauseCrash},
+		"a killed run":      {func(l *lone) { l.say(Gone) }, false, vip.CauseCrash},
+		"a hung hook":       {func(l *lone) { l.say(share.Starting) }, false, vip.CauseCrash},
+		"a move":            {func(l *lone) { l.in.Advice.Peers[0].Asks = vip.CauseRequest; l.say() }, false, vip.CauseRequest},
+		"a new version":     {func(l *lone) { l.in.Advice.Peers[0].Asks = vip.CauseUpdate; l.say() }, true, vip.CauseUpdate},
+		"a stop":            {func(l *lone) { l.say(share.Stopping) }, true, vip.CauseUpdate},
+		"a drain":           {func(l *lone) { l.in.Advice.Ineligible = true; l.say() }, true, vip.CauseDrain},
+		"a stop by a drain": {func(l *lone) { l.in.Advice.Ineligible = true; l.say(share.Stopping) }, true, vip.CauseDrain},
 	} {
-		l := newLone(true, new(withFitPeer))
-		if begin(l); l.Fault != cause {
-			t.Fatalf("the handover's cause is %q, want %s", l.Fault, cause)
-		}
-		// Steps for other reasons neither end it nor prolong it.
-		l.in.Now = l.in.Now.Add(400 * time.Millisecond)
-		l.say()
-		l.expectAfter(t, 600*time.Millisecond, "the FAULT for "+string(cause)+" ends", l.outOfFault)
-	}
-}
-
-func TestAFailedHandoverIsRetriedLessAndLessOften(t *testing.T) {
-	l := newLone(true, &withFitPeer)
-	l.say(share.Failing)
-	for _, wait := range []time.Duration{30, 60, 120, 240, 480} {
-		l.expectAfter(t, time.Second, "the FAULT ends", l.outOfFault)
-		l.expectAfter(t, (wait-1)*time.Second, "the next try", l.inFault)
-		l.say(share.Failing) // it is still there
-	}
-	l.expectAfter(t, time.Second, "the last FAULT ends", l.outOfFault)
-	l.in.Advice = &share.Advice{OtherEligible: true, FitPeers: []string{"n2", "n3"}}
-	if l.say(); !l.inFault() {
-		t.Error("a new peer gets no try")
-	}
-}
-
-func TestARestartEndsAFAULT(t *testing.T) {
-	l := newLone(true, nil)
-	if l.say(share.Failing); !l.inFault() || l.Resume(l.in.Now).HandingOver() {
-		t.Errorf("the state was %+v", l.State)
-	}
-}
-
-func TestAKilledRunIsACrash(t *testing.T) {
-	for _, phase := range []share.Phase{share.Ready, share.Active, share.Proven} {
-		l := newLone(true, nil)
-		if l.say(phase, Gone); l.Fault != vip.CauseCrash || l.Steering() != vip.SteeringFailing {
-			t.Errorf("killed while %s: the handover's cause is %q, and the host is %s", phase, l.Fault, l.Steering())
-		}
-	}
-}
-
-func TestARunThatHasGoneCountsForATime(t *testing.T) {
-	for last, want := range map[share.Phase]time.Duration{share.Ready: 5 * time.Minute, share.Stopping: 30 * time.Second} {
-		l := newLone(false, nil)
-		l.say(last, Gone)
-		l.expectAfter(t, want, "it is forgotten after "+string(last), func() bool { return l.Steering() == vip.SteeringNoOpinion })
-	}
-}
-
-func TestACrashJustBeforeTheVIPIsSeenHandsItOver(t *testing.T) {
-	for late, want := range map[time.Duration]bool{900 * time.Millisecond: true, 1100 * time.Millisecond: false} {
-		l := newLone(false, nil)
-		l.say(share.Failing)
-		arrival := l.in.Now.Add(late)
-		if wake := l.WakeAt(l.in.Now); wake.Before(arrival) {
-			l.in.Now = wake
-			l.say()
-		}
-		l.in.Now, l.in.Held = arrival, true
-		if l.say(); l.inFault() != want {
-			t.Errorf("the VIP is seen %s after the crash: handed over %t", late, l.inFault())
-		}
-	}
-}
-
-func TestAnUnfitHolderWaitsBeforeItHandsOver(t *testing.T) {
-	l := newLone(true, &withFitPeer)
-	l.say(share.Starting)
-	l.expectAfter(t, 2*time.Second, "a holder that is no longer ready hands over", l.inFault)
-
-	l = newLone(false, &withFitPeer)
-	l.say(share.Starting)
-	l.in.Held = true
-	l.say()
-	l.expectAfter(t, 15*time.Second, "a host that got the VIP while unfit hands over", l.inFault)
-}
-
-func TestATargetThatNeverGetsTheVIPStopsWaiting(t *testing.T) {
-	l := newLone(false, nil)
-	l.request(share.ThisHost)
-	l.expectAfter(t, 10*time.Second, "the move is dropped", func() bool { return l.Steering() == vip.SteeringFit })
-}
-
-func TestCrashesAddUpOnlyUntilTheRunProvesItselfOrHoursPass(t *testing.T) {
-	for want, between := range map[vip.SteeringState][]func(*lone){
-		vip.SteeringBroken: {func(l *lone) { l.say(share.Active) }, func(l *lone) { l.in.Now = l.in.Now.Add(time.Hour) }},
-		vip.SteeringFit:    {func(l *lone) { l.say(share.Proven) }, func(l *lone) { l.in.Now = l.in.Now.Add(3 * time.Hour) }},
-	} {
-		for i, wait := range between {
-			l := newLone(false, nil)
-			l.say(share.Failing, share.Ready)
-			wait(l)
-			if l.say(share.Failing, share.Ready); l.Steering() != want {
-				t.Errorf("case %d: got %s, want %s", i, l.Steering(), want)
+		l := newLone()
+		if c.begin(l); c.waits {
+			if at := l.WakeAt(l.in.Now); l.Fault != "" || at != l.in.Now.Add(settle) {
+				t.Fatalf("%s: it does not wait for the others' reports: %+v", name, l.Handover)
 			}
+			l.wait(settle)
+		}
+		if l.wait(FaultLimit - 1); l.Fault != c.cause || l.WakeAt(l.in.Now) != l.in.Now.Add(1) {
+			t.Fatalf("%s: the cause should be %s: %+v", name, c.cause, l.Handover)
+		}
+		if l.Resume(l.in.Now).Fault != "" {
+			t.Errorf("%s: the FAULT outlasts the plugin", name)
+		}
+		if l.wait(1); l.HandingOver(l.in.Now) || !l.Ignored {
+			t.Fatalf("%s: the FAULT has not ended as ignored: %+v", name, l.Handover)
+		}
+		first := l.FaultAt
+		l.wait(firstRetry)
+		if l.wait(settle); l.FaultAt.Equal(first) {
+			t.Errorf("%s: it has given up", name)
 		}
 	}
 }
 
-func TestAHandoverThatWorkedDoesNotDelayTheNext(t *testing.T) {
-	for away, want := range map[time.Duration]time.Duration{10 * time.Second: 15 * time.Second, 5 * time.Second: 25 * time.Second} {
-		l := newLone(true, &withFitPeer)
-		l.say(share.Failing)
-		l.in.Held = false
+func TestWhatCountsAsAFailure(t *testing.T) {
+	for _, c := range []struct {
+		phases []share.Phase
+		want   int
+	}{
+		{[]share.Phase{share.Active, share.Failing, Gone}, 1},
+		{[]share.Phase{share.Active, Gone, share.Starting, share.Active, share.Failing}, 2},
+		{[]share.Phase{Gone, share.Proven, Gone}, 1},
+		{[]share.Phase{Gone, share.Starting, share.Failing, Gone}, 1}, // -verify
+		{[]share.Phase{Gone, share.Active, share.Stopping, share.Failing}, 0},
+		{[]share.Phase{share.Proven, share.Starting}, 0}, // -demote has begun
+	} {
+		l := newLone()
+		if l.say(c.phases...); l.Copies[0].Failures != c.want || l.Copies[0].Broken != (c.want >= brokenAt) {
+			t.Errorf("%s: got %+v", c.phases, l.Copies[0])
+		}
+	}
+}
+
+func TestAJobWithoutSteerMovesNothingButMustBeReadyOnTheNextHolder(t *testing.T) {
+	l := newLone()
+	other := func(phase share.Phase) {
+		l.in.News = []News{{Job: "other", Allocation: "2", Unsteered: true, Phase: phase}}
 		l.say()
-		l.in.Now, l.in.Held = l.in.Now.Add(away), true
+		l.in.News = nil
+	}
+	other(share.Proven)
+	if l.say(share.Failing); l.Fault != "" {
+		t.Error("it hands over to a host that lacks the other job")
+	}
+	l.say(share.Active)
+	l.in.Advice.Peers[0].Copies = append(l.in.Advice.Peers[0].Copies, hostreport.Copy{Job: "other", State: hostreport.CopyReady, Unsteered: true})
+	other(share.Failing)
+	if l.wait(time.Minute); l.HandingOver(l.in.Now) {
+		t.Error("it hands over for the other job")
+	}
+}
+
+func TestRunsThatHaveGoneAreNotRememberedWithoutLimit(t *testing.T) {
+	l := newLone()
+	for i := range 1000 {
+		job := fmt.Sprint(i)
+		l.in.News = []News{{Job: job, Allocation: job, Phase: share.Ready}, {Job: job, Allocation: job, Phase: Gone}}
 		l.say()
-		l.expectAfter(t, want, "the VIP is back after "+away.String()+", and is handed over again", l.inFault)
 	}
-}
-
-func TestAMoveEndsWhenTheVIPLeavesItsTarget(t *testing.T) {
-	l := newLone(true, nil)
-	l.request(share.ThisHost)
-	l.in.Held = false
-	if l.say(); l.Steering() != vip.SteeringFit {
-		t.Errorf("the host is %s", l.Steering())
+	if l.in.News = nil; len(l.Copies) > mostCopies {
+		t.Errorf("it has %d copies", len(l.Copies))
 	}
-}
-
-func TestAHostIsNotAvoidedWhileNoOtherIsEligible(t *testing.T) {
-	l := newLone(false, &share.Advice{Ineligible: true})
-	if l.say(share.Starting); l.Steering() != vip.SteeringFailing {
-		t.Errorf("the host is %s", l.Steering())
-	}
-}
-
-func TestAStopDuringADrainIsPutDownToTheDrain(t *testing.T) {
-	l := newLone(true, &share.Advice{Ineligible: true, OtherEligible: true})
-	if l.say(share.Stopping); l.Fault != vip.CauseDrain {
-		t.Errorf("the handover's cause is %q", l.Fault)
+	if l.wait(keepFailed); len(l.Copies) != 1 {
+		t.Errorf("it still has %d copies", len(l.Copies))
 	}
 }

@@ -14,6 +14,16 @@ type Standing struct {
 	// Left is when it last went, or zero, and Cause is why.
 	Left  time.Time `json:"left,omitzero"`
 	Cause Cause     `json:"cause,omitempty"`
+	// Departures are the last few times that it went, oldest first.
+	Departures []Departure `json:"departures,omitempty"`
+	// Problem says why keepalived does not hear steering, though it is set up to. It is empty if it does.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Departure is one time that a VIP left a host.
+type Departure struct {
+	At    time.Time `json:"at"`
+	Cause Cause     `json:"cause"`
 }
 
 // LastArrival returns when the VIP last came to the host, or zero.
@@ -51,13 +61,13 @@ const (
 	SteeringOff SteeringState = "off"
 	// SteeringUntracked has one, but the vrrp_instance does not track its file with a positive weight.
 	SteeringUntracked SteeringState = "untracked"
-	// SteeringNoOpinion has no `run -steer` that is ready or failing.
+	// SteeringNoOpinion has no `run -steer`, or lacks one that another host has.
 	SteeringNoOpinion SteeringState = "no_opinion"
-	SteeringFit       SteeringState = "fit"
-	// SteeringFailing has a `run -steer` that is stopping, or has crashed and is not ready again.
+	// SteeringFit has a `run -steer` ready, and no host is better.
+	SteeringFit SteeringState = "fit"
+	// SteeringFailing is not fit, and has a `run -steer` that is stopping, or has failed and is not ready again.
 	SteeringFailing SteeringState = "failing"
-	// SteeringBroken has one that crashed twice in a row without serving for ten seconds. That stands
-	// until its task is restarted or updated, or it does serve for that long.
+	// SteeringBroken is not fit, and has one that failed twice in a row without serving for ten seconds.
 	SteeringBroken SteeringState = "broken"
 	// SteeringAvoided is draining or ineligible.
 	SteeringAvoided SteeringState = "avoided"
@@ -86,3 +96,6 @@ const (
 
 // Fit reports whether the host is preferred as a holder.
 func (s SteeringState) Fit() bool { return s == SteeringFit || s == SteeringChosen }
+
+// Planned reports whether an operator asked for the move, or for what led to it.
+func (c Cause) Planned() bool { return c == CauseRequest || c == CauseDrain || c == CauseUpdate }

@@ -122,7 +122,7 @@ func (c *Collector) report(p *control.Published, before []hostreport.Allocation,
 		if s.Held() {
 			moved = standing.LastArrival()
 		}
-		r.VIPs[s.Name] = hostreport.VIP{Held: s.Held(), Since: cmp.Or(moved, s.Since.UTC().Truncate(time.Millisecond)), Standing: standing}
+		r.VIPs[s.Name] = hostreport.VIP{Held: s.Held(), Since: cmp.Or(moved, s.Since.UTC().Truncate(time.Millisecond)), Standing: standing, Fitness: p.Fitness[s.Name]}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -48,7 +48,8 @@ func (r *Relay) TellVerdicts(ctx context.Context) {
 		rule, refused := r.lacksRule.Get()
 		pause := gather
 		if snapshot, _ := r.Snapshots.Get(); verdicts != nil && snapshot != nil {
-			w := &share.Watcher{Allocations: allocations(snapshot.Allocations, *verdicts), LacksRule: *cmp.Or(rule, new(""))}
+			w := describe(snapshot.Allocations, *verdicts)
+			w.LacksRule = *cmp.Or(rule, new(""))
 			r.Tell(func(m *share.Message) { m.Watcher = w })
 			pause += time.Duration(len(w.Allocations)) * 2 * time.Millisecond // each message has them all
 		}
@@ -63,22 +64,28 @@ func (r *Relay) TellVerdicts(ctx context.Context) {
 	}
 }
 
-// allocations describes the live ones. One without a verdict is there for its version.
-func allocations(all []model.Allocation, verdicts []decision.Decision) (told []hostreport.Allocation) {
+// describe tells of the live allocations. One without a verdict is there for its version.
+func describe(all []model.Allocation, verdicts []decision.Decision) *share.Watcher {
 	byID := map[string]decision.Decision{}
 	for _, d := range verdicts {
 		byID[d.Allocation.ID] = d
 	}
+	w := &share.Watcher{Versions: map[string]share.Version{}}
 	for _, a := range all {
-		if g := a.Group; a.Live {
-			told = append(told, hostreport.Allocation{
-				ID: a.ID, Namespace: g.Job.Namespace, Job: g.Job.Name, Group: g.Name, Version: &g.Revision.Version,
-				Reason: byID[a.ID].Reason, Detail: byID[a.ID].Detail,
-			})
+		g, d := a.Group, byID[a.ID]
+		if !a.Live {
+			continue
 		}
+		w.Allocations = append(w.Allocations, hostreport.Allocation{
+			ID: a.ID, Namespace: g.Job.Namespace, Job: g.Job.Name, Group: g.Name, Version: &g.Revision.Version, Reason: d.Reason, Detail: d.Detail,
+		})
+		if g.Shares() {
+			w.Versions[a.ID] = share.Version{Index: a.JobIndex, Deploying: a.Deploying}
+		}
+		w.Followers = w.Followers || d.Reason.Serves() && !g.Runs()
 	}
-	slices.SortFunc(told, func(a, b hostreport.Allocation) int { return cmp.Compare(a.ID, b.ID) })
-	return told
+	slices.SortFunc(w.Allocations, func(a, b hostreport.Allocation) int { return cmp.Compare(a.ID, b.ID) })
+	return w
 }
 
 // WriteVariable keeps the node's variable right until ctx ends. It also looks at it once in

@@ -10,6 +10,10 @@ type Allocation struct {
 	ID, Previous, NodeID string
 	Created              uint64 // the Raft index
 	Group                Group
+	// JobIndex is the Raft index of its job's version.
+	JobIndex uint64
+	// Deploying means that it was made for an update of its job, and its deployment has yet to call it healthy or not.
+	Deploying bool
 	// Live means that it should run and has not ended.
 	Live bool
 	// Migrating means that a stop or a drain has marked it.

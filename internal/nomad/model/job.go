@@ -45,8 +45,8 @@ type Group struct {
 
 // Rollout is an update or a migrate block. It is zero where a group has none.
 type Rollout struct {
-	MaxParallel int
-	HealthCheck string
+	MaxParallel, Canary int
+	HealthCheck         string
 }
 
 // Disconnect is a disconnect block, or the older keys max_client_disconnect and prevent_reschedule_on_lost.

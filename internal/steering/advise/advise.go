@@ -14,7 +14,6 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/share"
-	"github.com/nomadvip/nomad-vip/internal/steering"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -125,8 +124,7 @@ func advise(vips []vip.VIP, nodeID string, nodes []nomad.Node, requests map[stri
 	}
 	advice := map[string]share.Advice{}
 	for _, v := range vips {
-		peers := peersOf(v, nodeID, nodes)
-		a := steering.Advise(nodes[self].Eligible, peers)
+		a := share.Advice{Ineligible: !nodes[self].Eligible, Draining: nodes[self].Draining, Peers: peersOf(v, nodeID, nodes)}
 		if requests != nil {
 			r := requests[v.Name]
 			for _, name := range v.FormerNames {
@@ -137,8 +135,6 @@ func advise(vips []vip.VIP, nodeID string, nodes []nomad.Node, requests map[stri
 			a.Request = &share.Request{Serial: r.Serial}
 			if r.NodeID == nodeID {
 				a.Request.Target = share.ThisHost
-			} else if slices.ContainsFunc(peers, func(p steering.Peer) bool { return p.ID == r.NodeID }) {
-				a.Request.Target = share.OtherHost
 			}
 		}
 		advice[v.Name] = a
@@ -146,21 +142,20 @@ func advise(vips []vip.VIP, nodeID string, nodes []nomad.Node, requests map[stri
 	return advice
 }
 
-// peersOf returns the other nodes that declare a VIP. They are matched by address:
+// peersOf returns the other nodes that could take a VIP. They are matched by address:
 // another site may use the name for a VIP of its own, and a peer may have renamed it.
-func peersOf(v vip.VIP, nodeID string, nodes []nomad.Node) []steering.Peer {
-	var peers []steering.Peer
+func peersOf(v vip.VIP, nodeID string, nodes []nomad.Node) []share.Peer {
+	peers := []share.Peer{}
 	for _, n := range nodes {
 		i := slices.IndexFunc(n.Declared, func(other vip.VIP) bool { return other.Name == v.Name && other.Overlaps(v) })
 		if i < 0 {
 			i = slices.IndexFunc(n.Declared, v.Overlaps)
 		}
-		if i >= 0 && n.ID != nodeID {
-			var standing vip.Standing
-			if n.Report != nil {
-				standing = n.Report.VIPs[n.Declared[i].Name].Standing
-			}
-			peers = append(peers, steering.Peer{ID: n.ID, Up: n.Ready, Eligible: n.Eligible, Standing: standing})
+		if i < 0 || n.ID == nodeID || !n.Ready || n.Report == nil {
+			continue
+		}
+		if r, ok := n.Report.VIPs[n.Declared[i].Name]; ok && r.Keepalived.CanTakeOver() {
+			peers = append(peers, share.Peer{ID: n.ID, Eligible: n.Eligible, Held: r.Held, Arrived: r.LastArrival(), Fitness: r.Fitness})
 		}
 	}
 	return peers

@@ -26,24 +26,24 @@ func TestAdviceTellsOfTheHostsThatShareTheAddress(t *testing.T) {
 	self := node("self", "web=::1", true, false, fit)
 	for name, c := range map[string]struct {
 		peer nomad.Node
-		want share.Advice
+		want []share.Peer
 	}{
-		"fit":                {node("p", "web=::1", true, true, fit), share.Advice{OtherEligible: true, FitPeers: []string{"p"}}},
-		"renamed":            {node("p", "new=::1", true, true, fit), share.Advice{OtherEligible: true, FitPeers: []string{"p"}}},
-		"unknown":            {node("p", "web=::1", true, true, vip.Standing{}), share.Advice{OtherEligible: true}},
-		"draining":           {node("p", "web=::1", true, false, fit), share.Advice{LastResort: true}},
-		"down":               {node("p", "web=::1", false, true, fit), share.Advice{}},
-		"keepalived stopped": {node("p", "web=::1", true, true, vip.Standing{Keepalived: vip.KeepalivedStopped, Steering: vip.SteeringFit}), share.Advice{}},
-		"another site":       {node("p", "web=::2", true, true, fit), share.Advice{}},
+		"fit":                {node("p", "web=::1", true, true, fit), []share.Peer{{ID: "p", Eligible: true}}},
+		"renamed":            {node("p", "new=::1", true, true, fit), []share.Peer{{ID: "p", Eligible: true}}},
+		"draining":           {node("p", "web=::1", true, false, fit), []share.Peer{{ID: "p"}}},
+		"unknown":            {node("p", "web=::1", true, true, vip.Standing{}), []share.Peer{}},
+		"down":               {node("p", "web=::1", false, true, fit), []share.Peer{}},
+		"keepalived stopped": {node("p", "web=::1", true, true, vip.Standing{Keepalived: vip.KeepalivedStopped, Steering: vip.SteeringFit}), []share.Peer{}},
+		"in FAULT":           {node("p", "web=::1", true, true, vip.Standing{Keepalived: vip.KeepalivedFault, Steering: vip.SteeringFit}), []share.Peer{}},
+		"another site":       {node("p", "web=::2", true, true, fit), []share.Peer{}},
 	} {
-		c.want.Ineligible = true
-		if diff := cmp.Diff(c.want, advise(self.Declared, "self", []nomad.Node{self, c.peer}, nil)["web"]); diff != "" {
+		if diff := cmp.Diff(share.Advice{Ineligible: true, Peers: c.want}, advise(self.Declared, "self", []nomad.Node{self, c.peer}, nil)["web"]); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 	}
 }
 
-func TestOnlyANewRequestForThisVIPsHostsStartsAMove(t *testing.T) {
+func TestOnlyANewRequestForThisHostStartsAMove(t *testing.T) {
 	vips := viptest.MustParse("web=::1")
 	vips[0].FormerNames = []string{"old"}
 	nodes := []nomad.Node{
@@ -56,13 +56,13 @@ func TestOnlyANewRequestForThisVIPsHostsStartsAMove(t *testing.T) {
 		later      time.Duration
 		name, node string
 		serial     uint64
-		want       share.Target
+		want       string
 	}{
 		{0, "web", "self", 1, ""}, // it was there at the start
 		{0, "web", "self", 2, share.ThisHost},
 		{time.Second, "web", "self", 2, share.ThisHost},
 		{newFor, "web", "self", 2, ""},
-		{0, "old", "peer", 3, share.OtherHost},
+		{0, "old", "self", 3, share.ThisHost},
 		{0, "web", "elsewhere", 4, ""},
 		{0, "web", "", 5, ""},
 	} {

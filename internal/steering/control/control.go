@@ -4,6 +4,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/steering"
@@ -20,7 +22,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
 )
 
-// poll is how often keepalived's sockets and tracked files are looked at.
+// poll is how often keepalived's sockets and the files that it tracks are looked at.
 const poll = time.Second
 
 // Config is the plugin's settings for steering.
@@ -38,16 +40,22 @@ type Published struct {
 	// Broken has the allocations whose run keeps crashing.
 	Broken    map[string]bool
 	Standings map[string]vip.Standing
+	Fitness   map[string]hostreport.Fitness
 	Advised   bool
 	// Released has the sessions whose run is stopping and need not wait any longer.
 	Released map[*share.Session]bool
+	// Rejected has those whose run is to exit, because its version has failed on the VIP.
+	Rejected map[*share.Session]bool
 }
 
 // Controller is the loop.
 type Controller struct {
 	Config
 	Published latest.Value[Published]
+	// DrainedFile, if set, exists while the node is drained. Unlike the state file, it must outlast a reboot.
+	DrainedFile string
 
+	trials    latest.Value[trials]
 	readings  *latest.Value[vip.Reading]
 	stateFile string
 	log       hclog.Logger
@@ -74,7 +82,7 @@ func (c *Controller) Run(ctx context.Context) {
 		return
 	}
 	c.memory = c.restore(first, time.Now())
-	c.files.written = map[string]int{}
+	c.files.written, c.files.seen = map[string]int{}, c.memory.Directory
 	for _, path := range c.memory.Files {
 		c.files.written[path] = unwritten
 	}
@@ -91,6 +99,7 @@ func (c *Controller) Run(ctx context.Context) {
 		reading, changed := c.readings.Get()
 		if beat == nil || reading != polled {
 			c.keepalived.poll(reading.States, c.files.written)
+			c.files.check(c.TrackDir, c.keepalived.sockets)
 			beat, polled = kernel.Beat(poll), reading
 			heard = append(heard, c.connectedRuns()...) // their VIPs may be new, or grouped anew
 		}
@@ -112,50 +121,40 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 }
 
-// pass decides and applies once, and returns when to do so again at the latest.
+// pass decides and applies once, and returns when to do so again if that is before the next poll.
 func (c *Controller) pass(reading *vip.Reading, heard []message, now time.Time) (wake time.Time) {
-	advice := c.advice()
-	next := memory{VIPs: map[string]remembered{}}
-	orders := map[string]order{}
-	out := Published{Reading: reading, Broken: map[string]bool{}, Standings: map[string]vip.Standing{}, Advised: advice != nil, Released: map[*share.Session]bool{}}
-	for _, u := range unitsOf(reading.States) {
-		last := c.memory.steeringOf(u)
-		state, shown := c.steer(u, last, steering.Input{Now: now, Held: u.held(), News: newsFor(u, heard), Advice: u.advice(advice)}, orders)
-		if at := state.WakeAt(now); !at.IsZero() && (wake.IsZero() || at.Before(wake)) {
+	said, units, orders := c.watcherSaid(), unitsOf(reading.States), map[string]order{}
+	repaired := c.files.takeRepaired()
+	states, shown := make([]steering.State, len(units)), make([]vip.SteeringState, len(units))
+	for i, u := range units {
+		in := steering.Input{Now: now, Held: u.held(), News: newsFor(u, heard), Advice: u.advice(said.Advice), Watcher: said.Watcher, Repaired: repaired}
+		states[i], shown[i] = c.steer(u, in, orders)
+		if at := states[i].WakeAt(now); !at.IsZero() && (wake.IsZero() || at.Before(wake)) {
 			wake = at
 		}
-		for _, id := range state.BrokenAllocations() {
-			out.Broken[id] = true
-		}
-		keepalived, cause := c.keepalived.state(u)
-		if last.Fault != "" {
-			cause = last.Fault
-		}
-		for _, s := range u {
-			before, known := c.memory.recall(s.VIP)
-			standing := steering.Record(before.Standing, before.Held || !known && s.Held(), s.Held(), now, cause)
-			standing.Keepalived, standing.Steering, standing.Priority = keepalived, shown, 0
-			if s.Instance != nil {
-				standing.Priority = s.Instance.Priority
-			}
-			out.Standings[s.Name], next.VIPs[s.Name] = standing, remembered{s.Held(), standing, state}
-		}
-		for session, said := range c.sessions {
-			if run := said.Run; run != nil && run.Phase == share.Stopping && u.has(run.VIP) && !state.HandingOver() {
-				out.Released[session] = true
-			}
-		}
 	}
-
 	// The files come first: a client is waiting for them.
 	err := c.files.apply(orders)
+
+	next := memory{VIPs: map[string]remembered{}, Files: slices.Sorted(maps.Keys(c.files.written)), Directory: c.files.seen}
+	out := Published{
+		Reading: reading, Advised: said.Advice != nil, Broken: map[string]bool{}, Standings: map[string]vip.Standing{},
+		Fitness: map[string]hostreport.Fitness{}, Released: map[*share.Session]bool{}, Rejected: map[*share.Session]bool{},
+	}
+	for i, u := range units {
+		for _, s := range u {
+			standing, fitness := c.standing(u, s, states[i], shown[i], now)
+			out.Standings[s.Name], out.Fitness[s.Name], next.VIPs[s.Name] = standing, fitness, remembered{s.Held(), standing, states[i]}
+		}
+		c.answerRuns(&out, u, states[i], now)
+	}
 	if last, _ := c.Published.Get(); last == nil || !reflect.DeepEqual(*last, out) {
 		c.Published.Set(out)
 	}
+	c.trials.Set(trials{states, said.Watcher})
 	c.logChanges(next)
-	next.Files = slices.Sorted(maps.Keys(c.files.written))
 	if c.unsaved || !reflect.DeepEqual(next, c.memory) {
-		failed := next.save(c.stateFile)
+		failed := c.save(next)
 		c.memory, c.unsaved, err = next, failed != nil, errors.Join(err, failed)
 	}
 	c.logProblem(err)
@@ -163,24 +162,66 @@ func (c *Controller) pass(reading *vip.Reading, heard []message, now time.Time) 
 }
 
 // steer takes one step for a unit, and adds its track files to orders.
-func (c *Controller) steer(u unit, before steering.State, in steering.Input, orders map[string]order) (steering.State, vip.SteeringState) {
+func (c *Controller) steer(u unit, in steering.Input, orders map[string]order) (steering.State, vip.SteeringState) {
 	if c.TrackDir == "" {
 		return steering.State{}, vip.SteeringOff
 	}
-	state := steering.Step(before, in)
+	state := steering.Step(c.memory.steeringOf(u), in)
 	anyTracked := false
 	for _, s := range u {
 		path, tracked, safe := trackFile(c.TrackDir, s.VIP)
 		if orders[path] = (order{value: steering.ValueNoOpinion}); safe {
-			orders[path] = order{value: state.Value(), fault: tracked && state.Fault != ""}
+			orders[path] = order{value: state.Value, fault: tracked && state.Fault != ""}
 		}
 		anyTracked = anyTracked || tracked
 	}
 	if !anyTracked {
-		state.Fault, state.Owed = "", "" // keepalived would not hear of it
+		state.Handover = steering.Handover{} // keepalived would not hear of it
 		return state, vip.SteeringUntracked
 	}
-	return state, state.Steering()
+	return state, state.Shown
+}
+
+// standing returns what the host reports of one VIP of a unit.
+func (c *Controller) standing(u unit, s vip.State, state steering.State, shown vip.SteeringState, now time.Time) (vip.Standing, hostreport.Fitness) {
+	keepalived, cause := c.keepalived.state(u)
+	before, known := c.memory.recall(s.VIP)
+	standing := steering.Record(before.Standing, before.Held || !known && s.Held(), s.Held(), now, cmp.Or(before.Steering.Fault, cause))
+	standing.Keepalived, standing.Steering, standing.Priority, standing.Problem = keepalived, shown, 0, ""
+	if s.Instance != nil {
+		standing.Priority = s.Instance.Priority
+	}
+	if shown.Works() {
+		if standing.Problem = c.files.problem(); standing.Problem == "" && state.Ignored {
+			standing.Problem = "keepalived kept the VIP when its track file told it to give it up: see that it is not frozen, " +
+				"and may read that file, which SELinux or a read-only mount can prevent; then reload it"
+		}
+	}
+	fitness := state.Fitness()
+	if !shown.Works() || standing.Problem != "" {
+		fitness.Value, fitness.Asks = steering.ValueNoOpinion, ""
+	}
+	return standing, fitness
+}
+
+// answerRuns adds what the runs of a unit are to be told, and which of them are broken.
+func (c *Controller) answerRuns(out *Published, u unit, state steering.State, now time.Time) {
+	rejected := map[string]bool{}
+	for _, own := range state.Copies {
+		if rejected[own.Allocation] = rejected[own.Allocation] || own.Rejected; own.Broken {
+			out.Broken[own.Allocation] = true
+		}
+	}
+	for session, said := range c.sessions {
+		if run := said.Run; run != nil && u.has(run.VIP) {
+			if run.Phase == share.Stopping && !state.HandingOver(now) {
+				out.Released[session] = true
+			}
+			if rejected[session.Allocation] {
+				out.Rejected[session] = true
+			}
+		}
+	}
 }
 
 func (c *Controller) logChanges(next memory) {
@@ -191,6 +232,9 @@ func (c *Controller) logChanges(next memory) {
 		}
 		if known && (!now.Standing.Left.Equal(before.Standing.Left) || now.Standing.Cause != before.Standing.Cause) {
 			c.log.Info("vip left this node", "vip", name, "cause", string(now.Standing.Cause))
+		}
+		if problem := now.Standing.Problem; problem != "" && problem != before.Standing.Problem {
+			c.log.Error("steering does not work", "vip", name, "cause", hclog.Quote(problem))
 		}
 		if now.Standing.Steering != before.Standing.Steering || now.Standing.Keepalived != before.Standing.Keepalived {
 			c.log.Info("standing changed", "vip", name, "steering", string(now.Standing.Steering), "keepalived", string(now.Standing.Keepalived))

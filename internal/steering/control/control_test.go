@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -38,6 +39,7 @@ type rig struct {
 	readings latest.Value[vip.Reading]
 	web      vip.State
 	stop     func()
+	reloads  atomic.Int32
 }
 
 func withRig(t *testing.T, scenario func(*rig)) {
@@ -47,6 +49,9 @@ func withRig(t *testing.T, scenario func(*rig)) {
 		r.web = vip.State{VIP: viptest.MustParse("web=::1")[0], Reason: vip.Held}
 		r.web.Instance = &keepalived.Instance{TrackFiles: []keepalived.TrackFile{{Path: dir + "/track/web", Weight: 150}}}
 		r.show()
+		if err := os.Mkdir(dir+"/track", 0o755); err != nil {
+			t.Fatal(err)
+		}
 		r.restart(dir + "/track")
 		scenario(r)
 		r.stop()
@@ -62,7 +67,8 @@ func (r *rig) restart(trackDir string) {
 	r.stop()
 	r.Controller = New(&r.readings, r.dir+"/standing.json", hclog.NewNullLogger())
 	r.Config = Config{TrackDir: trackDir, Namespaces: []string{"default"}}
-	r.keepalived.read = func(string) (string, error) { return "1", nil }
+	r.DrainedFile = r.dir + "/drained"
+	r.keepalived.read = func(string) (string, error) { return fmt.Sprint(r.reloads.Load()), nil }
 	ctx, cancel := context.WithCancel(r.Context())
 	var running sync.WaitGroup
 	running.Go(func() { r.Controller.Run(ctx) })
@@ -72,6 +78,31 @@ func (r *rig) restart(trackDir string) {
 
 func (r *rig) say(s *share.Session, phase share.Phase) {
 	r.Tell(s, share.Message{Run: &share.Run{Run: hostreport.Run{VIP: "web", Task: "t"}, Phase: phase}})
+	synctest.Wait()
+}
+
+// job is the name of the runs that the rig's sessions have, unless they name a job.
+const job = `["default" "" "" "t" "web"]`
+
+var watcherSession = &share.Session{Namespace: "default", Job: "nomad-vip"}
+
+// advise has a watcher tell of a peer with this copy, and lets any wait for reports pass.
+func (r *rig) advise(peer hostreport.Copy, versions map[string]share.Version) {
+	peers := []share.Peer{{ID: "n2", Eligible: true, Held: !r.web.Held(), Fitness: hostreport.Fitness{Value: 1, Copies: []hostreport.Copy{peer}}}}
+	r.Tell(watcherSession, share.Message{Advice: map[string]share.Advice{"web": {Peers: peers}}, Watcher: &share.Watcher{Versions: versions}})
+	r.wait(2 * time.Second)
+}
+
+// serveBesideAPeer returns the session of a run that is active, and whose job another host has ready.
+func (r *rig) serveBesideAPeer() *share.Session {
+	s := &share.Session{Namespace: "default", Allocation: "1"}
+	r.say(s, share.Active)
+	r.advise(hostreport.Copy{Job: job, State: hostreport.CopyReady}, map[string]share.Version{"1": {Index: 5}})
+	return s
+}
+
+func (r *rig) wait(d time.Duration) {
+	time.Sleep(d)
 	synctest.Wait()
 }
 
@@ -90,12 +121,14 @@ func (r *rig) expect(value string, steering vip.SteeringState) {
 
 func TestAStopIsReleasedOnceTheVIPHasLeft(t *testing.T) {
 	withRig(t, func(r *rig) {
-		s := &share.Session{Namespace: "default"}
-		released := func() bool { published, _ := r.Published.Get(); return published.Released[s] }
 		r.expect("0", vip.SteeringNoOpinion)
-		r.say(s, share.Active)
+		s := r.serveBesideAPeer()
+		released := func() bool { published, _ := r.Published.Get(); return published.Released[s] }
 		r.expect("1", vip.SteeringFit)
-		r.say(s, share.Stopping)
+		if r.say(s, share.Stopping); released() {
+			r.Error("it is released while the others' reports are awaited")
+		}
+		r.wait(time.Second)
 		if r.expect("-254", vip.SteeringFailing); released() {
 			r.Error("it is released while the VIP is here")
 		}
@@ -154,6 +187,7 @@ func TestAFailedWriteIsRepeated(t *testing.T) {
 		}
 		viptest.WriteFile(r.T, r.TrackDir, "a file where the directory belongs")
 		r.say(&share.Session{Namespace: "default"}, share.Ready)
+		r.expectProblem("cannot be written")
 		if err := os.Remove(r.TrackDir); err != nil {
 			r.Fatal(err)
 		}

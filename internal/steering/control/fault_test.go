@@ -30,22 +30,25 @@ func values(t *testing.T, dir string, names ...string) (found [2]int) {
 
 func TestAFAULTThatKeepalivedIgnoresEndsOnTime(t *testing.T) {
 	withRig(t, func(r *rig) {
-		s := &share.Session{Namespace: "default"}
-		r.say(s, share.Active)
+		s := r.serveBesideAPeer()
 		time.Sleep(poll / 3) // so that no poll falls on the limit
-		r.say(s, share.Stopping)
+		r.say(s, share.Failing)
 		time.Sleep(steering.FaultLimit - time.Millisecond)
 		r.expect("-254", vip.SteeringFailing)
 		time.Sleep(time.Millisecond)
 		synctest.Wait()
 		r.expect("0", vip.SteeringFailing)
+		r.expectProblem("keepalived kept the VIP")
+		r.say(s, share.Active)
+		r.reloads.Add(1)
+		r.wait(poll)
+		r.expectProblem("")
 	})
 }
 
 func TestAKilledRunHandsTheVIPOver(t *testing.T) {
 	withRig(t, func(r *rig) {
-		s := &share.Session{Namespace: "default"}
-		r.say(s, share.Active)
+		s := r.serveBesideAPeer()
 		r.End(s)
 		synctest.Wait()
 		r.expect("-254", vip.SteeringFailing)
@@ -136,8 +139,7 @@ func TestThereIsNoFAULTWithoutAGuardProcess(t *testing.T) {
 
 func TestItsOwnFAULTDoesNotMakeTheHostNoCandidate(t *testing.T) {
 	withRig(t, func(r *rig) {
-		s := &share.Session{Namespace: "default"}
-		r.say(s, share.Active)
+		s := r.serveBesideAPeer()
 		r.say(s, share.Failing)
 		r.show() // a new reading polls the tracked files
 		if r.expect("-254", vip.SteeringFailing); r.standing().Keepalived != vip.KeepalivedRunning {

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/atomicfile"
@@ -24,7 +26,8 @@ type memory struct {
 	Format int                   `json:"format"`
 	VIPs   map[string]remembered `json:"VIPs"`
 	// Files are the track files that this process writes.
-	Files []string `json:"Files"`
+	Files     []string        `json:"Files"`
+	Directory loadedDirectory `json:"Directory"`
 }
 
 type remembered struct {
@@ -62,13 +65,19 @@ func (c *Controller) restore(reading *vip.Reading, now time.Time) memory {
 			r.Steering = r.Steering.Resume(now)
 			m.VIPs[name] = r
 		}
+		if _, err := os.Stat(c.DrainedFile); err == nil && m.VIPs == nil { // the host has rebooted, and will have no watcher to tell it
+			m.VIPs = map[string]remembered{}
+			for _, s := range reading.States {
+				m.VIPs[s.Name] = remembered{Held: s.Held(), Steering: steering.State{Ineligible: true, Drained: true}}
+			}
+		}
 		return m
 	}
 	c.log.Warn("cannot read the saved steering state; going on from the track files", "path", c.stateFile, "error", err)
 	m = memory{VIPs: map[string]remembered{}}
 	for _, s := range reading.States {
 		if value, err := readTrackFile(filepath.Join(c.TrackDir, s.Name)); err == nil && c.TrackDir != "" {
-			m.VIPs[s.Name] = remembered{Held: s.Held(), Steering: steering.FromValue(value, now)}
+			m.VIPs[s.Name] = remembered{Held: s.Held(), Steering: steering.FromValue(value, s.Held(), now)}
 		}
 	}
 	return m
@@ -92,19 +101,19 @@ func load(path string) (memory, error) {
 	case m.VIPs == nil:
 		return memory{}, errors.New("it has no list of VIPs")
 	}
-	for name, r := range m.VIPs {
-		if r.Steering.Tries < 0 {
-			return memory{}, fmt.Errorf("VIP %q has a negative count of handovers", name)
-		}
-	}
 	return m, nil
 }
 
-func (m memory) save(path string) error {
+func (c *Controller) save(m memory) error {
 	m.Format = memoryFormat
-	data, err := json.Marshal(m)
-	if err != nil {
-		return err
+	data, _ := json.Marshal(m) // none of its fields can fail
+	err := atomicfile.Write(c.stateFile, data)
+	drained := slices.ContainsFunc(slices.Collect(maps.Values(m.VIPs)), func(r remembered) bool { return r.Steering.Drained })
+	switch _, missing := os.Stat(c.DrainedFile); {
+	case drained && missing != nil && c.DrainedFile != "":
+		return errors.Join(err, atomicfile.Write(c.DrainedFile, nil))
+	case !drained && missing == nil:
+		return errors.Join(err, os.Remove(c.DrainedFile))
 	}
-	return atomicfile.Write(path, data)
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -48,19 +49,22 @@ func leaves(t *testing.T, file string) map[string]string {
 	return found
 }
 
+// workedOut matches the timers and sums in that file, which the next step works out anew from the rest.
+var workedOut = regexp.MustCompile(`\.(Fitness|ChangedAt|LeftAt|SettledAt|RequestedAt|YieldAt|Yielding|Owed|OwedAt|Tries|Suspect)$`)
+
 func TestTheReleasedStateFileIsReadWhole(t *testing.T) {
 	m, err := load(releasedMemory)
 	if err != nil {
 		t.Fatal(err)
 	}
 	path := t.TempDir() + "/standing.json"
-	if err := m.save(path); err != nil {
+	if err := (&Controller{stateFile: path}).save(m); err != nil {
 		t.Fatal(err)
 	}
 	want, got := leaves(t, releasedMemory), leaves(t, path)
 	want[".format"] = "1"
 	for key, value := range want {
-		if got[key] != value {
+		if got[key] != value && !workedOut.MatchString(key) {
 			t.Errorf("%s was %s, and is saved again as %q", key, value, got[key])
 		}
 	}
@@ -108,17 +112,16 @@ func TestARefusedStateFileMovesNothing(t *testing.T) {
 	// If any part of these were used, web would be avoided.
 	const avoided = `"VIPs": {"web": {"Held": true, "Steering": {"Avoided": true`
 	for state, why := range map[string]string{
-		`{"format": 2, ` + avoided + `}}}}`:  "format 2",
-		`{"format": 2, "VIPs": []}`:          "format 2",
-		`{` + avoided + `, "Tries": "x"}}}}`: "cannot unmarshal",
-		`{` + avoided + `, "Tries": -1}}}}`:  "negative",
-		`{` + avoided:                        "unexpected end",
-		"":                                   "unexpected end",
-		"\x00\xff\n":                         "invalid character",
-		"null":                               "no list of VIPs",
+		`{"format": 2, ` + avoided + `}}}}`:    "format 2",
+		`{"format": 2, "VIPs": []}`:            "format 2",
+		`{` + avoided + `, "Request": "x"}}}}`: "cannot unmarshal",
+		`{` + avoided:                          "unexpected end",
+		"":                                     "unexpected end",
+		"\x00\xff\n":                           "invalid character",
+		"null":                                 "no list of VIPs",
 	} {
-		// If no run comes back, "fit" and "chosen" lapse, as after any restart. A FAULT ends at once.
-		for value, want := range map[string]string{"2": "2 2 0", "1": "1 1 0", "0": "0 0 0", "-1": "-1 -1 -1", "-254": "0 0 0"} {
+		// If no run comes back, "fit" lapses, as after any restart. A FAULT ends at once.
+		for value, want := range map[string]string{"2": "2 2 2", "1": "1 1 0", "0": "0 0 0", "-1": "-1 -1 -1", "-254": "0 0 0"} {
 			dir := t.TempDir()
 			synctest.Test(t, func(t *testing.T) {
 				track, warnings := startOn(t, dir, state, value)

@@ -37,14 +37,45 @@ func TestOnlyTheSameJobsRunReplacesOneThatWasKilled(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.web.Reason = vip.Absent
 		r.show()
-		killed := &share.Session{Namespace: "default", Job: "a", Group: "g", Allocation: "1"}
-		r.say(killed, share.Ready)
+		killed := r.serveBesideAPeer()
 		r.End(killed)
-		r.say(&share.Session{Namespace: "default", Job: "b", Group: "g", Allocation: "2"}, share.Ready)
-		r.say(&share.Session{Namespace: "default", Job: "a", Group: "h", Allocation: "3"}, share.Ready)
+		r.say(&share.Session{Namespace: "default", Job: "b", Allocation: "2"}, share.Ready)
+		r.say(&share.Session{Namespace: "default", Group: "h", Allocation: "3"}, share.Ready)
 		r.expect("0", vip.SteeringFailing)
-		r.say(&share.Session{Namespace: "default", Job: "a", Group: "g", Allocation: "4"}, share.Ready)
+		r.say(&share.Session{Namespace: "default", Allocation: "4"}, share.Ready)
 		r.expect("1", vip.SteeringFit)
+	})
+}
+
+func TestACopyWaitsForItsVersionsTrialAndExitsIfThatFails(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.web.Reason = vip.Absent
+		r.show()
+		s := &share.Session{Namespace: "default", Allocation: "new"}
+		versions := map[string]share.Version{"new": {Index: 7, Deploying: true}, "mended": {Index: 8, Deploying: true}}
+		onTrial := hostreport.Copy{Job: job, State: hostreport.CopyReady, Version: 7, OnTrial: true}
+		r.advise(onTrial, versions)
+		waited := func(s share.Session) time.Duration {
+			began := time.Now()
+			r.AwaitTrial(r.Context(), s, func() {})
+			return time.Since(began)
+		}
+		if other := waited(share.Session{Namespace: "default", Allocation: "mended"}) + waited(share.Session{Namespace: "default", Job: "b"}); other != 0 {
+			r.Errorf("another version or job has waited %s", other)
+		}
+		if got := waited(*s); got != trialLimit {
+			r.Errorf("it has waited %s for a trial that never ends", got)
+		}
+		onTrial.State, onTrial.Failures = hostreport.CopyDown, 1
+		time.AfterFunc(time.Second, func() { r.advise(onTrial, versions) })
+		if got := waited(*s); got != time.Second {
+			r.Errorf("it has waited %s for a trial that failed after a second", got)
+		}
+		r.wait(time.Minute)
+		r.say(s, share.Ready)
+		if published, _ := r.Published.Get(); !published.Rejected[s] {
+			r.Error("its run is not told to exit")
+		}
 	})
 }
 

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -43,22 +44,30 @@ func (c *Controller) Refusal(s *share.Session) string {
 	return ""
 }
 
+// runOf returns the run that a message is from, unless that serves only where the VIP is not.
+func runOf(m share.Message) *share.Run {
+	if run := cmp.Or(m.Run, m.UnsteeredRun); run != nil && !run.Backup {
+		return run
+	}
+	return nil
+}
+
 // take notes a message, and returns it if it is news of a run. A session is one
 // run for good, so that an allocation cannot make the loop remember without limit.
 func (c *Controller) take(m message) []message {
-	last, known := c.sessions[m.session]
-	switch {
+	last := c.sessions[m.session]
+	switch was, is := runOf(last), runOf(m.said); {
 	case m.gone:
 		delete(c.sessions, m.session)
 		m.said = last
-	case m.said.Run != nil && !m.said.Run.Phase.Known():
+	case is != nil && !is.Phase.Known():
 		return nil // what the run last said stands
-	case known && last.Run != nil && (m.said.Run == nil || m.said.Run.VIP != last.Run.VIP || m.said.Run.Task != last.Run.Task):
+	case was != nil && (is == nil || is.VIP != was.VIP || is.Task != was.Task):
 		return nil
 	default:
 		c.sessions[m.session] = m.said
 	}
-	if m.said.Run == nil {
+	if runOf(m.said) == nil {
 		return nil
 	}
 	return []message{m}
@@ -68,28 +77,36 @@ func (c *Controller) take(m message) []message {
 func (c *Controller) connectedRuns() []message {
 	var runs []message
 	for session, said := range c.sessions {
-		if said.Run != nil {
+		if runOf(said) != nil {
 			runs = append(runs, message{session: session, said: said})
 		}
 	}
 	return runs
 }
 
-// advice returns what a connected watcher has last said, by VIP, or nil.
-func (c *Controller) advice() map[string]share.Advice {
+// watcherSaid returns what a connected watcher has last said. There are two while one replaces the other.
+func (c *Controller) watcherSaid() (m share.Message) {
 	for _, said := range c.sessions {
-		if said.Advice != nil {
-			return said.Advice
+		if m.Watcher = cmp.Or(m.Watcher, said.Watcher); said.Advice != nil {
+			m.Advice = said.Advice
 		}
 	}
-	return nil
+	return m
+}
+
+// groupPrefix starts the name by which steering knows each run of a session's group. The state file and the reports have those names.
+func groupPrefix(s *share.Session) string {
+	return fmt.Sprintf("[%q %q %q ", s.Namespace, s.Job, s.Group)
 }
 
 func newsFor(u unit, heard []message) []steering.News {
 	var news []steering.News
 	for _, m := range heard {
-		if s, run := m.session, m.said.Run; u.has(run.VIP) {
-			n := steering.News{Task: fmt.Sprintf("%q", []string{s.Namespace, s.Job, s.Group, run.Task, run.VIP}), Allocation: s.Allocation, Phase: run.Phase}
+		if run := runOf(m.said); u.has(run.VIP) {
+			n := steering.News{
+				Job: fmt.Sprintf("%s%q %q]", groupPrefix(m.session), run.Task, run.VIP), Allocation: m.session.Allocation,
+				Unsteered: m.said.Run == nil, Phase: run.Phase,
+			}
 			if m.gone {
 				n.Phase = steering.Gone
 			}

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -26,14 +27,39 @@ type trackFiles struct {
 	written map[string]int
 	// sentries are the processes that end a FAULT if this one cannot.
 	sentries []*exec.Cmd
+	// writeErr is why the last write failed, if it did.
+	writeErr error
+	trackDirectory
 }
 
 // unwritten stands for the value of a file that an earlier process wrote.
 const unwritten = -1 << 31
 
+// check has the next apply restore each file that no longer holds its value, as after keepalived's `init_file … overwrite`.
+func (t *trackFiles) check(dir, sockets string) {
+	for path, want := range t.written {
+		if got, err := readTrackFile(path); err != nil || got != want {
+			t.written[path] = unwritten
+		}
+	}
+	if dir != "" {
+		t.look(dir, sockets)
+	}
+}
+
+// problem says why keepalived cannot be told anything, or is empty.
+func (t *trackFiles) problem() string {
+	if t.writeErr == nil {
+		return t.trouble
+	}
+	first, _, _ := strings.Cut(t.writeErr.Error(), "\n")
+	return cmp.Or(t.trouble, "a track file cannot be written: "+first)
+}
+
 // apply makes the files hold their orders. One that is no longer wanted gets "no
 // opinion", which keepalived is sure to notice whatever its version.
 func (t *trackFiles) apply(orders map[string]order) (err error) {
+	defer func() { t.repaired, t.writeErr = t.repaired || t.writeErr != nil && err == nil, err }()
 	var newFaults []string
 	anyFault := false
 	for path, o := range orders {

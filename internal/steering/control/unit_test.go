@@ -37,8 +37,7 @@ func TestASyncGroupIsSteeredAsOne(t *testing.T) {
 			}
 		}
 		show()
-		s := &share.Session{Namespace: "default"}
-		r.say(s, share.Active)
+		s := r.serveBesideAPeer()
 		expect(1)
 		r.say(s, share.Failing)
 		// The FAULT lasts until the last member has left.

@@ -90,13 +90,14 @@ func findTarget(hosts []host, written string) (host, error) {
 func check(hosts []host, target host) error {
 	why := cmp.Or(whyNotTake(target), whyNotSteer(target))
 	if why == "" && !target.Steering.Fit() && slices.ContainsFunc(hosts, func(h host) bool { return h.Ready && h.Steering.Fit() }) {
-		why = "it is not fit, since no `run -steer` is ready there"
+		why = "it is not fit, since it lacks a ready copy of a job that another host has"
 	}
 	if why != "" {
 		return Refusal(fmt.Sprintf("%s cannot take it: %s", target.Name, why))
 	}
 	for _, h := range hosts {
-		if why := whyNotSteer(h); h.holds && why != "" {
+		// A drained holder has no watcher, but gives the VIP up by itself.
+		if why := whyNotSteer(h); h.holds && why != "" && (h.Steering != vip.SteeringAvoided || h.Problem != "") {
 			return Refusal(fmt.Sprintf("%s cannot give it up: %s", h.Name, why))
 		}
 	}
@@ -118,7 +119,7 @@ func whyNotTake(h host) string {
 	case h.Steering == vip.SteeringFailing:
 		return "it is not fit, since a `run -steer` there has crashed or is stopping"
 	case h.Steering == vip.SteeringBroken:
-		return "it is not fit, since a `run -steer` there keeps crashing; restart its allocation once that is mended"
+		return "it is not fit, since a `run -steer` there keeps failing; once that is mended, restart its allocation or wait a minute"
 	}
 	return ""
 }
@@ -133,6 +134,8 @@ func whyNotSteer(h host) string {
 		return "its keepalived does not track the VIP's file; run `nomad-vip doctor` there"
 	case !h.Steering.Works():
 		return "steering is off there; set track_dir in the plugin's config"
+	case h.Problem != "":
+		return h.Problem
 	case !h.Report.Advised:
 		return "no watcher there is connected to the plugin; run `nomad-vip doctor` there"
 	}

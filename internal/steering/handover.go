@@ -1,0 +1,169 @@
+package steering
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/backoff"
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
+	"github.com/nomadvip/nomad-vip/internal/share"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+const (
+	// FaultLimit ends a handover that keepalived does not answer.
+	FaultLimit = time.Second
+	// settle is how long the holder waits for the others' reports, unless its program has just failed.
+	// When a job is stopped, or starts, they then show that it has there too.
+	settle = time.Second
+	// roundTrip is how long a new holder waits even then, for the reports of the move that brought the VIP.
+	roundTrip = 300 * time.Millisecond
+	// The holder tries again after firstRetry while nothing serves, or if keepalived has ignored it.
+	// The pause before a broken copy's next try doubles with its failures, up to longestRetry.
+	firstRetry   = 5 * time.Second
+	longestRetry = 30 * time.Second
+	// A handover has worked if another host reports the VIP's arrival, or it stays away for workedAfter.
+	workedAfter = 10 * time.Second
+)
+
+// Handover is what the holder remembers of giving the VIP up.
+type Handover struct {
+	// Since these times it has held the VIP, has had a host to give it to, and has served nothing. Each is zero otherwise.
+	HeldSince   time.Time `json:"HeldSince"`
+	BetterSince time.Time `json:"BetterSince"`
+	IdleSince   time.Time `json:"IdleSince"`
+	// Fault is the cause of the handover that is under way. The last one began at FaultAt.
+	Fault   vip.Cause `json:"Fault"`
+	FaultAt time.Time `json:"FaultAt"`
+	// Ignored means that keepalived kept the VIP through the last one.
+	Ignored bool `json:"Ignored"`
+	// Tried has the hosts that did not take it then. A script may have put them in FAULT, which nobody can see.
+	Tried []string `json:"TriedPeers"`
+	// LastArrival is the newest that any peer has reported.
+	LastArrival time.Time `json:"LastArrival"`
+}
+
+// decideHandover returns the Handover after one step.
+func (s *State) decideHandover(c comparison, in Input, wasHeld, live bool) Handover {
+	h, now := s.Handover, in.Now
+	if h.Fault != "" && (!s.Held || !now.Before(h.FaultAt.Add(FaultLimit))) {
+		h.Fault, h.Ignored = "", s.Held
+	}
+	h.Ignored = h.Ignored && s.Held && !in.Repaired
+	forget := in.Repaired || h.Ignored && now.Sub(h.FaultAt) >= firstRetry || !wasHeld && now.Sub(h.FaultAt) >= workedAfter
+	for _, p := range c.peers {
+		if p.Arrived.After(h.LastArrival) {
+			h.LastArrival, forget = p.Arrived, true
+		}
+	}
+	h.Tried = slices.DeleteFunc(slices.Clone(h.Tried), func(id string) bool {
+		return forget || !slices.ContainsFunc(c.peers, func(p share.Peer) bool { return p.ID == id })
+	})
+
+	wanted := func(p share.Peer) bool { return s.wants(c, p, live) }
+	untried := slices.ContainsFunc(c.peers, func(p share.Peer) bool { return wanted(p) && !slices.Contains(h.Tried, p.ID) })
+	serves := slices.ContainsFunc(c.self.Copies, hostreport.Copy.Ready)
+	h.HeldSince = since(h.HeldSince, s.Held, now)
+	h.BetterSince = since(h.BetterSince, s.Held && untried, now)
+	h.IdleSince = since(h.IdleSince, s.Held && !serves && (in.Watcher == nil || !in.Watcher.Followers), now)
+	if !s.Held || h.Fault != "" {
+		return h
+	}
+
+	winners := likelyWinners(c.peers)
+	// With stale reports the others cannot set their priorities by this host's, so there is no waiting for that.
+	aimed := untried && (all(winners, wanted) || !live && !serves)
+	urgent := s.hasJustFailed(now) || aimed && winners[0].Asks == vip.CauseRequest
+	// A peer that still says it holds the VIP has not reported since it gave it up.
+	prompt := !now.Before(h.HeldSince.Add(roundTrip)) && all(winners, func(p share.Peer) bool { return !live || p.Value > ValueNoOpinion && !p.Held })
+	settled := untried && !now.Before(h.BetterSince.Add(settle))
+	if aimed && urgent && prompt || settled && (aimed || !serves) || s.retryIsDue(c, h.IdleSince, now, live) {
+		h.Fault, h.FaultAt, h.BetterSince, h.IdleSince, h.Tried = s.cause(c, now), now, time.Time{}, time.Time{}, nil
+		for _, p := range c.peers {
+			if wanted(p) {
+				h.Tried = append(h.Tried, p.ID)
+			}
+		}
+	}
+	return h
+}
+
+// since returns when a condition became true, given what it returned last.
+func since(last time.Time, condition bool, now time.Time) time.Time {
+	if !condition {
+		return time.Time{}
+	} else if last.IsZero() {
+		return now
+	}
+	return last
+}
+
+func all(peers []share.Peer, test func(share.Peer) bool) bool {
+	return !slices.ContainsFunc(peers, func(p share.Peer) bool { return !test(p) })
+}
+
+// wants reports whether the holder would give the VIP to a peer.
+func (s *State) wants(c comparison, p share.Peer, live bool) bool {
+	asks := p.Asks == vip.CauseRequest && !s.Chosen || p.Asks == vip.CauseUpdate
+	return c.better(p) || live && asks && c.lacks(p) == 0
+}
+
+// likelyWinners returns the peers with the highest track value, one of which keepalived would elect.
+func likelyWinners(peers []share.Peer) []share.Peer {
+	return slices.DeleteFunc(slices.Clone(peers), func(p share.Peer) bool {
+		return slices.ContainsFunc(peers, func(other share.Peer) bool { return other.Value > p.Value })
+	})
+}
+
+func (s *State) hasJustFailed(now time.Time) bool {
+	return slices.ContainsFunc(s.Copies, func(c Copy) bool { return !c.Unsteered && now.Sub(c.FailedAt) < settle })
+}
+
+// retryIsDue reports whether nothing has served here for so long that any host which might do better is worth a try.
+func (s *State) retryIsDue(c comparison, idleSince, now time.Time, live bool) bool {
+	pause, worthIt := firstRetry, !c.fit()
+	if next, found := longestBroken(c.peers...); live && found && !worthIt {
+		pause, worthIt = backoff.Nth(max(next.Failures-brokenAt, 0), firstRetry, longestRetry), true
+	}
+	if !live { // as when a drain has stopped the watcher
+		worthIt = worthIt || s.Drained || slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.Broken && !own.Ended && !own.Unsteered })
+	}
+	trying := slices.ContainsFunc(s.Copies, Copy.up) // a broken copy that has been started again may work now
+	return worthIt && !trying && !idleSince.IsZero() && !now.Before(idleSince.Add(pause))
+}
+
+// cause returns why the holder gives the VIP up.
+func (s *State) cause(c comparison, now time.Time) vip.Cause {
+	has := func(test func(Copy) bool) bool { return slices.ContainsFunc(s.Copies, test) }
+	asking := slices.IndexFunc(c.peers, func(p share.Peer) bool { return p.Asks != "" })
+	switch {
+	case s.hasJustFailed(now):
+		return vip.CauseCrash
+	case s.Ineligible:
+		return vip.CauseDrain
+	case asking >= 0 && c.peers[asking].Asks == vip.CauseRequest:
+		return vip.CauseRequest
+	case asking >= 0 || has(func(own Copy) bool { return own.Phase == share.Stopping }):
+		return vip.CauseUpdate
+	case has(func(own Copy) bool { return own.Failures > 0 && (own.Broken || !own.up()) }):
+		return vip.CauseCrash
+	}
+	return vip.CauseNotFit
+}
+
+// WakeAt returns when a step is due sooner than in a second, or zero.
+func (h Handover) WakeAt(now time.Time) time.Time {
+	switch at := h.BetterSince.Add(settle); {
+	case h.Fault != "":
+		return h.FaultAt.Add(FaultLimit)
+	case !at.After(now):
+	case h.HeldSince.Add(roundTrip).After(now):
+		return h.HeldSince.Add(roundTrip)
+	default:
+		return at
+	}
+	return time.Time{}
+}
+
+// HandingOver reports whether a run that is stopping should still wait for the VIP to leave.
+func (h Handover) HandingOver(now time.Time) bool { return !h.WakeAt(now).IsZero() }
