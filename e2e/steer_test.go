@@ -186,12 +186,15 @@ func TestABrokenProgramDoesNotSendTheVIPRound(t *testing.T) {
 	holder.End(lab.SteeredProgram, syscall.SIGKILL)
 	s.AwaitServing(lab.SteeredPort, last)
 
+	// Broken everywhere, it stays where a job that follows the VIP serves.
+	s.Submit(idler(s.Lab, "follower", onHolder, "", ""))
+	last.AwaitReason("follower", "in_place")
 	last.Write(lab.Broken, "")
 	last.End(lab.SteeredProgram, syscall.SIGKILL)
 	for _, h := range s.Clients {
 		h.AwaitSteering("web", vip.SteeringBroken)
 	}
-	awaitCaughtUp(s.Clients...)
+	s.Await("the follower to serve on the holder", func() error { return s.Placed("follower", s.Holder()) })
 	holder, arrivals := s.Holder(), s.arrivals.Load()
 	crashes := holder.AwaitTask("steered", "t", "pending").Restarts
 	s.Await("the program to crash again and again", func() error {
@@ -199,7 +202,7 @@ func TestABrokenProgramDoesNotSendTheVIPRound(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		return lab.Equal(state.Restarts >= crashes+5, true)
+		return lab.Equal(state.Restarts >= crashes+10, true)
 	})
 	s.Must(cmp.Or(lab.Equal(s.Holder(), holder), lab.Equal(s.arrivals.Load(), arrivals), lab.Equal(s.N1.Try("nomad-vip status").Code, 2)))
 
@@ -267,11 +270,9 @@ func TestCoreTheShippedJobSurvivesKillsMovesAndDrains(t *testing.T) {
 }
 
 func TestAHostLeavesFAULTThoughItsPluginDiesInAHandover(t *testing.T) {
-	s := startSteered(t, lab.Config{NoWatcher: true}, false)
+	s := startSteered(t, lab.Config{}, false)
 	s.submitEverywhere()
-	s.AwaitServing(lab.SteeredPort, s.N1)
-	s.N1.AwaitTrackValue("web", "1")
-	s.N2.AwaitTrackValue("web", "1")
+	s.SettleOn(s.N1)
 	plugin := s.N1.PID(lab.Plugin)
 
 	// With keepalived frozen the address stays, and so the handover lasts.

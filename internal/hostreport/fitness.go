@@ -13,6 +13,8 @@ type Fitness struct {
 	// Asks is why the host wants the VIP, which it does not hold: a request to move, or an update.
 	Asks   vip.Cause `json:"asks,omitempty"`
 	Copies []Copy    `json:"copies,omitempty"`
+	// Followers means that the host has a job which follows a VIP or has a gate, and so suffers from each move.
+	Followers bool `json:"followers,omitempty"`
 }
 
 // Copy is one `run` for the VIP.

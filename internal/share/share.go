@@ -65,7 +65,7 @@ type Watcher struct {
 	LacksRule   string                  `json:"lacks_rule,omitempty"`
 	// The rest is for steering. Versions has each live allocation with a share task, by ID.
 	Versions map[string]Version `json:"versions,omitempty"`
-	// Followers means that a job which follows a VIP, or has a gate, serves here.
+	// Followers means that a job which follows a VIP, or has a gate, has an allocation here.
 	Followers bool `json:"followers,omitempty"`
 }
 

@@ -65,7 +65,9 @@ func (s *State) decideHandover(c comparison, in Input, wasHeld, live bool) Hando
 	serves := slices.ContainsFunc(c.self.Copies, hostreport.Copy.Ready)
 	h.HeldSince = since(h.HeldSince, s.Held, now)
 	h.BetterSince = since(h.BetterSince, s.Held && untried, now)
-	h.IdleSince = since(h.IdleSince, s.Held && !serves && (in.Watcher == nil || !in.Watcher.Followers), now)
+	// A follower on another host may be on its way here.
+	followed := s.Followers || live && slices.ContainsFunc(c.peers, func(p share.Peer) bool { return p.Followers })
+	h.IdleSince = since(h.IdleSince, s.Held && !serves && !followed, now)
 	if !s.Held || h.Fault != "" {
 		return h
 	}

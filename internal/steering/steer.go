@@ -48,10 +48,11 @@ type State struct {
 	Copies []Copy `json:"Copies"`
 	Held   bool   `json:"Held"`
 
-	// These are the watcher's last word, and outlast it. Drained stays set until the node is eligible again.
+	// These are the watcher's last word, and all but Followers outlast it. Drained stays set until the node is eligible again.
 	Peers      []share.Peer `json:"Peers"`
 	Ineligible bool         `json:"Avoided"`
 	Drained    bool         `json:"Drained"`
+	Followers  bool         `json:"Followers"`
 	// Request is the serial of the last request. Chosen means that it names this host, and still stands.
 	Request uint64 `json:"Request"`
 	Chosen  bool   `json:"Chosen"`
@@ -71,7 +72,7 @@ type State struct {
 // Step returns the state after in. It must be called on every change, at WakeAt, and about once a second.
 func Step(s State, in Input) State {
 	wasHeld := s.Held
-	s.Held = in.Held
+	s.Held, s.Followers = in.Held, in.Watcher != nil && in.Watcher.Followers
 	live := s.hearAdvice(in.Advice)
 	s.Copies = updateCopies(s, in)
 
@@ -159,7 +160,7 @@ func (s *State) shown(c comparison) vip.SteeringState {
 
 // Fitness returns what the host reports to the others.
 func (s State) Fitness() hostreport.Fitness {
-	f := hostreport.Fitness{Value: s.Value, Asks: s.Asks}
+	f := hostreport.Fitness{Value: s.Value, Asks: s.Asks, Followers: s.Followers}
 	for _, c := range s.Copies {
 		f.Copies = append(f.Copies, c.reported())
 	}

@@ -150,9 +150,8 @@ func TestBrokenHostsAreTriedInTurnWhileNothingServes(t *testing.T) {
 		w.expect(t, 10*time.Minute, int(10*time.Minute/longestRetry))
 		for _, h := range w.hosts {
 			h.followers = true
-		}
-		w.expect(t, long, 0)
-		for _, h := range w.hosts {
+			w.expect(t, 2*longestRetry, 1) // it may have been about to move
+			w.expect(t, 2*longestRetry, 0)
 			h.followers = false
 		}
 

@@ -82,7 +82,7 @@ func describe(all []model.Allocation, verdicts []decision.Decision) *share.Watch
 		if g.Shares() {
 			w.Versions[a.ID] = share.Version{Index: a.JobIndex, Deploying: a.Deploying}
 		}
-		w.Followers = w.Followers || d.Reason.Serves() && !g.Runs()
+		w.Followers = w.Followers || g.Follows() || g.StandsBy()
 	}
 	slices.SortFunc(w.Allocations, func(a, b hostreport.Allocation) int { return cmp.Compare(a.ID, b.ID) })
 	return w
