@@ -300,7 +300,7 @@ func badInputFailsEverywhere(l *lab.Lab) {
 		{[]string{"web", "--"}, "COMMAND is missing"},
 		{[]string{"web", "--", "/bin/absent"}, `cannot run "/bin/absent"`},
 		{[]string{"wbe", "--", "true"}, "web"},
-		{[]string{"-verify", `true "`, "web", "--", "true"}, "close each quote"},
+		{[]string{"-verify", `true "`, "web", "--", "true"}, "is never closed"},
 		{[]string{"-backup", "-steer", "web", "--", "true"}, "contradicts"},
 	} {
 		name := fmt.Sprint("mistake", i)
