@@ -78,8 +78,9 @@ func startRelease(t *testing.T, commit, keepalived, client string) *upgrade {
 	return u
 }
 
+// example returns one of the commit's jobs. With a tiny share of the CPU, a busy machine would keep its clients waiting for seconds.
 func (u *upgrade) example(name string) string {
-	return u.File(u.release + "/examples/jobs/" + name + ".nomad.hcl")
+	return regexp.MustCompile(`cpu += \d+`).ReplaceAllString(u.File(u.release+"/examples/jobs/"+name+".nomad.hcl"), "cpu = 500")
 }
 
 // awaitSettled waits until every job serves on the holder and waits on the backup, and the servers know it.
@@ -142,8 +143,8 @@ func (u *upgrade) startClients(t *testing.T, holder *lab.Host) func() error {
 		}
 		clients.Go(func() error {
 			for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-				if answer := call(); answer != holder.Name {
-					return fmt.Errorf("at %s, a call to %s gave %q", time.Now().UTC().Format(time.TimeOnly), job, answer)
+				if began, answer := time.Now(), call(); answer != holder.Name {
+					return fmt.Errorf("a call to %s at %s gave %q after %s", job, began.UTC().Format(time.TimeOnly), answer, time.Since(began))
 				}
 			}
 			return nil
