@@ -60,6 +60,12 @@ func (c *Controller) take(m message) []message {
 	case m.gone:
 		delete(c.sessions, m.session)
 		m.said = last
+		// A plugin that was frozen can hear of a run's end after it has heard from the restarted one.
+		for other, said := range c.sessions {
+			if next := runOf(said); was != nil && next != nil && *other == *m.session && next.Run == was.Run {
+				return []message{{session: other, said: said}}
+			}
+		}
 	case is != nil && !is.Phase.Known():
 		return nil // what the run last said stands
 	case was != nil && (is == nil || is.VIP != was.VIP || is.Task != was.Task):
