@@ -88,6 +88,18 @@ func TestAReportThatCannotBeReadMakesItsHostUnknown(t *testing.T) {
 	s.Must(lab.Equal(s.arrivals.Load(), arrivals))
 }
 
+func TestAWatcherInAnUntrustedNamespaceAddsNothingToTheReport(t *testing.T) {
+	l := start(t, lab.Config{NoConsul: true, Client: pluginBlock(`steer_namespaces = ["other"]`)})
+	l.Submit(idler(l, "web", onHolder, "", ""))
+	awaitStatus(l, l.N2, "", 0, "web g follow n1 * in place in_place", "note: what is known of n1, n2 "+lagNote+"*")
+	awaitDoctor(l, l.N1, 0, "watcher_passive: does not listen to the watcher's namespace")
+	awaitCaughtUp(l.N1)
+	r, err := hostreport.Decode(l.N1.AwaitStatus("ready").Attributes[hostreport.Attribute])
+	l.Must(err)
+	variables, _, err := l.Nomad.Variables().PrefixList(reportsPath, nil)
+	l.Must(cmp.Or(err, lab.Equal(len(variables), 0), lab.Equal(r.Watched, false), lab.Equal(len(r.Allocations), 0)))
+}
+
 // unsteered returns the steered job under another name, with this script in place of its `run`.
 func unsteered(l *lab.Lab, name, script string) *nomad.Job {
 	job := l.SteeredJob("count = 2")

@@ -75,7 +75,16 @@ func TestReports(t *testing.T) {
 	time.Sleep(attributesSettle)
 	before := raftIndex(l)
 	time.Sleep(2 * time.Minute)
-	target(t, "Raft entries in two idle minutes", raftIndex(l)-before, 0, "")
+	row("two idle minutes", fmt.Sprintf("%.0f Raft entries; Nomad's leader writes one barrier a minute by itself", raftIndex(l)-before))
+	var written float64
+	for _, table := range []string{"nodes", "vars", "allocations", "evaluations"} {
+		var entries []struct{}
+		meta, err := l.Nomad.Raw().Query("/v1/"+table, &entries, nil)
+		if l.Must(err); float64(meta.LastIndex) > before {
+			written++
+		}
+	}
+	target(t, "of nodes, variables, allocations and evaluations, written", written, 0, "")
 }
 
 func TestScaleHosts(t *testing.T) {

@@ -203,3 +203,19 @@ func TestAFailedAllocationIsToBeReplacedByTheEndOfItsLongestDelay(t *testing.T) 
 		}
 	}
 }
+
+func TestOnlyAnAllocationThatAnUpdateHasMadeIsDeploying(t *testing.T) {
+	const deploying = `{"CreateIndex": 30, "DeploymentID": "d", "DeploymentStatus": {"Healthy": null}, "TaskGroup": "g",
+	  "Job": {"Version": 3, "JobModifyIndex": 20, "TaskGroups": [{"Name": "g", "Tasks": [{"Driver": "vip", "Config": {"share": true}}]}]}}`
+	for name, edit := range map[string][2]string{
+		"deploying":            {},
+		"healthy":              {"null", "true"},
+		"in no deployment":     {`"d"`, `""`},
+		"updated in place":     {"30", "10"},
+		"of a job's first run": {`"Version": 3`, `"Version": 0`},
+	} {
+		if a := decodeAllocations(t, strings.Replace(deploying, edit[0], edit[1], 1))[0]; a.Deploying != (name == "deploying") || a.JobIndex != 20 {
+			t.Errorf("%s: got %t and index %d", name, a.Deploying, a.JobIndex)
+		}
+	}
+}

@@ -95,6 +95,8 @@ func TestAMoveThatCannotWorkChangesNothing(t *testing.T) {
 		"n2 cannot take it: its plugin is not running":                    func(_, n2 *host) { n2.Driver.Healthy = false },
 		"n1 cannot give it up: its keepalived does not track":             func(n1, _ *host) { n1.Steering = vip.SteeringUntracked },
 		"n2 cannot take it: in its Nomad variable, its report is garbled": func(_, n2 *host) { n2.Report = nil },
+		"n2 cannot take it: the disk is full":                             func(_, n2 *host) { n2.Problem = "the disk is full" },
+		"n1 cannot give it up: the disk is full":                          func(n1, _ *host) { n1.Steering, n1.Problem = vip.SteeringAvoided, "the disk is full" },
 		"n1 cannot give it up: no watcher":                                func(n1, _ *host) { n1.Report.Advised = false },
 	} {
 		c := newCluster()
