@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -67,7 +68,13 @@ var disruptions = []disruption{
 	}},
 	{"update", 0.5, func(l *lab.Lab, _, _ *lab.Host) func() {
 		l.Submit(ingress(l))
-		return nil
+		// The VIP may move once more, for the new version's trial.
+		return func() {
+			l.AwaitRunning("ingress", l.Clients...)
+			l.Await("the end of the trial", func() error {
+				return cmp.Or(lab.Contains(l.N1.Sh("nomad job deployments -latest ingress"), "successful"), lab.Equal(l.N1.TrackValue("web")+l.N2.TrackValue("web"), "11"))
+			})
+		}
 	}},
 	{"crash", 0.5, func(_ *lab.Lab, from, _ *lab.Host) func() {
 		from.Signal(`^/usr/sbin/haproxy -W`, syscall.SIGKILL)

@@ -25,8 +25,8 @@ const (
 // News is something that a `run` has said or done.
 type News struct {
 	// Job names the job's task, whichever allocation runs it.
-	Job, Allocation string
-	Unsteered       bool
+	Job, Allocation  string
+	Unsteered, Hooks bool
 	// Phase is Gone when its connection has closed.
 	Phase share.Phase
 }
@@ -39,6 +39,7 @@ type Copy struct {
 	Job        string      `json:"Task"`
 	Allocation string      `json:"Allocation"`
 	Unsteered  bool        `json:"Unsteered"`
+	Hooks      bool        `json:"Hooks"`
 	Phase      share.Phase `json:"Phase"`
 	// ExpiresAt is zero while it is connected. Ended means that its allocation has ended too.
 	ExpiresAt time.Time `json:"CountsUntil"`
@@ -53,6 +54,8 @@ type Copy struct {
 
 	Version uint64 `json:"Version"`
 	Stage   stage  `json:"Stage"`
+	// Deploying means that its deployment has yet to call it healthy or not.
+	Deploying bool `json:"Deploying"`
 	// Rejected means that it should exit, so that its deployment fails.
 	Rejected bool `json:"Rejected"`
 }
@@ -87,8 +90,9 @@ func updateCopies(s State, in Input) []Copy {
 		copies = hear(copies, news, in)
 	}
 	for i, c := range copies {
-		if in.Watcher != nil {
+		if c.Deploying = false; in.Watcher != nil {
 			version, lives := in.Watcher.Versions[c.Allocation]
+			c.Deploying = version.Deploying
 			if c.Ended = !lives && !c.connected() && (c.Ended || !c.up()); lives {
 				c.setVersion(version)
 			}
@@ -101,7 +105,7 @@ func updateCopies(s State, in Input) []Copy {
 		c.Broken = c.Failures >= brokenAt && !forgiven || c.Failures > 0 && c.Stage == onTrial
 		copies[i] = c
 	}
-	reject(copies, s, in)
+	reject(copies, s)
 	return copies
 }
 
@@ -112,7 +116,7 @@ func hear(copies []Copy, news News, in Input) []Copy {
 		i, copies = addCopy(copies, news)
 	}
 	c := &copies[i]
-	c.Unsteered, c.ExpiresAt = news.Unsteered, time.Time{}
+	c.Unsteered, c.Hooks, c.ExpiresAt = news.Unsteered, news.Hooks, time.Time{}
 	switch {
 	case c.Phase == share.Stopping && news.Phase == share.Failing: // how it ends is no failure
 		return copies

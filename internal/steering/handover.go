@@ -8,6 +8,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 const (
@@ -78,7 +79,11 @@ func (s *State) decideHandover(c comparison, in Input, wasHeld, live bool) Hando
 	urgent := s.hasJustFailed(now) || aimed && winners[0].Asks == vip.CauseRequest
 	// A peer that still says it holds the VIP has not reported since it gave it up.
 	prompt := !now.Before(h.HeldSince.Add(roundTrip)) && all(winners, func(p share.Peer) bool { return !live || p.Value > ValueNoOpinion && !p.Held })
-	settled := untried && !now.Before(h.BetterSince.Add(settle))
+	wait := settle
+	if (serves || followed) && !s.Ineligible && slices.ContainsFunc(winners, func(p share.Peer) bool { return p.Late }) {
+		wait = attribute.Lag
+	}
+	settled := untried && !now.Before(h.BetterSince.Add(wait))
 	if aimed && urgent && prompt || settled && (aimed || !serves) || s.retryIsDue(c, h.IdleSince, now, live) {
 		h.Fault, h.FaultAt, h.BetterSince, h.IdleSince, h.Tried = s.cause(c, now), now, time.Time{}, time.Time{}, nil
 		for _, p := range c.peers {

@@ -122,7 +122,9 @@ func (w *world) run(d time.Duration) {
 	}
 }
 
-func (w *world) String() string { return strings.Join(w.log[max(0, len(w.log)-150):], "\n") }
+func (h *host) GoString() string { return h.name }
+
+func (w *world) String() string { return strings.Join(w.log[max(0, len(w.log)-1500):], "\n") }
 
 func (w *world) note(h *host, text string) {
 	w.log = append(w.log, fmt.Sprint(w.now.Format("15:04:05.000 "), h.name, " ", text))
@@ -239,7 +241,7 @@ func (h *host) advice() *share.Advice {
 	for _, p := range h.hosts {
 		if p != h && p.published != nil {
 			a.Peers = append(a.Peers, *p.published)
-			a.Peers[len(a.Peers)-1].Eligible = p.eligible
+			a.Peers[len(a.Peers)-1].Eligible, a.Peers[len(a.Peers)-1].Late = p.eligible, !p.watcher || h.lag == byAttribute
 		}
 	}
 	if h.target == h && h.serial != h.heardAtStart {

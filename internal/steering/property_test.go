@@ -111,3 +111,30 @@ func TestAnyHistorySettlesOnAHostThatServes(t *testing.T) {
 		}
 	})
 }
+
+// Whatever else goes on, a version that cannot serve never succeeds.
+func TestABadVersionIsRevertedAmongOtherEvents(t *testing.T) {
+	actions := map[string]func(*host){
+		"move":         func(h *host) { h.request(h) },
+		"clear":        func(h *host) { h.request(nil) },
+		"crash b":      func(h *host) { h.tasks[h.jobs[1]].crash() },
+		"bounce":       func(h *host) { h.setPlugin(false); h.setPlugin(true) },
+		"nothing more": func(*host) {},
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		w := anyWorld(t)
+		w.lag = byVariable
+		a := w.jobs[0]
+		a.update(rapid.SampledFrom([]behaviour{exitsAtOnce, exitsLater, hangs}).Draw(t, "version"), rapid.Permutation(w.hosts).Draw(t, "order")...)
+		events := maps.Clone(actions)
+		if a.behaves.hangs {
+			delete(events, "crash b") // a hang is caught in time only on a host that is fit for the trial
+		}
+		play(t, w, events)
+		w.run(4 * time.Minute)
+		w.reset()
+		if w.run(time.Minute); a.reverts != 1 || a.outage > 0 || len(w.moves) > 0 {
+			t.Fatalf("it was reverted %d times, and has no answer for %s a minute:\n%s", a.reverts, a.outage, w)
+		}
+	})
+}

@@ -108,7 +108,7 @@ func (s *State) asks(c comparison) vip.Cause {
 		return ""
 	case s.Chosen:
 		return vip.CauseRequest
-	case c.fit() && slices.ContainsFunc(c.self.Copies, func(own hostreport.Copy) bool { return own.OnTrial && own.Ready() && !hasVersion(*c.holder, own) }):
+	case c.fit() && slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.wantsTrial(*c.holder) }):
 		return vip.CauseUpdate
 	}
 	return ""

@@ -130,6 +130,11 @@ func TestStoppingAJobMovesNothing(t *testing.T) {
 		w.jobs[0].stop()
 		w.expect(t, long, 0)
 	})
+	inEachWorld(t, "a b", func(t *testing.T, w *world) {
+		w.lag = byAttribute
+		w.jobs[1].stop()
+		w.expect(t, long, 0, 0)
+	})
 }
 
 func TestTheOneHostThatWorksEndsUpServing(t *testing.T) {

@@ -129,3 +129,15 @@ func TestRunsThatHaveGoneAreNotRememberedWithoutLimit(t *testing.T) {
 		t.Errorf("it still has %d copies", len(l.Copies))
 	}
 }
+
+func TestANewReplicaIsNotTriedBeforeItIsHealthy(t *testing.T) {
+	holder := share.Peer{ID: "n1", Eligible: true, Held: true, Fitness: hostreport.Fitness{Copies: []hostreport.Copy{{Job: "t", State: hostreport.CopyProven, Version: 1}}}}
+	in := Input{Advice: &share.Advice{Peers: []share.Peer{holder}}, News: []News{{Job: "t", Allocation: "1", Hooks: true, Phase: share.Ready}}}
+	var s State
+	for _, deploying := range []bool{true, false} {
+		in.Watcher = &share.Watcher{Versions: map[string]share.Version{"1": {Index: 2, Deploying: deploying}}}
+		if s = Step(s, in); (s.Asks == "") != deploying {
+			t.Errorf("while its deployment waits: %t, it asks %q", deploying, s.Asks)
+		}
+	}
+}

@@ -50,11 +50,17 @@ func (c *Copy) advance(s State) {
 	}
 }
 
+// wantsTrial reports whether the copy should have the VIP next. One with hooks is a replica
+// that may still be empty, so it first has the deployment's min_healthy_time to catch up.
+func (c Copy) wantsTrial(holder share.Peer) bool {
+	return c.Stage == onTrial && c.reported().Ready() && !hasVersion(holder, c.reported()) && (!c.Hooks || !c.Deploying)
+}
+
 // reject marks the waiting copies whose version has failed its trial, and is not doing better on the holder now.
-func reject(copies []Copy, s State, in Input) {
+func reject(copies []Copy, s State) {
 	holders := slices.DeleteFunc(slices.Clone(s.Peers), func(p share.Peer) bool { return !p.Held })
 	for i, c := range copies {
-		if c.Stage != onTrial || s.Held || in.Watcher == nil || !in.Watcher.Versions[c.Allocation].Deploying {
+		if c.Stage != onTrial || s.Held || !c.Deploying {
 			copies[i].Rejected = false
 			continue
 		}

@@ -111,7 +111,7 @@ func newsFor(u unit, heard []message) []steering.News {
 		if run := runOf(m.said); u.has(run.VIP) {
 			n := steering.News{
 				Job: fmt.Sprintf("%s%q %q]", groupPrefix(m.session), run.Task, run.VIP), Allocation: m.session.Allocation,
-				Unsteered: m.said.Run == nil, Phase: run.Phase,
+				Unsteered: m.said.Run == nil, Hooks: run.Promotes, Phase: run.Phase,
 			}
 			if m.gone {
 				n.Phase = steering.Gone
