@@ -31,7 +31,7 @@ func (config *Config) Connect(ctx context.Context) (err error) {
 
 	// The log belongs to the user's program.
 	own := monitor.Config{Source: plugin, Log: hclog.NewNullLogger(), ReadOnly: true, OnRead: r.noteRead}
-	if plugin == nil || config.VIPs.Declares() || config.VIPs.Qualifies() {
+	if r.ownVIPs = plugin == nil || config.VIPs.Declares() || config.VIPs.Qualifies(); r.ownVIPs {
 		if own.Source, err = source.New(config.VIPs); err != nil {
 			return err
 		}

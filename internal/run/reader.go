@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 	"time"
 
@@ -32,6 +33,9 @@ type reader struct {
 	// unreadable has the error while the kernel counts as unreadable, and otherwise nil.
 	unreadable latest.Value[error]
 	failures   int
+	// readAt is when the kernel was last read whole. ownVIPs means that the plugin may know other VIPs than this process.
+	readAt  latest.Value[time.Time]
+	ownVIPs bool
 
 	readings latest.Value[vip.Reading]
 	events   chan event
@@ -44,6 +48,7 @@ func (r *reader) noteRead(_ vip.Declaration, err error) {
 			r.unreadable.Set(nil)
 		}
 		r.failures = 0
+		r.readAt.Set(time.Now())
 	case errors.Is(err, syscall.EINTR): // a change tore the dump, and a later one will be whole
 	default:
 		if r.failures++; r.failures == readFailures {
@@ -69,7 +74,7 @@ func (r *reader) run(ctx context.Context) {
 			started = true
 			go r.readKernel(ctx)
 		}
-		if view != nil && (!onHost || unreadable != nil && *unreadable != nil) {
+		if view != nil && (!onHost || unreadable != nil && *unreadable != nil || r.pluginIsAhead(reading, view)) {
 			reading = &view.Reading
 		}
 		if reading != last && reading != nil && (last != nil || !reading.Unknown) {
@@ -90,6 +95,14 @@ func (r *reader) run(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// pluginIsAhead reports whether the plugin has seen a VIP come or go since this process last managed
+// to read the kernel. While addresses churn, most dumps are torn, and the two get a whole one at different times.
+func (r *reader) pluginIsAhead(own *vip.Reading, view *share.View) bool {
+	readAt, _ := r.readAt.Get()
+	return own != nil && own.Unknown && readAt != nil && !r.ownVIPs &&
+		slices.ContainsFunc(view.Reading.States, func(s vip.State) bool { return s.Since.After(*readAt) })
 }
 
 // explain says what the process lacks, and ends it if it has no reading and waiting would not help.

@@ -85,6 +85,33 @@ func TestThePluginsWordIsTakenOnlyWhileTheKernelCannotBeRead(t *testing.T) {
 	})
 }
 
+func TestWhileDumpsAreTornOnlyANewerWordOfThePluginCounts(t *testing.T) {
+	withReader(t, &share.Client{}, func(r readerRig) {
+		pluginGains := func() {
+			held := readingOf("web", vip.Held)
+			held.States[0].Since = time.Now()
+			r.plugin.Views.Set(share.View{Network: kernel.NetworkNamespace(), Reading: held})
+			time.Sleep(time.Millisecond)
+		}
+		readThenTear := func() {
+			r.noteRead(vip.Declaration{}, nil)
+			absent := readingOf("web", vip.Absent)
+			r.kernelReadings.Set(absent)
+			r.expect(vip.Absent)
+			absent.Unknown = true
+			r.kernelReadings.Set(absent)
+			time.Sleep(time.Millisecond)
+		}
+		pluginGains()
+		readThenTear()
+		r.expect(vip.Absent) // the plugin may have been frozen since
+		pluginGains()
+		r.expect(vip.Held)
+		readThenTear()
+		r.expect(vip.Absent)
+	})
+}
+
 func TestWithoutAReadingItSaysWhy(t *testing.T) {
 	for _, c := range []struct {
 		plugin *share.Client
