@@ -11,14 +11,29 @@ import (
 	"testing"
 	"time"
 
+	nomad "github.com/hashicorp/nomad/api"
+
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 	"github.com/nomadvip/nomad-vip/internal/inspect"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // startReporting returns a lab with no Consul, in which every host declares the VIP and has a watcher, and two run the job.
 func startReporting(t *testing.T, hosts int) *lab.Lab {
-	l := lab.Start(t, lab.Config{Clients: hosts, Steering: true, NoConsul: true, WatcherVars: []string{"driver=raw_exec"}})
+	// A hundred agents fit on two cores only if they gather no statistics, and nothing is restarted for being slow to start.
+	l := lab.Start(t, lab.Config{
+		Clients: hosts, Steering: true, NoConsul: true, NoWatcher: true,
+		Client: lab.File(t, "examples/nomad/client-steering.hcl") + `telemetry { collection_interval = "1h" }`,
+		Server: "server {\nenabled = true\nheartbeat_grace = \"1h\"\n}",
+	})
+	watcher := l.Parse(l.File("jobs/watcher.nomad.hcl"), "consul_address=", "driver=raw_exec")
+	task := watcher.TaskGroups[0].Tasks[0]
+	task.Services, task.LogConfig = nil, &nomad.LogConfig{Disabled: new(true)}
+	l.Submit(watcher)
+	for _, h := range l.Clients {
+		h.AwaitAttribute(attribute.Advised, "true")
+	}
 	l.Submit(l.SteeredJob("count = 2\nconstraint {\nattribute = \"${node.unique.name}\"\nregexp = \"^n[12]$\"\n}"))
 	l.AwaitRunning("steered", l.N1, l.N2)
 	l.N2.AwaitTrackValue("web", "1")

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -15,7 +16,6 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/nomadvip/nomad-vip/e2e/lab"
-	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 const handovers = 30
@@ -103,8 +103,10 @@ func (d disruption) measure(t *testing.T) (outages samples) {
 	for range handovers {
 		from := l.Holder()
 		to := l.Clients[1-slices.Index(l.Clients, from)]
-		from.AwaitNode("holding", func(n *nomad.Node) error { return lab.Equal(n.Attributes["vip.held"], "true") })
-		to.AwaitSteering("web", vip.SteeringFit)
+		l.Await("a failover to be ready", func() error {
+			return lab.Contains(strings.Join(strings.Fields(l.N1.Try("nomad-vip status").Stdout), " "), "web held "+from.Name, "web ready "+to.Name)
+		})
+		time.Sleep(time.Second) // keepalived takes over promptly only once it has heard the master
 
 		var undo func()
 		outages = append(outages, outage(l, to, func() { undo = d.begin(l, from, to) }))
