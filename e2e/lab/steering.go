@@ -75,6 +75,29 @@ func (l *Lab) Holder() *Host {
 	return holders[0]
 }
 
+// Deploy submits a job that has changed, and returns the number of its new version.
+func (l *Lab) Deploy(job *nomad.Job) uint64 {
+	l.t.Helper()
+	l.Submit(job)
+	stored, _, err := l.Nomad.Jobs().Info(*job.ID, nil)
+	l.Must(err)
+	return *stored.Version
+}
+
+// AwaitDeployment waits until the deployment of a job's version has ended, and returns its status.
+func (l *Lab) AwaitDeployment(job string, version uint64) (status string) {
+	l.t.Helper()
+	l.Await(fmt.Sprintf("the deployment of version %d of %s to end", version, job), func() error {
+		deployments, _, err := l.Nomad.Jobs().Deployments(job, false, nil)
+		status = "missing"
+		if i := slices.IndexFunc(deployments, func(d *nomad.Deployment) bool { return d.JobVersion == version }); i >= 0 {
+			status = deployments[i].Status
+		}
+		return cmp.Or(err, Contains("successful failed cancelled", status))
+	})
+	return status
+}
+
 // What SteeredJob runs.
 const (
 	SteeredPort            = 8087
