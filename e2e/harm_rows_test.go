@@ -27,7 +27,7 @@ func TestSteeringDoesNoHarm(t *testing.T) {
 		preempt   []bool
 		trackFile string
 	}{
-		{"BackEndDown", backEndDown, 2, nopreempt, ""},
+		{"BackEndDown", backEndDown, 2, both, ""},
 		{"VersionThatHangs", badVersion("/bin/sleep 3600"), 2, nopreempt, ""},
 		{"VersionThatExits", badVersion("/bin/busybox httpd -f -p 192.0.2.99:80"), 2, both, ""},
 		{"GoodUpdateOnTwoHosts", goodUpdate, 2, both, ""},

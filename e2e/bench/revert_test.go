@@ -14,7 +14,6 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/nomadvip/nomad-vip/e2e/lab"
-	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 var badUpdates = flag.Int("bad-updates", 20, "how often TestRevert deploys each bad version on each number of hosts")
@@ -59,12 +58,7 @@ func (b badVersion) job(l *lab.Lab) *nomad.Job {
 
 // deploy starts and ends with the good version running everywhere.
 func (b badVersion) deploy(l *lab.Lab, holder *lab.Host) badUpdate {
-	for _, h := range l.Clients {
-		h.AwaitTrackValue("web", "1")
-	}
-	if !holder.Has(lab.VIP) {
-		l.MoveVIP(holder)
-	}
+	l.SettleOn(holder)
 	l.AwaitServing(ingressPort, holder)
 
 	caller := l.StartCaller(lab.VIP, ingressPort, 25*time.Millisecond)
@@ -90,9 +84,6 @@ func (b badVersion) deploy(l *lab.Lab, holder *lab.Host) badUpdate {
 func (b badVersion) measure(t *testing.T, hosts int) (results []badUpdate) {
 	l := lab.Start(t, lab.Config{Clients: hosts, Steering: true, NoConsul: true})
 	l.Must(lab.Equal(l.AwaitDeployment("ingress", l.Deploy(shipped(l))), "successful"))
-	for _, h := range l.Clients {
-		h.AwaitSteering("web", vip.SteeringFit)
-	}
 	for i := range *badUpdates {
 		results = append(results, b.deploy(l, l.Clients[i%hosts]))
 	}
