@@ -111,7 +111,9 @@ func all(peers []share.Peer, test func(share.Peer) bool) bool {
 
 // wants reports whether the holder would give the VIP to a peer.
 func (s *State) wants(c comparison, p share.Peer, live bool) bool {
-	asks := p.Asks == vip.CauseRequest && !s.Chosen || p.Asks == vip.CauseUpdate
+	// Its report may be older than the last move, and ask for a version that is being tried here.
+	newer := slices.ContainsFunc(p.Copies, func(theirs hostreport.Copy) bool { return theirs.OnTrial && !hasVersion(c.self, theirs) })
+	asks := p.Asks == vip.CauseRequest && !s.Chosen || p.Asks == vip.CauseUpdate && newer
 	return c.better(p) || live && asks && c.lacks(p) == 0
 }
 

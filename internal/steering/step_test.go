@@ -38,6 +38,21 @@ func (l *lone) wait(d time.Duration) {
 	l.say()
 }
 
+func (l *lone) peerAsksToTry(version uint64) {
+	peer := &l.in.Advice.Peers[0]
+	peer.Asks, peer.Copies[0].Version, peer.Copies[0].OnTrial = vip.CauseUpdate, version, true
+	l.say()
+}
+
+func TestALateReportDoesNotTakeTheVIPFromTheSameVersion(t *testing.T) {
+	l := newLone()
+	l.in.Watcher = &share.Watcher{Versions: map[string]share.Version{"1": {Index: 2, Deploying: true}}}
+	l.peerAsksToTry(2)
+	if l.wait(settle); l.HandingOver(l.in.Now) {
+		t.Errorf("it hands over: %+v", l.Handover)
+	}
+}
+
 func TestAFAULTThatKeepalivedIgnoresEndsAfterASecondAndIsRepeated(t *testing.T) {
 	for name, c := range map[string]struct {
 		begin func(*lone)
@@ -48,7 +63,7 @@ func TestAFAULTThatKeepalivedIgnoresEndsAfterASecondAndIsRepeated(t *testing.T) 
 		"a killed run":      {func(l *lone) { l.say(Gone) }, false, vip.CauseCrash},
 		"a hung hook":       {func(l *lone) { l.say(share.Starting) }, false, vip.CauseCrash},
 		"a move":            {func(l *lone) { l.in.Advice.Peers[0].Asks = vip.CauseRequest; l.say() }, false, vip.CauseRequest},
-		"a new version":     {func(l *lone) { l.in.Advice.Peers[0].Asks = vip.CauseUpdate; l.say() }, true, vip.CauseUpdate},
+		"a new version":     {func(l *lone) { l.peerAsksToTry(2) }, true, vip.CauseUpdate},
 		"a stop":            {func(l *lone) { l.say(share.Stopping) }, true, vip.CauseUpdate},
 		"a drain":           {func(l *lone) { l.in.Advice.Ineligible = true; l.say() }, true, vip.CauseDrain},
 		"a stop by a drain": {func(l *lone) { l.in.Advice.Ineligible = true; l.say(share.Stopping) }, true, vip.CauseDrain},
