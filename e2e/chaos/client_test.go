@@ -23,16 +23,19 @@ func (c *cluster) forgetAddressesSoon() {
 	c.Switch.Sh("ip ntable change name arp_cache dev br0 base_reachable 1000 delay_probe 1000")
 }
 
-// watchRun records when `run`'s port is silent, and which host the client then calls. A silence
+// watchRun records when a steered job's port is silent, and which host the client then calls. A silence
 // lasts from the first call that failed to the last, so a stall of this process lengthens none.
-func (c *cluster) watchRun(ctx context.Context, client *netlink.Handle) {
+func (c *cluster) watchRun(ctx context.Context, client *netlink.Handle, job string) {
 	var failed time.Time
 	for ; ctx.Err() == nil; time.Sleep(sampleEvery) {
 		asked := time.Now()
-		if c.Probe(lab.SteeredPort, time.Second) == "" {
+		if c.Probe(ports[job], time.Second) == "" {
 			failed = asked
 		}
-		c.history.setAt(failed, judge.Everyone, judge.RunSilent, failed.Equal(asked))
+		c.history.setAt(failed, judge.Everyone, judge.RunSilent.Of(job), failed.Equal(asked))
+		if job != judge.RunJob {
+			continue // one reader of the ARP entry is enough
+		}
 
 		neighbours, err := client.NeighList(0, netlink.FAMILY_V4)
 		if err != nil {
@@ -51,7 +54,8 @@ func (c *cluster) watchStatus(ctx context.Context) {
 	answered := map[int]time.Time{}
 	for ; ctx.Err() == nil; time.Sleep(time.Second) {
 		for _, port := range []int{lab.SteeredPort, ingressPort, webPort} {
-			if answered[port].IsZero() || c.answer(port) != "" {
+			stopped := port == lab.SteeredPort && c.history.is(judge.Everyone, judge.JobStopped)
+			if answered[port].IsZero() || stopped || c.answer(port) != "" {
 				answered[port] = time.Now()
 			}
 			on := c.hosts((*lab.Host).On)

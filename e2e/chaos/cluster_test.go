@@ -33,6 +33,7 @@ const (
 	backupPort  = 8082
 	ingressPort = 80
 	writerPort  = 8085
+	secondPort  = 8088
 )
 
 // bystander prefers the holder, which must move nothing.
@@ -95,6 +96,11 @@ type cluster struct {
 	steering bool
 	// ineligible has the nodes that have yet to be made eligible again.
 	ineligible []*nomad.Node
+	// deployed has the steered jobs that have had a new version in this round, and
+	// spoilt those that need a good one when it settles.
+	deployed, spoilt map[string]bool
+	// steeredJob is the JSON from which their versions are made.
+	steeredJob []byte
 	// keepalivedConf is the example, and loadable what each host's keepalived is to
 	// load next. reloaded has the hosts whose keepalived has read its file in this round.
 	keepalivedConf string
@@ -107,6 +113,7 @@ func startCluster(t *testing.T, steering bool) *cluster {
 	server := lab.File(t, "examples/nomad/server.hcl") + lab.File(t, "examples/nomad/rpc.hcl")
 	c := &cluster{
 		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true, Server: server, Steering: steering}), t: t, steering: steering,
+		deployed: map[string]bool{}, spoilt: map[string]bool{},
 		loadable: map[*lab.Host]string{}, reloaded: map[*lab.Host]bool{},
 		consuls: map[*lab.Host]*consul.Client{}, nomads: map[*lab.Host]*nomad.Client{}, unrecord: map[*lab.Host]func(){},
 		ended: map[string]bool{}, plugins: map[*lab.Host][]int{}, read: map[string]int{}, calls: map[judge.Call]bool{},
@@ -138,11 +145,17 @@ func startCluster(t *testing.T, steering bool) *cluster {
 	c.N1.AwaitAttribute("vip.held", "true")
 	for _, job := range []*nomad.Job{
 		c.Example("follow"), c.Example("follow-system"), c.Example("backup-only"),
-		c.Example("standby", "candidates=3"), c.Example("single-writer", "candidates=3"), c.Parse(bystander), c.SteeredJob("count = 3"),
+		c.Example("standby", "candidates=3"), c.Example("single-writer", "candidates=3"), c.Parse(bystander),
 	} {
 		tasks := job.TaskGroups[0].Tasks
 		suitBusyMachine(tasks[len(tasks)-1])
 		c.Submit(job)
+	}
+	var err error
+	c.steeredJob, err = json.Marshal(c.SteeredJob("count = 3"))
+	c.Must(err)
+	for _, job := range judge.SteeredJobs {
+		c.Must(c.deploy(job, ""))
 	}
 	c.Await("every deployment to succeed", func() error {
 		deployments, _, err := c.Nomad.Deployments().List(nil)
@@ -151,10 +164,13 @@ func startCluster(t *testing.T, steering bool) *cluster {
 		}
 		return cmp.Or(err, c.disagreements(false).err())
 	})
+	clear(c.deployed)
 	client, err := c.Switch.Netlink()
 	c.Must(err)
 	t.Cleanup(client.Close)
-	t.Cleanup(background(func(ctx context.Context) { c.watchRun(ctx, client) }))
+	for _, job := range judge.SteeredJobs {
+		t.Cleanup(background(func(ctx context.Context) { c.watchRun(ctx, client, job) }))
+	}
 	t.Cleanup(background(c.watchStatus))
 	c.round.From = time.Now()
 	for _, h := range c.Clients {
@@ -237,6 +253,11 @@ func askNomad[T any](c *cluster, ask func(*nomad.Client) (T, *nomad.QueryMeta, e
 		c.asked = (c.asked + 1) % len(c.Clients)
 	}
 	return answer, err
+}
+
+func (c *cluster) tellNomad(tell func(*nomad.Client) error) error {
+	_, err := askNomad(c, func(n *nomad.Client) (struct{}, *nomad.QueryMeta, error) { return struct{}{}, nil, tell(n) })
+	return err
 }
 
 func (c *cluster) allocations(filter string) ([]*nomad.AllocationListStub, error) {

@@ -19,7 +19,7 @@ import (
 
 // ports has the port of each job that serves.
 var ports = map[string]int{
-	judge.StandbyJob: ingressPort, judge.GuardedJob: writerPort, judge.RunJob: lab.SteeredPort,
+	judge.StandbyJob: ingressPort, judge.GuardedJob: writerPort, judge.RunJob: lab.SteeredPort, judge.SecondJob: secondPort,
 	judge.ServiceJob: webPort, judge.SystemJob: systemPort, judge.BackupJob: backupPort,
 }
 
@@ -53,14 +53,14 @@ func unmet(err error) (d disagreements) {
 // do not tell of one holder and three hosts that could serve. Unless all is set, it stops at the first check that fails.
 func (c *cluster) disagreements(all bool) (d disagreements) {
 	c.restartFailedAgents()
-	d = unmet(c.makeEligible())
+	d = unmet(cmp.Or(c.makeEligible(), c.restoreJobs()))
 	holders := c.hosts(func(h *lab.Host) bool { return h.Has(lab.VIP) })
 	if len(holders) != 1 || !slices.Equal(holders, c.holders()) {
 		d.add(judge.WrongAddress, nil, "", "the address is on %v, and by the history on %v", holders, c.holders())
 		return d
 	}
 	// The cheapest come first, as this is asked often.
-	for _, check := range []func(*lab.Host) disagreements{c.checkPorts, c.checkTrackFiles, c.checkKeys, c.checkNodes, c.checkPlacement, c.checkProcesses} {
+	for _, check := range []func(*lab.Host) disagreements{c.checkPorts, c.checkTrackFiles, c.checkKeys, c.checkNodes, c.checkPlacement, c.checkDeployments, c.checkProcesses} {
 		if d = append(d, check(holders[0])...); len(d) > 0 && !all {
 			break
 		}
@@ -187,7 +187,7 @@ func (c *cluster) checkPlacement(holder *lab.Host) (d disagreements) {
 		missing, surplus := c.compare(job, placed[job], holder)
 		differ(job, missing, surplus)
 	}
-	for _, job := range []string{judge.StandbyJob, judge.GuardedJob, judge.BystanderJob, judge.WatcherJob, judge.RunJob} {
+	for _, job := range []string{judge.StandbyJob, judge.GuardedJob, judge.BystanderJob, judge.WatcherJob, judge.RunJob, judge.SecondJob} {
 		on := placed[job]
 		differ(job, c.hosts(func(h *lab.Host) bool { return !slices.Contains(on, h) }), c.hosts(func(h *lab.Host) bool {
 			return slices.Contains(on[slices.Index(on, h)+1:], h)

@@ -27,6 +27,8 @@ type kind struct {
 	stage func(*cluster) *lab.Host
 	// despite must come true while the fault lasts, if it is the only one.
 	despite func(target) disagreements
+	// unnoticed is how long nothing can tell that it has struck.
+	unnoticed time.Duration
 }
 
 // target is where one fault strikes.
@@ -81,9 +83,21 @@ var (
 		{name: "run's program killed", strike: signalling(judge.ProgramKilled)},
 		{name: "run killed", strike: signalling(judge.RunKilled)},
 		{name: "run stopped", strike: signalling(judge.RunStopped)},
-		{name: "run's program broken everywhere", strike: breakEverywhere, despite: statusWasAsked},
+		{name: "run's program broken everywhere", strike: breakEverywhere(judge.RunJob), despite: statusWasAsked},
+		{name: "the second job broken everywhere", strike: breakEverywhere(judge.SecondJob)},
 		{name: "node made ineligible", strike: makeIneligible, despite: steeredAway},
 		{name: "move requested", strike: requestMove},
+		{name: "a good version", strike: deploying("")},
+		{name: "a version that exits at once", strike: deploying(exits), despite: reverted},
+		{name: "a version that exits after a second", strike: deploying(exitsLater), despite: reverted},
+		{name: "a version that hangs", strike: deploying(hangs), despite: reverted, unnoticed: 30 * time.Second},
+		{name: "job stopped", strike: stopJob},
+		{name: "every node drained", strike: drainAll, despite: drained},
+		{name: "track file reset", strike: losingTrackFile("echo 0 > web")},
+		{name: "track file removed", strike: losingTrackFile("rm -f web")},
+		{name: "track directory made again", strike: damagingTrackDir("mv $dir $dir.old && mkdir -p $dir && rm -r $dir.old", "true"), despite: saysSteeringFails},
+		{name: "track directory read-only", strike: damagingTrackDir("mount --bind -o ro $dir $dir", "umount -l $dir"), despite: saysSteeringFails},
+		{name: "track directory full", strike: fillTrackDir, despite: saysSteeringFails},
 	}
 )
 

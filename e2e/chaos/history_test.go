@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -107,7 +108,7 @@ func (h *history) open(host string, states ...judge.State) int {
 // reset ends the states that a host loses with its power.
 func (h *history) reset(host string) {
 	for _, s := range h.snapshot().Spans {
-		if s.Host == host && s.To.IsZero() && !slices.Contains([]judge.State{judge.PoweredOff, judge.Ineligible, judge.InARPCache}, s.State) {
+		if s.Host == host && s.To.IsZero() && !slices.Contains([]judge.State{judge.PoweredOff, judge.Ineligible, judge.Draining, judge.InARPCache}, s.State) {
 			h.set(host, s.State, false)
 		}
 	}
@@ -146,21 +147,31 @@ func (h *history) follow(host *lab.Host) (func(), error) {
 			}
 		}
 	})
-	stop := background(func(ctx context.Context) { h.followRun(ctx, host) })
-	return func() { close(done); reading.Wait(); stop() }, nil
+	var stops []func()
+	for _, job := range judge.SteeredJobs {
+		stops = append(stops, background(func(ctx context.Context) { h.followRun(ctx, host, job) }))
+	}
+	return func() { close(done); reading.Wait(); all(stops...)() }, nil
 }
 
 // followRun searches the host's processes only while it knows of no `run` that lives.
-func (h *history) followRun(ctx context.Context, host *lab.Host) {
+func (h *history) followRun(ctx context.Context, host *lab.Host, job string) {
 	var pids []int
-	for ; ctx.Err() == nil; time.Sleep(2 * sampleEvery) {
-		if !slices.ContainsFunc(pids, func(pid int) bool {
+	commands := func() (lines string) {
+		for _, pid := range pids {
 			line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // empty once it has ended
-			return len(line) > 0
-		}) {
-			h.set(host.Name, judge.HasRun, false)
-			pids = host.MainPIDs(supervisor)
-			h.set(host.Name, judge.HasRun, len(pids) > 0)
+			lines += string(line)
+		}
+		return lines
+	}
+	for ; ctx.Err() == nil; time.Sleep(2 * sampleEvery) {
+		if commands() == "" {
+			h.set(host.Name, judge.HasRun.Of(job), false)
+			pids = host.MainPIDs(supervisor(job))
+			found := commands()
+			h.set(host.Name, judge.BadVersion.Of(job), strings.Contains(found, badMark))
+			h.set(host.Name, judge.HangingVersion.Of(job), strings.Contains(found, hangs))
+			h.set(host.Name, judge.HasRun.Of(job), found != "")
 		}
 	}
 }

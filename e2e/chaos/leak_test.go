@@ -35,7 +35,7 @@ const (
 // few to live long: a leak of one for each move must show within about ten.
 var ceilings = map[string]int{
 	watcherGoroutines: 52, watcherDescriptors: 26, watcherMemory: 40,
-	pluginGoroutines: 42, pluginDescriptors: 34, pluginMemory: 40,
+	pluginGoroutines: 48, pluginDescriptors: 34, pluginMemory: 40,
 }
 
 // usage is what the processes and Consul have been seen to hold at rest.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -24,7 +25,7 @@ func (c *cluster) clearRevived() bool {
 	for _, a := range revived {
 		h := c.host(a.NodeName)
 		c.history.note("%s: Nomad has revived %s %.8s; clearing it", h, a.JobID, a.ID)
-		c.awaitProblem(h, "stop_overdue")
+		c.Await("status to report stop_overdue", func() error { return reportsProblem(h, "stop_overdue") })
 		hosts = append(hosts, h)
 	}
 	for i, a := range revived {
@@ -37,13 +38,12 @@ func (c *cluster) clearRevived() bool {
 	return len(revived) > 0
 }
 
-func (c *cluster) awaitProblem(h *lab.Host, code string) {
-	c.Await("status to report "+code, func() error {
-		var status struct {
-			Codes []string `json:"problem_codes"`
-		}
-		result := h.Try("nomad-vip status -json")
-		err := json.Unmarshal([]byte(result.Stdout), &status)
-		return cmp.Or(err, lab.Equal(result.Code, 2), lab.Equal(slices.Contains(status.Codes, code), true))
-	})
+// reportsProblem returns an error unless `status` exits 2 with this code.
+func reportsProblem(h *lab.Host, code string) error {
+	var status struct {
+		Codes []string `json:"problem_codes"`
+	}
+	result := h.Try("nomad-vip status -json")
+	err := json.Unmarshal([]byte(result.Stdout), &status)
+	return cmp.Or(err, lab.Equal(result.Code, 2), lab.Contains(strings.Join(status.Codes, " "), code))
 }

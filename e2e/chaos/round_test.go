@@ -92,6 +92,7 @@ func (c *cluster) alone(f fault) {
 	t := c.aim(f)
 	mend := f.strike(t)
 	if f.despite != nil {
+		time.Sleep(f.unnoticed)
 		c.withstand(func(late bool) disagreements {
 			t.late = late
 			return f.despite(t)
@@ -165,13 +166,13 @@ func (c *cluster) settle() time.Duration {
 	}
 	if left != nil {
 		c.history.note("out of time: %v", left)
-		c.restartUnready(left)
 		if agreed, left = c.await(w, judge.Convergence+lastChance, c.disagreements); left != nil {
 			c.t.Fatalf("%s never converges: %v\n%s", c.t.Name(), left, c.timeline(c.round.From))
 		}
 	}
 	c.history.note("everything agrees")
 	clear(c.reloaded)
+	clear(c.deployed)
 	return agreed.Sub(stopped)
 }
 

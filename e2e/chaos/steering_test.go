@@ -3,8 +3,11 @@
 package chaos
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"syscall"
+	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 
@@ -12,27 +15,34 @@ import (
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
 
-const supervisor lab.Program = `^\S*nomad-vip run `
+// supervisor matches the `run` of a steered job.
+func supervisor(job string) lab.Program {
+	return lab.Program(fmt.Sprintf(`^\S*nomad-vip run .* -p %d`, ports[job]))
+}
 
-// signalling lays one of the faults of the run job.
+// anyJob picks one of the steered jobs: the first, two times in three.
+func (t target) anyJob() string { return judge.SteeredJobs[t.dice.IntN(3)/2] }
+
+// signalling lays one of the faults of a steered job.
 func signalling(fault judge.State) strike {
 	return func(t target) func() {
-		t.signalRun(t.host, fault)
+		t.signalRun(t.host, t.anyJob(), fault)
 		return nil
 	}
 }
 
-func (c *cluster) signalRun(h *lab.Host, fault judge.State) {
-	program, signal := supervisor, syscall.SIGKILL
+func (c *cluster) signalRun(h *lab.Host, job string, fault judge.State) {
+	program, signal := supervisor(job), syscall.SIGKILL
 	switch fault {
 	case judge.ProgramKilled:
-		program = lab.SteeredProgram
+		program = lab.Program(fmt.Sprint("^/bin/busybox httpd -f -p ", ports[job]))
 	case judge.RunStopped:
 		signal = syscall.SIGTERM
 	}
 	if len(h.PIDs(program)) > 0 { // a signal to no process must excuse nothing
-		c.history.mark(h.Name, fault)
+		c.history.mark(h.Name, fault.Of(job))
 		h.Signal(program, signal)
+		c.spoilTrial(job)
 	}
 }
 
@@ -58,31 +68,69 @@ func makeIneligible(t target) func() {
 // makeEligible is tried again when the round settles, since another fault may have Nomad down.
 func (c *cluster) makeEligible() error {
 	for ; len(c.ineligible) > 0; c.ineligible = c.ineligible[1:] {
-		node := c.ineligible[0]
-		if _, err := askNomad(c, func(n *nomad.Client) (*nomad.NodeEligibilityUpdateResponse, *nomad.QueryMeta, error) {
-			response, err := n.Nodes().ToggleEligibility(node.ID, true, nil)
-			return response, nil, err
-		}); err != nil {
+		if err := c.bringBack(c.ineligible[0]); err != nil {
 			return err
 		}
-		c.history.set(node.Name, judge.Ineligible, false)
 	}
 	return nil
 }
 
-func breakEverywhere(t target) func() {
-	for _, h := range t.hosts((*lab.Host).On) {
-		t.history.set(h.Name, judge.ProgramBroken, true)
-		h.Write(lab.Broken, "")
+// bringBack ends a node's drain, if it has one, and makes it eligible.
+func (c *cluster) bringBack(node *nomad.Node) error {
+	err := c.tellNomad(func(n *nomad.Client) error {
+		_, err := n.Nodes().UpdateDrain(node.ID, nil, true, nil)
+		return err
+	})
+	if err == nil {
+		c.history.set(node.Name, judge.Ineligible, false)
+		c.history.set(node.Name, judge.Draining, false)
 	}
+	return err
+}
+
+// drainAll drains every node, watchers and all. One that does not hold the VIP comes back first.
+func drainAll(t target) func() {
+	nodes := map[*lab.Host]*nomad.Node{}
 	for _, h := range t.Clients {
-		t.signalRun(h, judge.ProgramKilled)
+		if node, err := h.Node(); err == nil {
+			nodes[h], t.ineligible = node, append(t.ineligible, node)
+			t.history.set(h.Name, judge.Ineligible, true)
+			t.history.set(h.Name, judge.Draining, true)
+			t.byHand(t.tellNomad(func(n *nomad.Client) error {
+				_, err := n.Nodes().UpdateDrain(node.ID, &nomad.DrainSpec{Deadline: 3 * time.Second}, false, nil)
+				return err
+			}))
+		}
 	}
 	return func() {
+		if backups := t.hosts(func(h *lab.Host) bool { return nodes[h] != nil && !t.history.holds(h.Name) }); t.steering && len(backups) > 0 {
+			t.byHand(t.bringBack(nodes[backups[t.dice.IntN(len(backups))]]))
+			_, _ = poll(20*time.Second, 0, func() error { return lab.Equal(t.answer(lab.SteeredPort) != "", true) }) // the judge times this
+		}
+		t.byHand(t.makeEligible())
+	}
+}
+
+func drained(t target) disagreements {
+	live, err := t.allocations(`ClientStatus == "running" or ClientStatus == "pending"`)
+	return unmet(cmp.Or(err, lab.Equal(len(live), 0)))
+}
+
+func breakEverywhere(job string) strike {
+	return func(t target) func() {
 		for _, h := range t.hosts((*lab.Host).On) {
-			h.Sh("rm -f " + lab.Broken)
-			t.history.set(h.Name, judge.ProgramBroken, false)
-			t.signalRun(h, judge.RunStopped) // a clean stop has its crashes forgotten
+			t.history.set(h.Name, judge.ProgramBroken.Of(job), true)
+			h.Write(lab.Broken+job, "")
+		}
+		for _, h := range t.Clients {
+			t.signalRun(h, job, judge.ProgramKilled)
+		}
+		return func() {
+			for _, h := range t.hosts((*lab.Host).On) {
+				h.Sh("rm -f " + lab.Broken + job)
+				t.history.set(h.Name, judge.ProgramBroken.Of(job), false)
+			}
+			t.spoilTrial(job)
 		}
 	}
 }
@@ -93,14 +141,4 @@ func steeredAway(t target) disagreements {
 		return nil
 	}
 	return t.servesElsewhere(judge.RunJob, judge.StandbyJob)
-}
-
-// restartUnready restarts `run` on each host that stays unready, as docs/steering.md asks of an
-// operator. The round has failed by then, and this only lets the run go on.
-func (c *cluster) restartUnready(found disagreements) {
-	for _, h := range c.Clients {
-		if c.steering && slices.ContainsFunc(found, func(d judge.Disagreement) bool { return d.Kind == judge.Unready && d.Host == h.Name }) {
-			c.signalRun(h, judge.RunStopped)
-		}
-	}
 }

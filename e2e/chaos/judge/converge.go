@@ -123,7 +123,7 @@ func (t *trial) wait(w Wait) {
 			}
 		}
 		for _, d := range look.Disagreements {
-			var explained bool
+			explained := d.Kind == Unready && slices.ContainsFunc(SteeredJobs, func(job string) bool { return t.mayBeBroken(d.Host, job, look.At) })
 			for p, seen := range lastSeen {
 				if late <= Convergence+LongestPause && look.At.Sub(seen) <= CatchUp && p.explains(d, recent) {
 					explained, excused[p.Cause] = true, d
@@ -199,7 +199,7 @@ func (d Disagreement) leadsTo(effect Disagreement) bool {
 	case d.Kind == Unplaced && d.Job == WatcherJob:
 		return sameHost && (effect.Kind == NoWatcher || effect.Kind == KeyMissing || effect.needsWatcher() || sameJob && effect.Kind == WrongTask)
 	case d.Kind == Unplaced:
-		return sameHost && (sameJob && (effect.Kind == PortShut || effect.Kind == WrongTask) || d.Job == RunJob && effect.Kind == Unready)
+		return sameHost && (sameJob && (effect.Kind == PortShut || effect.Kind == WrongTask) || slices.Contains(SteeredJobs, d.Job) && effect.Kind == Unready)
 	case d.Kind == Misplaced && follows(d.Job): // a service job's successor waits for it
 		return sameJob && (sameHost && effect.Kind == PortOpen || effect.Kind == Unplaced && d.Job != SystemJob)
 	case d.Kind == WrongTask:

@@ -19,8 +19,11 @@ var delayingExits = []State{NomadFrozen, NomadDown}
 // blows has the faults that end each task, and the exit codes that they give it.
 var blows = map[string]map[State][]int{
 	watcherTask: {WatcherKilled: {exitKilled}},
-	runTask:     {ProgramKilled: {exitKilled}, RunKilled: {exitKilled}, RunStopped: {0, exitTerminated}},
+	runTask:     runBlows,
+	SecondTask:  runBlows,
 }
+
+var runBlows = map[State][]int{ProgramKilled: {exitKilled}, RunKilled: {exitKilled}, RunStopped: {0, exitTerminated}}
 
 // life is a task's present start, as its events show it.
 type life struct {
@@ -109,19 +112,31 @@ func (t *trial) unloggedEnd(e TaskEvent, earlier allocation) {
 
 // wasEnded reports whether a fault struck this start of the task, just before its end and with a fitting exit code.
 func (t *trial) wasEnded(e TaskEvent, l life, fits func(codes []int) bool) bool {
-	delaying := delayingExits
-	if e.Task == runTask {
+	delaying, job := delayingExits, jobOfTask[e.Task]
+	if job != "" {
 		delaying = append([]State{PluginFrozen}, delaying...) // told to stop, it waits for the handover
 	}
 	w := t.window(e.Host, e.At, delaying...).widened(reaction, 0)
 	w.From = latest(w.From, l.since)
 	for blow, codes := range blows[e.Task] {
-		if fits(codes) && t.when(e.Host, blow).touches(w) {
+		if fits(codes) && t.when(e.Host, blow.Of(job)).touches(w) {
 			return true
 		}
 	}
 	// A broken program is started, and exits 1, only where the VIP is.
-	return e.Task == runTask && fits([]int{1}) && t.when(e.Host, ProgramBroken).touches(w) && t.was(e.Host, true, w)
+	return job != "" && fits([]int{1}) && (t.when(e.Host, ProgramBroken.Of(job)).touches(w) && t.was(e.Host, true, w) || t.failedTrial(e, l, job))
+}
+
+// failedTrial reports whether a copy was of a bad version, or was waiting while a fault struck its version on trial.
+func (t *trial) failedTrial(e TaskEvent, l life, job string) bool {
+	lived := Period{l.started, e.At}
+	if t.when(Everyone, BadDeployed.Of(job)).touches(Period{t.round.From, e.At}) && !t.able(e.Host, job).touches(moment(lived.From.Add(lived.length()/2))) {
+		return true
+	}
+	deployed := t.when(Everyone, Deployed.Of(job), BadDeployed.Of(job)).within(Period{t.round.From, t.allocation(e.Allocation)[0].At})
+	return t.Steering && len(deployed) > 0 && t.was(e.Host, false, before(e.At, reaction)) && onAny(t.Hosts, func(host string) periods {
+		return t.when(host, ProgramKilled.Of(job), RunKilled.Of(job), ProgramBroken.Of(job))
+	}).touches(Period{latest(deployed[0].From, e.At.Add(-longestDelay)), e.At})
 }
 
 // predecessorRan reports whether the same task of another allocation ran on the host when this one started.

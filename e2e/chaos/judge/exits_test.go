@@ -113,6 +113,27 @@ func TestATaskEndsOnlyForACause(t *testing.T) {
 	}.run(t)
 }
 
+func TestOnlyAFailedTrialRejectsACopy(t *testing.T) {
+	rejected := func(second float64, faults ...Span) func(*scene) {
+		return func(s *scene) {
+			s.Spans = append(s.Spans, faults...)
+			s.events("n2", "a")(10, runTask, started, "")
+			s.events("n2", "a")(second, runTask, terminated, "Exit Code: 1")
+		}
+	}
+	deployed, killed := blow(Everyone, Deployed, 5), blow("n1", ProgramKilled, 15)
+	cases{
+		"a bad version":          {rejected(20, blow(Everyone, BadDeployed, 5), during("n2", BadVersion)), passes},
+		"a good copy beside it":  {rejected(20, blow(Everyone, BadDeployed, 5)), fails(Crashes)},
+		"a good version":         {rejected(20, deployed), fails(Crashes)},
+		"one that was struck":    {rejected(20, deployed, killed), passes},
+		"struck long ago":        {rejected(90, deployed, killed), fails(Crashes)},
+		"the other job struck":   {rejected(20, deployed, blow("n1", ProgramKilled.Of(SecondJob), 15)), fails(Crashes)},
+		"a copy of the old one":  {rejected(20, blow(Everyone, Deployed, 12), killed), fails(Crashes)},
+		"a copy that is serving": {func(s *scene) { s.failOver("n1", "n2", 11); rejected(20, deployed, killed)(s) }, fails(Crashes)},
+	}.run(t, steering)
+}
+
 func TestARepairNeedsAFaultOnItsHost(t *testing.T) {
 	repaired := func(cause Allowance, fault Span) func(*scene) {
 		return func(s *scene) {

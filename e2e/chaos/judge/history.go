@@ -20,11 +20,21 @@ const (
 // State is something that is true of a host for a time.
 type State string
 
+// Of returns a state of `run` for one of the SteeredJobs. As it stands, it is the first one's.
+func (s State) Of(job string) State {
+	if job == SecondJob {
+		return s + " (second job)"
+	}
+	return s
+}
+
 // What the kernel and a client of the VIP show.
 const (
-	HasAddress State = "has the address"
-	HasRun     State = "has a process of run"
-	InARPCache State = "is in the client's ARP entry"
+	HasAddress     State = "has the address"
+	HasRun         State = "has a process of run"
+	BadVersion     State = "has a version of run's job that cannot serve"
+	HangingVersion State = "has a version of run's job that hangs"
+	InARPCache     State = "is in the client's ARP entry"
 	// These two are states of Everyone.
 	RunSilent    State = "gets no answer from run's port"
 	ConsulSilent State = "gets no answer from Consul"
@@ -51,6 +61,9 @@ const (
 	ConsulDown        State = "has Consul down"
 	ProgramBroken     State = "has run's program broken"
 	Ineligible        State = "is ineligible"
+	JobStopped        State = "has run's job stopped" // a state of Everyone
+	Draining          State = "is draining"
+	Unsteerable       State = "has a track directory that was made again or cannot be written"
 )
 
 // The faults that are over at once. Their spans have no length.
@@ -62,6 +75,10 @@ const (
 	RunStopped    State = "has run stopped"
 	KeysRemoved   State = "has its keys or its session removed"
 	MoveRequested State = "is the target of a move"
+	TrackFileLost State = "has its track file reset or removed"
+	// These two are states of Everyone.
+	Deployed    State = "deploys a version of run's job"
+	BadDeployed State = "deploys a bad version of run's job"
 )
 
 // Voiding are the states in which a host's address does not count as held.

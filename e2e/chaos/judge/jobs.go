@@ -9,6 +9,7 @@ const (
 	StandbyJob   = "ingress"
 	GuardedJob   = "writer"
 	RunJob       = "steered"
+	SecondJob    = "second"
 	BystanderJob = "bystander"
 )
 
@@ -18,6 +19,13 @@ const (
 	guardTask   = "guard"
 	watcherTask = "watch"
 	runTask     = "t"
+	SecondTask  = "t2"
+)
+
+// SteeredJobs are the two with `run -steer`, and jobOfTask has them by their tasks.
+var (
+	SteeredJobs = []string{RunJob, SecondJob}
+	jobOfTask   = map[string]string{runTask: RunJob, SecondTask: SecondJob}
 )
 
 // wantsVIP says for each following job whether it belongs on the holder.

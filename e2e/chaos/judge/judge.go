@@ -100,7 +100,9 @@ func Judge(r Record, round Round) Verdict {
 	t.waits()
 	t.keys()
 	t.vacancies()
-	t.outages()
+	for _, job := range SteeredJobs {
+		t.outages(job)
+	}
 	t.moves()
 	t.statusRuns()
 	t.tasks()

@@ -13,6 +13,10 @@ const (
 	// triesPerHost is how often a host with a broken program is worth a handover. Until
 	// its program has been started there and has crashed twice, nothing shows that it is broken.
 	triesPerHost = 2
+	// movesPerVersion is the move to a new version's first copy, and one before it if the holder is replaced first.
+	movesPerVersion = 2
+	// retryPause is how long nothing must have served on the holder before any other host is worth a try.
+	retryPause = 5 * time.Second
 	// advert is keepalived's interval. The loser of a split yields at the first that it hears.
 	advert = time.Second
 )
@@ -44,7 +48,7 @@ func (t *trial) moves() {
 		switch {
 		case t.when(host, barring...).touches(moment(at).widened(reaction, Recording)), t.lostSplit(host, at):
 			t.Acts["moves by keepalived"]++
-		case better, t.Steering && t.wasAskedToMove(host, at, moved):
+		case better, t.Steering && (t.wasAskedToMove(host, at, moved) || t.wasIdle(host, l.tenure) || t.wasTrial(host, at, moved)):
 			t.Acts["moves by steering"]++
 		case t.lostTie(host, l.tenure):
 			t.excuse(TiedElection, "%s had the address %s", host, l.tenure)
@@ -80,30 +84,32 @@ func (t *trial) reasonToHandOver(host string, at time.Time) (reason string, bett
 		return "", false
 	}
 	w := t.window(host, at, PluginFrozen).widened(0, Recording)
-	if !t.able(host).covers(w) || t.when(host, ProgramKilled, RunKilled, RunStopped).touches(w) {
-		reason = "its copy failed"
-		if onAny(t.others(host), t.promising).touches(w) {
-			return reason, true
+	for _, job := range SteeredJobs {
+		if !t.able(host, job).covers(w) || t.when(host, ProgramKilled.Of(job), RunKilled.Of(job), RunStopped.Of(job)).touches(w) || t.mayBeBroken(host, job, w.From) {
+			reason = "its copy of " + job + " failed"
+			if onAny(t.others(host), func(peer string) periods { return t.promising(peer, job) }).touches(w) {
+				return reason, true
+			}
 		}
 	}
 	if w = t.window(host, at, delayingAdvice...); t.when(host, Ineligible).touches(w) {
 		reason = "it was ineligible"
 		better = onAny(t.others(host), func(peer string) periods {
-			return t.promising(peer).without(t.when(peer, Ineligible))
+			return t.free(peer).without(t.when(peer, Ineligible))
 		}).touches(w)
 	}
 	return reason, better
 }
 
 // promising returns when a host could take the VIP and, for all that anyone could know, serve.
-func (t *trial) promising(host string) periods {
+func (t *trial) promising(host, job string) periods {
 	var known []Period
-	for _, broken := range t.when(host, ProgramBroken) {
+	for _, broken := range t.when(host, ProgramBroken.Of(job)) {
 		if tries := t.when(host, HasAddress).within(broken); len(tries) >= triesPerHost {
 			known = append(known, Period{tries[triesPerHost-1].From, broken.To})
 		}
 	}
-	return t.free(host).and(t.when(host, HasRun)).without(known)
+	return t.free(host).and(t.when(host, HasRun.Of(job))).without(known)
 }
 
 // wasAskedToMove reports whether a request for another host stood and had a move left, and counts that move.
@@ -118,9 +124,37 @@ func (t *trial) wasAskedToMove(host string, at time.Time, moved map[Span]int) bo
 	return false
 }
 
+// wasIdle reports whether nothing had served on the host for a retry's pause, and another could take the VIP.
+func (t *trial) wasIdle(host string, tenure Period) bool {
+	idle := before(tenure.To, retryPause-Recording)
+	return tenure.length() >= idle.length() && onAny(t.others(host), t.free).touches(idle) &&
+		!slices.ContainsFunc(SteeredJobs, func(job string) bool { return t.able(host, job).longerThan(reaction).touches(idle) })
+}
+
+// wasTrial reports whether a version of this round had a move left, and another host a copy to try, and counts that move.
+func (t *trial) wasTrial(host string, at time.Time, moved map[Span]int) bool {
+	for _, job := range SteeredJobs {
+		most := map[State]int{Deployed.Of(job): movesPerVersion, BadDeployed.Of(job): 2 * movesPerVersion} // its revert is a version too
+		ready := onAny(t.others(host), func(peer string) periods { return t.promising(peer, job) }).touches(before(at, reaction))
+		for _, s := range t.Spans {
+			if ready && moved[s] < most[s.State] && t.inRound(s.From) && s.From.Before(at) {
+				moved[s]++
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // MayBeChosen reports whether a host's track file may name it as the target of a move. That
-// lasts while the request stands, and then for as long as the host keeps the VIP.
+// lasts while the request stands, and then for as long as the host keeps the VIP. A holder has
+// the same value while another host's copy has been broken and has not served since.
 func (r *Record) MayBeChosen(host string, at time.Time) bool {
+	for _, job := range SteeredJobs {
+		if slices.ContainsFunc(r.others(host), func(peer string) bool { return len(r.failures(peer, job, at)) >= brokenAt }) {
+			return true
+		}
+	}
 	since := at
 	for _, tenure := range r.when(host, HasAddress).and(periods{{time.Time{}, at}}) {
 		if tenure.To.Equal(at) {

@@ -48,6 +48,16 @@ func TestSteeringHandsOverOnlyToABetterHost(t *testing.T) {
 			}
 		}
 	}
+	drained := func(pause float64) func(*scene) {
+		return func(s *scene) {
+			for _, host := range s.Hosts {
+				s.Spans = append(s.Spans, during(host, Ineligible))
+				s.end(host, HasRun, 10)
+			}
+			s.move("n1", "n2", 20)
+			s.move("n2", "n3", 20.05+pause)
+		}
+	}
 	everywhere := []Span{during("n1", ProgramBroken), during("n2", ProgramBroken), during("n3", ProgramBroken)}
 	cases{
 		"a crash":                          {moved(crash), passes},
@@ -74,8 +84,28 @@ func TestSteeringHandsOverOnlyToABetterHost(t *testing.T) {
 			s.move("n1", "n3", 20)
 		}, fails(MovesVIP)},
 
-		"two tries of each broken host": {round(5, everywhere...), passes},
-		"a third try":                   {round(6, everywhere...), fails(MovesVIP)},
+		"two tries of each broken host":       {round(5, everywhere...), passes},
+		"a third try, after a pause":          {round(6, everywhere...), passes},
+		"a fourth with none":                  {func(s *scene) { round(6, everywhere...)(s); s.move("n1", "n2", 37) }, fails(MovesVIP)},
+		"a third while the second job serves": {round(6, append(everywhere, during("n3", HasRun.Of(SecondJob)))...), fails(MovesVIP)},
+
+		"a second job that only a peer has": {moved(during("n2", HasRun.Of(SecondJob))), passes},
+		"one that is stopped everywhere":    {moved(Span{"n1", HasRun.Of(SecondJob), at(0), at(15)}, Span{"n2", HasRun.Of(SecondJob), at(0), at(15)}), fails(MovesVIP)},
+		"two crashes in a row":              {moved(blow("n1", ProgramKilled, 11), blow("n1", ProgramKilled, 13)), passes},
+
+		"a drained holder's tries": {drained(5), passes},
+		"one that comes too soon":  {drained(2), fails(MovesVIP)},
+
+		"one crash on trial": {moved(blow(Everyone, Deployed, -5), blow("n1", ProgramKilled, 11)), passes},
+		"one after the trial": {func(s *scene) {
+			s.end("n1", HasRun, -40)
+			moved(blow(Everyone, Deployed, -41), Span{"n1", HasRun, at(-39), at(lasting)}, blow("n1", ProgramKilled, 11))(s)
+		}, fails(MovesVIP)},
+
+		"a new version":                 {round(2, blow(Everyone, Deployed, 5)), passes},
+		"one with three moves":          {round(3, blow(Everyone, Deployed, 5)), fails(MovesVIP)},
+		"one of an earlier round":       {moved(blow(Everyone, Deployed, -5)), fails(MovesVIP)},
+		"the return from a bad version": {moved(during("n1", BadVersion)), passes},
 	}.run(t, steering)
 }
 

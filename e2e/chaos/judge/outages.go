@@ -10,6 +10,8 @@ const (
 	longestStart = reaction
 	// longestOutage is how long steering may, while any host could serve.
 	longestOutage = 10 * time.Second
+	// firstCheck is how long a program has to pass its first -check. Until then one that hangs is like one that is slow to start.
+	firstCheck = 30 * time.Second
 	// arpLife is how long the lab's client keeps an ARP entry that no longer answers.
 	arpLife = 7 * time.Second
 )
@@ -17,9 +19,9 @@ const (
 // free returns when a host's keepalived could take the VIP.
 func (r *Record) free(host string) periods { return r.when(host, barring...).not() }
 
-// able returns when a host would serve if it had the VIP.
-func (r *Record) able(host string) periods {
-	return r.when(host, HasRun).without(r.when(host, ProgramBroken, PoweredOff))
+// able returns when a host would serve a job if it had the VIP.
+func (r *Record) able(host, job string) periods {
+	return r.when(host, HasRun.Of(job)).without(r.when(host, ProgramBroken.Of(job), BadVersion.Of(job), PoweredOff))
 }
 
 func (t *trial) vacancies() {
@@ -32,21 +34,35 @@ func (t *trial) vacancies() {
 	}
 }
 
-// outages fails if run's port was silent while the holder could serve, or with steering while any host could.
-func (t *trial) outages() {
-	silent := t.when(Everyone, RunSilent).within(t.round.Period)
+// outages fails if a job's port was silent while the holder could serve, or with steering while any host could.
+func (t *trial) outages(job string) {
+	silent := t.when(Everyone, RunSilent.Of(job)).within(t.round.Period)
 	t.Acts["outages of run"] += len(silent)
 	frozen := onAny(t.Hosts, func(host string) periods { return t.held(host).and(t.frozenPlugin(host)) })
 	for _, host := range t.Hosts {
-		served := silent.and(t.able(host))
-		misled := excusable{StaleARP, t.misled(host)}
-		if t.outage(host+" held the VIP and could serve", served.and(t.held(host)), longestStart, misled) {
+		served := silent.and(t.able(host, job))
+		misled := excusable{StaleARP, t.misled(host, job)}
+		if t.outage(job, host+" held the VIP and could serve", served.and(t.held(host)), longestStart, misled) {
 			return
 		}
-		if t.Steering && t.outage(host+" could take the VIP and serve", served.and(t.free(host)), longestOutage, misled, excusable{FrozenSteering, frozen}) {
+		if t.Steering && t.outage(job, host+" could take the VIP and serve", served.and(t.couldGet(host, job)), longestOutage, misled, excusable{FrozenSteering, frozen}) {
 			return
 		}
 	}
+}
+
+// couldGet returns when steering could give a host the VIP for a job's sake. It cannot without a track
+// directory, nor while the holder's program awaits its first check, nor at the cost of another job.
+func (r *Record) couldGet(host, job string) periods {
+	kept := onAny(r.others(host), func(holder string) periods {
+		tried := r.held(holder).and(r.when(holder, HangingVersion.Of(job)))
+		keeps := r.when(holder, Unsteerable).or(tried.without(tried.lasted(firstCheck)))
+		for _, other := range SteeredJobs {
+			keeps = keeps.or(r.able(holder, other).without(r.able(host, other)))
+		}
+		return r.held(holder).and(keeps)
+	})
+	return r.free(host).without(r.when(host, Unsteerable)).without(kept)
 }
 
 // excusable is the times for which an allowance applies.
@@ -56,19 +72,19 @@ type excusable struct {
 }
 
 // outage fails if a silence is over its limit once the excusable times are taken out, and reports whether it did.
-func (t *trial) outage(though string, silences periods, limit time.Duration, excuses ...excusable) (failed bool) {
+func (t *trial) outage(job, though string, silences periods, limit time.Duration, excuses ...excusable) (failed bool) {
 	for _, silence := range silences.longerThan(limit) {
 		rest := periods{silence}
 		for _, e := range excuses {
 			rest = rest.without(e.times)
 		}
 		if len(rest.longerThan(limit)) > 0 {
-			t.fail(FailsClients, "%s, for %s, run's port gave no answer, though %s", silence, silence.length().Round(100*time.Millisecond), though)
+			t.fail(FailsClients, "%s, for %s, %s gave no answer, though %s", silence, silence.length().Round(100*time.Millisecond), job, though)
 			return true
 		}
 		for _, e := range excuses {
 			if e.times.touches(silence) {
-				t.excuse(e.allowance, "%s run's port gave no answer, though %s", silence, though)
+				t.excuse(e.allowance, "%s %s gave no answer, though %s", silence, job, though)
 			}
 		}
 	}
@@ -77,10 +93,10 @@ func (t *trial) outage(though string, silences periods, limit time.Duration, exc
 
 // misled returns when the client called another host that had the address beside this
 // one, or had just had it, and could not serve. No host can see or mend that.
-func (r *Record) misled(host string) periods {
+func (r *Record) misled(host, job string) periods {
 	return onAny(r.others(host), func(rival string) periods {
 		split := r.when(host, HasAddress).and(r.when(rival, HasAddress))
-		return split.prolonged(arpLife).and(r.when(rival, InARPCache)).without(r.held(rival).and(r.able(rival)))
+		return split.prolonged(arpLife).and(r.when(rival, InARPCache)).without(r.held(rival).and(r.able(rival, job)))
 	})
 }
 

@@ -50,6 +50,23 @@ func TestSteeringMustFindAHostThatCouldServe(t *testing.T) {
 	}.run(t, steering, func(s *scene) { s.Spans = append(s.Spans, during("n1", ProgramBroken)) })
 }
 
+func TestWhatSteeringCannotDoIsNotAskedOfIt(t *testing.T) {
+	second := HasRun.Of(SecondJob)
+	cases{
+		"a bad version":                   {silent(21), fails(FailsClients)},
+		"one that awaits its first check": {silent(45, during("n1", HangingVersion)), passes},
+		"one that is past it":             {silent(50, during("n1", HangingVersion)), fails(FailsClients)},
+		"a damaged track directory":       {silent(100, during("n1", Unsteerable)), passes},
+		"another host's":                  {silent(100, during("n2", Unsteerable)), fails(FailsClients)},
+		"a second job only on the holder": {silent(100, during("n1", second)), passes},
+		"and on a peer":                   {silent(100, during("n1", second), during("n2", second)), fails(FailsClients)},
+	}.run(t, steering, func(s *scene) { s.Spans = append(s.Spans, during("n1", BadVersion)) })
+	cases{
+		"a holder that could serve without its track directory": {silent(14, during("n1", Unsteerable)), fails(FailsClients)},
+		"a silent second job": {func(s *scene) { s.span("n1", second, 0, 99); s.span(Everyone, RunSilent.Of(SecondJob), 10, 14) }, fails(FailsClients)},
+	}.run(t, steering)
+}
+
 func TestTheVIPMayNotStayVacant(t *testing.T) {
 	vacant := func(until float64, faults ...Span) func(*scene) {
 		return func(s *scene) {

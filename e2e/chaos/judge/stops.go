@@ -10,7 +10,7 @@ import (
 // Allocation is one that has ended, by Nomad's servers.
 type Allocation struct {
 	ID, Job, Host string
-	// Stopped means that it was marked to migrate. Nothing drains here, so only a watcher's stop does that.
+	// Stopped means that it was marked to migrate. Only a drain or a watcher's stop does that.
 	Stopped bool
 	// Description is the scheduler's reason for ending it, if it did.
 	Description string
@@ -28,12 +28,23 @@ func (t *trial) endedAllocations() {
 		events := t.allocation(a.ID)
 		switch {
 		case slices.ContainsFunc(events, TaskEvent.tripped): // judged by that event, and rightly stopped if its end went unreported
+		case t.wasDrained(a):
+			t.Acts["allocations drained"]++
+		case slices.Contains(SteeredJobs, a.Job) && !a.Stopped && t.struck(Everyone, Deployed.Of(a.Job), BadDeployed.Of(a.Job), JobStopped.Of(a.Job)):
+			t.Acts["allocations ended by an update or a job's stop"]++
 		case a.Stopped:
 			t.stop(a, events)
 		default:
 			t.replacement(a, events)
 		}
 	}
+}
+
+// wasDrained reports whether a drain of its node, and no watcher, ended an allocation.
+// A watcher that the drain stops too may lose its log, but what it stops would have gone anyway.
+func (t *trial) wasDrained(a Allocation) bool {
+	_, logged := t.stopTime(a.ID)
+	return t.struck(a.Host, Draining) && !logged && (a.Stopped || a.lost())
 }
 
 // stop fails on a stop of an allocation that was where it belonged.

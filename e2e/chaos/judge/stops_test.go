@@ -34,6 +34,10 @@ func TestOnlyAMisplacedAllocationMayBeStopped(t *testing.T) {
 		"unlogged":                         {stopped(ServiceJob, 0), fails(Harms)},
 		"unlogged by a killed watcher":     {stopped(ServiceJob, 0, blow("n1", WatcherKilled, 18)), excused(UnloggedStop)},
 		"by one that was killed later":     {stopped(ServiceJob, 0, blow("n1", WatcherKilled, 30)), fails(Harms)},
+		"by a drain":                       {stopped(BystanderJob, 0, during("n1", Draining)), passes},
+		"by another node's":                {stopped(BystanderJob, 0, during("n2", Draining)), fails(Harms)},
+		"by a watcher during a drain":      {stopped(BystanderJob, 18, during("n1", Draining)), fails(Harms)},
+		"during its job's update":          {stopped(RunJob, 18, blow(Everyone, Deployed, 5)), fails(Harms)},
 		"past a restart, its agent killed": {outlived(blow("n1", NomadDown, 11.1)), excused(UnseenEnd)},
 		"past a restart, its agent sound":  {outlived(), fails(Harms)},
 	}.run(t, prepare)
