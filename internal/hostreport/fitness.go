@@ -11,8 +11,10 @@ type Fitness struct {
 	// Value is what keepalived has from the track file.
 	Value int `json:"value,omitempty"`
 	// Asks is why the host wants the VIP, which it does not hold: a request to move, or an update.
-	Asks   vip.Cause `json:"asks,omitempty"`
-	Copies []Copy    `json:"copies,omitempty"`
+	Asks vip.Cause `json:"asks,omitempty"`
+	// Better means that the host has read the holder's report, and finds itself better.
+	Better bool   `json:"better,omitempty"`
+	Copies []Copy `json:"copies,omitempty"`
 	// Followers means that the host has a job which follows a VIP or has a gate, and so suffers from each move.
 	Followers bool `json:"followers,omitempty"`
 }

@@ -22,8 +22,6 @@ type Peer struct {
 	ID       string `json:"id"`
 	Eligible bool   `json:"eligible,omitempty"`
 	Held     bool   `json:"held,omitempty"`
-	// Late means that its report comes only as an attribute.
-	Late bool `json:"late,omitempty"`
 	// Arrived is when the VIP last came to it.
 	Arrived time.Time `json:"arrived,omitzero"`
 	hostreport.Fitness

@@ -68,12 +68,15 @@ func (c comparison) lacks(p share.Peer) int {
 	return len(slices.DeleteFunc(jobs(*c.holder, hostreport.Copy.Ready), func(job string) bool { return slices.Contains(ready, job) }))
 }
 
-// better reports whether a host beats this one: by lacking less of what serves now,
-// or else by having more jobs ready, or else by being eligible.
-func (c comparison) better(p share.Peer) bool {
-	order := cmp.Or(cmp.Compare(c.lacks(c.self), c.lacks(p)), cmp.Compare(len(steeredJobs(p)), len(steeredJobs(c.self))))
-	return order > 0 || order == 0 && p.Eligible && !c.self.Eligible
+// beats reports whether one host is better than another: by lacking less of what
+// serves now, or else by having more jobs ready, or else by being eligible.
+func (c comparison) beats(p, other share.Peer) bool {
+	order := cmp.Or(cmp.Compare(c.lacks(other), c.lacks(p)), cmp.Compare(len(steeredJobs(p)), len(steeredJobs(other))))
+	return order > 0 || order == 0 && p.Eligible && !other.Eligible
 }
+
+// better reports whether a host beats this one.
+func (c comparison) better(p share.Peer) bool { return c.beats(p, c.self) }
 
 // fit reports whether no host is better than this one.
 func (c comparison) fit() bool { return !slices.ContainsFunc(c.peers, c.better) }

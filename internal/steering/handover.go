@@ -79,8 +79,10 @@ func (s *State) decideHandover(c comparison, in Input, wasHeld, live bool) Hando
 	urgent := s.hasJustFailed(now) || aimed && winners[0].Asks == vip.CauseRequest
 	// A peer that still says it holds the VIP has not reported since it gave it up.
 	prompt := !now.Before(h.HeldSince.Add(roundTrip)) && all(winners, func(p share.Peer) bool { return !live || p.Value > ValueNoOpinion && !p.Held })
-	wait := settle
-	if (serves || followed) && !s.Ineligible && slices.ContainsFunc(winners, func(p share.Peer) bool { return p.Late }) {
+	// A needless move would cost what still serves here. So the peers must agree, which shows
+	// that their reports are newer than the change here, or else have had time for the slowest report.
+	wait, agreed := settle, all(winners, func(p share.Peer) bool { return p.Better || p.Asks != "" })
+	if (serves || followed) && live && !s.Ineligible && !agreed {
 		wait = attribute.Lag
 	}
 	settled := untried && !now.Before(h.BetterSince.Add(wait))

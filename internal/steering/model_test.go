@@ -73,6 +73,8 @@ type host struct {
 	// sent is its last report, and published the one that the servers have. That is nil while keepalived is stopped.
 	sent      string
 	published *share.Peer
+	// busy is how much later than usual its reports arrive.
+	busy time.Duration
 }
 
 // newWorld returns a world at rest, in which n1 serves these jobs.
@@ -241,7 +243,7 @@ func (h *host) advice() *share.Advice {
 	for _, p := range h.hosts {
 		if p != h && p.published != nil {
 			a.Peers = append(a.Peers, *p.published)
-			a.Peers[len(a.Peers)-1].Eligible, a.Peers[len(a.Peers)-1].Late = p.eligible, !p.watcher || h.lag == byAttribute
+			a.Peers[len(a.Peers)-1].Eligible = p.eligible
 		}
 	}
 	if h.target == h && h.serial != h.heardAtStart {
@@ -307,7 +309,7 @@ func (h *host) report() {
 	}
 	if text := fmt.Sprint(p); text != h.sent {
 		h.sent = text
-		h.after(map[bool]time.Duration{true: h.lag, false: byAttribute}[h.watcher], func() {
+		h.after(map[bool]time.Duration{true: h.lag + h.busy, false: byAttribute}[h.watcher], func() {
 			if text == h.sent || h.watcher { // an attribute that is out of date is not sent
 				h.published = p
 				h.adviseAll()

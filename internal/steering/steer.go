@@ -65,6 +65,8 @@ type State struct {
 	// Asks is why this host wants the VIP, and Shown is the state for `status`.
 	Asks  vip.Cause         `json:"Asks"`
 	Shown vip.SteeringState `json:"Shown"`
+	// Better means that this host beats the holder, by current reports.
+	Better bool `json:"Better"`
 
 	Handover
 }
@@ -78,7 +80,7 @@ func Step(s State, in Input) State {
 
 	c := s.compare(live)
 	s.Chosen = s.Chosen && !s.Ineligible && (s.Held || c.fit() && !wasHeld)
-	s.Asks = s.asks(c)
+	s.Asks, s.Better = s.asks(c), live && c.holder != nil && c.beats(c.self, *c.holder)
 	s.setValue(c, live && !s.Held && c.holder == nil, wasHeld, in.Now)
 	s.Shown = s.shown(c)
 	s.Handover = s.decideHandover(c, in, wasHeld, live)
@@ -160,7 +162,7 @@ func (s *State) shown(c comparison) vip.SteeringState {
 
 // Fitness returns what the host reports to the others.
 func (s State) Fitness() hostreport.Fitness {
-	f := hostreport.Fitness{Value: s.Value, Asks: s.Asks, Followers: s.Followers}
+	f := hostreport.Fitness{Value: s.Value, Asks: s.Asks, Better: s.Better, Followers: s.Followers}
 	for _, c := range s.Copies {
 		f.Copies = append(f.Copies, c.reported())
 	}

@@ -7,7 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // handover is the most that a client may lose to one that goes well.
@@ -134,6 +136,25 @@ func TestStoppingAJobMovesNothing(t *testing.T) {
 		w.lag = byAttribute
 		w.jobs[1].stop()
 		w.expect(t, long, 0, 0)
+	})
+	inEachWorld(t, "a b", func(t *testing.T, w *world) {
+		w.last().busy = 2 * settle
+		w.jobs[1].stop()
+		w.expect(t, long, 0, 0)
+	})
+}
+
+func TestAPeerWithNoWatcherStillGetsTheVIPForAJobThatTheHolderLacks(t *testing.T) {
+	inEachWorld(t, "a b", func(t *testing.T, w *world) {
+		for _, h := range w.hosts[1:] {
+			h.setWatcher(false)
+		}
+		news := w.hosts[0].tasks[w.jobs[1]].news()
+		news.Phase = share.Starting
+		w.hosts[0].step(news)
+		if w.run(attribute.Lag + 2*time.Second); len(w.moves) == 0 {
+			t.Fatal(w)
+		}
 	})
 }
 

@@ -155,7 +155,7 @@ func peersOf(v vip.VIP, nodeID string, nodes []nomad.Node) []share.Peer {
 			continue
 		}
 		if r, ok := n.Report.VIPs[n.Declared[i].Name]; ok && r.Keepalived.CanTakeOver() {
-			peers = append(peers, share.Peer{ID: n.ID, Eligible: n.Eligible, Held: r.Held, Late: n.ReportLags, Arrived: r.LastArrival(), Fitness: r.Fitness})
+			peers = append(peers, share.Peer{ID: n.ID, Eligible: n.Eligible, Held: r.Held, Arrived: r.LastArrival(), Fitness: r.Fitness})
 		}
 	}
 	return peers
