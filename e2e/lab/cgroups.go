@@ -83,8 +83,10 @@ func enterCgroups() error {
 	}
 	err = errors.Join(err, unix.Unshare(unix.CLONE_NEWCGROUP))
 	for _, point := range points {
-		// In version 2 the root must be empty for Nomad to enable controllers below it.
-		if _, missing := os.Stat(filepath.Join(point, "cgroup.controllers")); missing == nil {
+		// In version 2 the root must be empty for Nomad to enable controllers below it. In version 1
+		// each thread that stayed there would get as much of the CPU as all of Nomad's tasks together.
+		has := func(file string) bool { _, err := os.Stat(filepath.Join(point, file)); return err == nil }
+		if has("cgroup.controllers") || has("cpu.shares") {
 			err = errors.Join(err, os.Mkdir(filepath.Join(point, "init"), 0o755), join(filepath.Join(point, "init")))
 		}
 	}
