@@ -156,3 +156,13 @@ func TestANewReplicaIsNotTriedBeforeItIsHealthy(t *testing.T) {
 		}
 	}
 }
+
+func TestAfterAFailedTrialACopyStartsOnlyOnceItCanBeRejected(t *testing.T) {
+	failed := hostreport.Copy{Job: "t", State: hostreport.CopyDown, Version: 2, OnTrial: true, Failures: 1}
+	s := State{Peers: []share.Peer{{Fitness: hostreport.Fitness{Copies: []hostreport.Copy{failed}}}}}
+	for version, want := range map[uint64]bool{0: true, 2: false, 3: false} {
+		if got := s.AwaitsTrial("t", version); got != want {
+			t.Errorf("with version %d it waits: %t", version, got)
+		}
+	}
+}
