@@ -87,7 +87,7 @@ func (t *trial) reasonToHandOver(host string, at time.Time) (reason string, bett
 	for _, job := range SteeredJobs {
 		if !t.able(host, job).covers(w) || t.when(host, ProgramKilled.Of(job), RunKilled.Of(job), RunStopped.Of(job)).touches(w) || t.mayBeBroken(host, job, w.From) {
 			reason = "its copy of " + job + " failed"
-			if onAny(t.others(host), func(peer string) periods { return t.promising(peer, job) }).touches(w) {
+			if slices.ContainsFunc(t.others(host), func(peer string) bool { return t.promising(peer, job).touches(t.lastHeard(host, peer, at)) }) {
 				return reason, true
 			}
 		}
@@ -99,6 +99,11 @@ func (t *trial) reasonToHandOver(host string, at time.Time) (reason string, bett
 		}).touches(w)
 	}
 	return reason, better
+}
+
+// lastHeard returns the moments that a peer's last report to a host can be of. A fault on either holds the next one up.
+func (t *trial) lastHeard(host, peer string, at time.Time) Period {
+	return Period{earliest(t.window(host, at, delayingAdvice...).From, t.window(peer, at, delayingAdvice...).From), at.Add(Recording)}
 }
 
 // promising returns when a host could take the VIP and, for all that anyone could know, serve.

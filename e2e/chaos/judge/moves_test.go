@@ -68,6 +68,8 @@ func TestSteeringHandsOverOnlyToABetterHost(t *testing.T) {
 		"a killed plugin":                  {moved(blow("n1", PluginKilled, 19)), fails(MovesVIP)},
 		"a killed watcher":                 {moved(blow("n1", WatcherKilled, 19)), fails(MovesVIP)},
 		"a crash with no peer free":        {moved(crash, during("n2", InFault), during("n3", PoweredOff)), fails(MovesVIP)},
+		"nor one that could report that":   {moved(crash, Span{"n2", InFault, at(12), at(30)}, Span{"n2", NomadDown, at(10), at(30)}, during("n3", PoweredOff)), passes},
+		"one that has had time to":         {moved(crash, Span{"n2", InFault, at(5), at(30)}, Span{"n2", NomadDown, at(10), at(30)}, during("n3", PoweredOff)), fails(MovesVIP)},
 		"a crash with no peer's copy":      {func(s *scene) { s.end("n2", HasRun, 5); s.end("n3", HasRun, 5); moved(crash)(s) }, fails(MovesVIP)},
 
 		"an ineligible holder":  {moved(during("n1", Ineligible)), passes},
