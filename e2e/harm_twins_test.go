@@ -52,7 +52,7 @@ func (a *app) job(changes ...change) *nomad.Job {
 	job.ID, job.Name = &a.name, &a.name
 	group := job.TaskGroups[0]
 	task := group.Tasks[1]
-	group.Networks, task.Services, task.Templates = nil, nil, nil
+	group.Networks, group.Services, task.Templates = nil, nil, nil
 	task.Name, task.Env = "app", map[string]string{"VERSION": time.Now().String(), "SERVER": a.server()}
 	task.Config["args"] = []string{"run", fmt.Sprint("-steer=", a.steer), a.vip, "--", "/bin/sh", "-c",
 		fmt.Sprintf(`echo >> %s && test ! -e %s && exec $SERVER`, a.file("starts"), a.file("broken"))}

@@ -269,6 +269,23 @@ func TestCoreTheShippedJobSurvivesKillsMovesAndDrains(t *testing.T) {
 	s.Must(lab.Equal(s.arrivals.Load(), arrivals))
 }
 
+// Nomad does not restart a task while it cannot deregister that task's own service.
+func TestTheShippedJobOutlivesACrashOnEachHostWithNoServer(t *testing.T) {
+	s := startSteered(t, lab.Config{}, false)
+	s.Run("run")
+	s.SettleOn(s.N1)
+	awaitCaughtUp(s.Clients...)
+	s.Servers[0].PowerOff()
+	s.Patience = 20 * time.Second // Nomad gives up on the servers after 40 s
+	for _, pair := range [][2]*lab.Host{{s.N1, s.N2}, {s.N2, s.N1}} {
+		from, to := pair[0], pair[1]
+		s.AwaitServing(ingressPort, from)
+		to.AwaitTrackValue("web", "1")
+		from.End(exampleHAProxy, syscall.SIGKILL)
+		s.AwaitServing(ingressPort, to)
+	}
+}
+
 func TestAHostLeavesFAULTThoughItsPluginDiesInAHandover(t *testing.T) {
 	s := startSteered(t, lab.Config{}, false)
 	s.submitEverywhere()

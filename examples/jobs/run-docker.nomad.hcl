@@ -39,9 +39,10 @@ job "run-docker" {
     }
 
     # A waiting copy answers no check, so it is healthy when its tasks run.
+    # The next old copy stays until the first new one has served its 10 s on the VIP.
     update {
       health_check     = "task_states"
-      min_healthy_time = "5s"
+      min_healthy_time = "15s"
       auto_revert      = true
 
       # Revert at the first failed copy, not after ten minutes of replacing it.
@@ -77,6 +78,15 @@ job "run-docker" {
       }
     }
 
+    # Every copy gives the VIP, so clients find only the active one.
+    # In a task, it would keep Nomad from restarting that task while the servers are gone.
+    service {
+      name     = "run-docker"
+      provider = "nomad"
+      address  = "${attr.vip.web.address}"
+      port     = "http"
+    }
+
     # Gives the allocation the nomad-vip binary and the plugin's view of the VIPs.
     task "vip" {
       driver = "vip"
@@ -107,14 +117,6 @@ job "run-docker" {
         # Docker's `ports` would bind the node's own address, not the VIP. With
         # no mode of its own, the container joins the group's bridge network.
         network_mode = var.network == "host" ? "host" : ""
-      }
-
-      # Every copy gives the VIP, so clients find only the active one.
-      service {
-        name     = "run-docker"
-        provider = "nomad"
-        address  = "${attr.vip.web.address}"
-        port     = "http"
       }
 
       # Time for the VIP to leave, and then for the program to end.

@@ -38,7 +38,7 @@ job "redis" {
     # One copy at a time. Raise min_healthy_time above what a full sync takes.
     update {
       health_check     = "task_states"
-      min_healthy_time = "5s"
+      min_healthy_time = "15s"
       auto_revert      = true
 
       # Revert at the first failed copy, not after ten minutes of replacing it.
@@ -75,6 +75,15 @@ job "redis" {
       port "redis" {
         static = 6379
       }
+    }
+
+    # Every copy gives the VIP, so clients find only the primary.
+    # In a task, it would keep Nomad from restarting that task while the servers are gone.
+    service {
+      name     = "redis"
+      provider = "nomad"
+      address  = "${attr.vip.web.address}"
+      port     = "redis"
     }
 
     # Gives the allocation the nomad-vip binary and the plugin's view of the VIPs.
@@ -134,14 +143,6 @@ job "redis" {
           redis-cli -e REPLICAOF "$VIP_ADDRESS" 6379 > /dev/null &&
             redis-cli INFO replication | grep -q master_link_status:up
         EOF
-      }
-
-      # Every copy gives the VIP, so clients find only the primary.
-      service {
-        name     = "redis"
-        provider = "nomad"
-        address  = "${attr.vip.web.address}"
-        port     = "redis"
       }
 
       # Time for the VIP to leave, and then for Redis to save.

@@ -42,9 +42,10 @@ job "ingress" {
     }
 
     # A waiting copy answers no check, so it is healthy when its tasks run.
+    # The next old copy stays until the first new one has served its 10 s on the VIP.
     update {
       health_check     = "task_states"
-      min_healthy_time = "5s"
+      min_healthy_time = "15s"
       auto_revert      = true
 
       # Revert at the first failed copy, not after ten minutes of replacing it.
@@ -75,6 +76,23 @@ job "ingress" {
     network {
       port "http" {
         static = 80
+      }
+    }
+
+    # Nomad's provider lists every copy whatever its check says, so each gives
+    # the VIP. Consul leaves out a copy whose check fails, so there each gives
+    # its node's address, where only the active one answers.
+    # In a task, it would keep Nomad from restarting that task while the servers are gone.
+    service {
+      name     = "ingress"
+      provider = var.provider
+      address  = var.provider == "nomad" ? "$${attr.vip.web.address}" : ""
+      port     = "http"
+
+      check {
+        type     = "tcp"
+        interval = "2s"
+        timeout  = "1s"
       }
     }
 
@@ -144,22 +162,6 @@ job "ingress" {
             server app{{ $i }} {{ $app.Address }}:{{ $app.Port }}
           {{- end }}{{ end }}
         EOF
-      }
-
-      # Nomad's provider lists every copy whatever its check says, so each gives
-      # the VIP. Consul leaves out a copy whose check fails, so there each gives
-      # its node's address, where only the active one answers.
-      service {
-        name     = "ingress"
-        provider = var.provider
-        address  = var.provider == "nomad" ? "$${attr.vip.web.address}" : ""
-        port     = "http"
-
-        check {
-          type     = "tcp"
-          interval = "2s"
-          timeout  = "1s"
-        }
       }
 
       # Time for the VIP to leave, and then for HAProxy to end.

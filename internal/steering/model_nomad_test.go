@@ -8,7 +8,7 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/share"
 )
 
-// These are as in the shipped example.
+// These are as in the shipped example, but for minHealthyTime, which here ends before a trial does.
 const (
 	restartDelay    = time.Second
 	restartAttempts = 2
