@@ -183,8 +183,13 @@ func (snap *Snapshot) markOutage(g model.Group, rows []jobRow) {
 }
 
 // lastServed returns when a group last served on any host, or else when its job was submitted.
-func (snap *Snapshot) lastServed(g model.Group) time.Time {
-	last := g.Submitted
+// A version that answers a failure, as a revert does, does not start the count again.
+func (snap *Snapshot) lastServed(g model.Group) (last time.Time) {
+	if !slices.ContainsFunc(snap.Allocations, func(a model.Allocation) bool {
+		return a.Group.ID() == g.ID() && a.Group.Revision != g.Revision && endedTask(a) != "" && g.Submitted.Sub(a.LastEvent()) < overdue
+	}) {
+		last = g.Submitted
+	}
 	for _, s := range snap.candidaciesOf(g) {
 		report := cmp.Or(s.node.Report, &hostreport.Report{})
 		untold := !report.Watched

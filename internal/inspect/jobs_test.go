@@ -213,6 +213,10 @@ func TestAnOutageCountsFromWhenTheGroupLastServed(t *testing.T) {
 		"it last served before both":  {outage(ago(26)), "n1 stuck starting", "has not served for over 25s"},
 		"it never has":                {outage(time.Time{}), "n1 stuck starting", "has not served"},
 		"its job is new":              {outage(time.Time{}, func(c *Snapshot) { c.Jobs[1].Groups[0].Submitted = ago(1) }), "n1 moving starting", ""},
+		"its job has just been reverted": {outage(ago(26), func(c *Snapshot) {
+			c.Jobs[1].Groups[0].Submitted, c.Allocations[0].Group.Revision.Version = ago(1), 7
+			c.Allocations[0].Tasks = map[string]model.TaskState{"main": {State: "dead", Failed: true, At: ago(2)}}
+		}), "n1 stuck starting", "has not served for over 25s"},
 		"the last holder cannot tell": {outage(time.Time{}, func(c *Snapshot) { c.Nodes[1].Report.Watched = false }), "n1 moving starting", ""},
 		"its report lags": {outage(time.Time{}, func(c *Snapshot) {
 			c.Nodes[1].Report.Allocations[0].Reason, c.Nodes[1].Report.Allocations[0].Ended = verdict.InPlace, false
