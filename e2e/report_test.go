@@ -126,3 +126,13 @@ func TestStatusTellsEachRunApart(t *testing.T) {
 	l.MoveVIP(l.N2)
 	awaitStatus(l, l.N2, "", 2, "wrapped g run n1 * in place ready", "wrapped g run n2 * in place active", "hung g run n2 * stuck starting")
 }
+
+func TestAHostWhosePluginIsFrozenIsUnknown(t *testing.T) {
+	s := startSteered(t, lab.Config{}, false)
+	s.submitEverywhere()
+	s.SettleOn(s.N1)
+	s.N2.Signal(lab.Plugin, syscall.SIGSTOP)
+	awaitStatus(s.Lab, s.N1, "", 2, "problem: node n2 is unknown, since its plugin has stopped answering its watcher*")
+	s.N2.Signal(lab.Plugin, syscall.SIGCONT)
+	awaitStatus(s.Lab, s.N1, "", 0, "web ready n2 *")
+}

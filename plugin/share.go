@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/steering/control"
@@ -75,6 +76,7 @@ func sendViews(conn *share.Connection, host *host, session *share.Session, isWat
 		reading, read := host.monitor.Readings.Get()
 		published, republished := host.steering.Published.Get()
 		report, reported := host.reporter.Reports.Get()
+		var again <-chan time.Time
 		if declared != nil && reading != nil {
 			view := share.View{Network: network, Declared: *declared, Reading: *reading, Refusal: host.steering.Refusal(session)}
 			if published != nil {
@@ -84,7 +86,7 @@ func sendViews(conn *share.Connection, host *host, session *share.Session, isWat
 				}
 			}
 			if report != nil && isWatcher.Load() {
-				view.Report = json.RawMessage(*report)
+				view.Report, again = json.RawMessage(*report), time.After(share.KeepAlive)
 			}
 			if conn.Send(withoutInstances(view)) != nil {
 				return
@@ -95,6 +97,7 @@ func sendViews(conn *share.Connection, host *host, session *share.Session, isWat
 		case <-read:
 		case <-republished:
 		case <-reported:
+		case <-again:
 		case <-gone:
 			return
 		}

@@ -16,8 +16,11 @@ const (
 	format = 1
 )
 
-// ErrMissing means that a node has published no report.
-var ErrMissing = errors.New("its plugin publishes no report")
+// These say why a node has no report.
+var (
+	ErrMissing = errors.New("its plugin publishes no report")
+	ErrSilent  = errors.New("its plugin has stopped answering its watcher")
+)
 
 // Encode returns the report as both carriers hold it.
 func (r Report) Encode() string {
@@ -44,6 +47,15 @@ func Decode(text string) (*Report, error) {
 	return &r, nil
 }
 
+// Silenced returns what replaces a plugin's last report once that plugin has fallen silent.
+func Silenced(text string) string {
+	r, err := Decode(text)
+	if err != nil {
+		return text
+	}
+	return Report{Boot: r.Boot, Serial: r.Serial, Silent: true}.Encode()
+}
+
 func tooLarge(size int) error {
 	return fmt.Errorf("its report has %d bytes, and the limit is %d", size, MaxSize)
 }
@@ -64,11 +76,13 @@ func Newer(attribute, variable string) (*Report, error) {
 			return nil, fmt.Errorf("in its Nomad variable, %w", err)
 		}
 		// An agent registers with its first attributes, so after a reboot those are never behind.
-		if other.Boot == r.Boot && other.Serial > r.Serial {
+		if other.Boot == r.Boot && other.Serial >= r.Serial {
 			r = other
 		}
 	}
-	if r.Size > 0 {
+	if r.Silent {
+		return nil, ErrSilent
+	} else if r.Size > 0 {
 		return nil, tooLarge(r.Size)
 	}
 	return r, nil

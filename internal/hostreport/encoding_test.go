@@ -33,6 +33,8 @@ func TestTheNewerCopyWins(t *testing.T) {
 		"its watcher has stopped":     {at("a", 3), at("a", 2), "a 3"},
 		"the host has rebooted since": {at("b", 1), at("a", 2), "b 1"},
 		"the plugin has gone":         {"", at("a", 2), "publishes no report"},
+		"the plugin is frozen":        {at("a", 2), Silenced(at("a", 2)), "stopped answering"},
+		"it has spoken since":         {at("a", 3), Silenced(at("a", 2)), "a 3"},
 		"a field of a later release":  {`{"format":1,"boot":"a","serial":1,"lease":{}}`, "", "a 1"},
 		"a later format":              {at("a", 1), `{"format":2,"serial":"x"}`, "has format 2"},
 		"no format":                   {`{"serial":1}`, "", "garbled"},

@@ -22,6 +22,8 @@ type Report struct {
 	Serial int64  `json:"serial"`
 	// Size is set, and all below it left out, when the whole would be over the limit.
 	Size int `json:"size,omitempty"`
+	// Silent is set, and all below it left out, by a watcher that no longer hears from the plugin.
+	Silent bool `json:"silent,omitempty"`
 
 	VIPs        map[string]VIP `json:"vips,omitempty"`
 	Allocations []Allocation   `json:"allocations,omitempty"`

@@ -96,6 +96,8 @@ func hostUnknown(exam *examination) {
 		fix := "install one release of nomad-vip here and on every host; a variable that was changed by hand is " + nomad.ReportsPath + n.ID
 		if errors.Is(n.NoReport, hostreport.ErrMissing) {
 			fix = "upgrade the plugin there"
+		} else if errors.Is(n.NoReport, hostreport.ErrSilent) {
+			fix = "kill the plugin there, and Nomad starts it again"
 		}
 		if n.Driver != nil && n.Driver.Healthy && n.NoReport != nil {
 			exam.broken("node "+n.Name+" is unknown, since "+n.NoReport.Error(), fix)

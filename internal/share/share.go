@@ -10,6 +10,7 @@ package share
 import (
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -22,6 +23,9 @@ const (
 	socketName = "socket"
 	viewName   = "view.json"
 )
+
+// KeepAlive is how often the plugin repeats its View to the watcher, which can so tell that it has stopped.
+const KeepAlive = 10 * time.Second
 
 // View is what the plugin says.
 type View struct {

@@ -94,12 +94,18 @@ func (r *Relay) WriteVariable(ctx context.Context, nodeID string) {
 	var written string
 	var retry time.Duration
 	var again <-chan time.Time
+	silent, silence := false, time.NewTimer(2*share.KeepAlive)
+	defer silence.Stop()
 	report := r.Health.Reporter("write the report")
 	for swept := false; ; {
 		r.Health.Beat("report")
 		view, changed := r.Views.Get()
-		if view != nil && len(view.Report) > 0 && string(view.Report) != written {
-			written, again = string(view.Report), time.After(remote.Heartbeat)
+		text := string(cmp.Or(view, &share.View{}).Report)
+		if silent {
+			text = hostreport.Silenced(text)
+		}
+		if text != "" && text != written {
+			written, again = text, time.After(remote.Heartbeat)
 			err := r.Nomad.PutReport(ctx, r.Namespace, nodeID, written)
 			if err == nil && !swept {
 				err = r.Nomad.DeleteOrphanedReports(ctx, r.Namespace)
@@ -119,6 +125,10 @@ func (r *Relay) WriteVariable(ctx context.Context, nodeID string) {
 		case <-ctx.Done():
 			return
 		case <-changed:
+			silent = false
+			silence.Reset(2 * share.KeepAlive)
+		case <-silence.C:
+			silent = true
 		case <-again:
 			written, again = "", nil
 		}
