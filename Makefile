@@ -64,7 +64,7 @@ picked = $(shell grep -ohP '^func \KTestPackage\w+' e2e/$(1)_test.go | grep -E -
 e2e: lab $(if $(call picked,upgrade),releases origins) $(if $(call picked,package),origins) ## the scenarios on real agents; RUN=regexp picks some (root)
 	@scripts/tools.sh prometheus
 	@scripts/tools.sh apt /usr/bin/systemd-analyze:systemd /usr/bin/unzip:unzip
-	$(LAB) -tags e2e -timeout 40m -parallel $(LABS) -run '$(RUN)' ./e2e/... ./internal/keepalived ./internal/steering/setup ./internal/vip/kernel
+	$(LAB) -tags e2e -timeout 60m -p 1 -parallel $(LABS) -run '$(RUN)' ./e2e/... ./internal/keepalived ./internal/steering/setup ./internal/vip/kernel
 
 demo: lab ## a crash, a drain and an update on three hosts, with what a client sees (root)
 	@go build -o bin/demo ./e2e/demo

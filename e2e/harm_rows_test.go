@@ -17,8 +17,9 @@ import (
 )
 
 // Each situation must end well, and cost clients at most a second more than it does without -steer.
+// Outages can be compared only while the machine has time to spare, so few labs run at once, and no other scenario.
 func TestSteeringDoesNoHarm(t *testing.T) {
-	t.Parallel()
+	labs := make(chan struct{}, 4)
 	both, nopreempt := []bool{false, true}, []bool{false}
 	for _, c := range []struct {
 		name      string
@@ -46,6 +47,9 @@ func TestSteeringDoesNoHarm(t *testing.T) {
 	} {
 		for _, preempt := range c.preempt {
 			t.Run(c.name+map[bool]string{true: "Preempt", false: "Nopreempt"}[preempt], func(t *testing.T) {
+				t.Parallel()
+				labs <- struct{}{}
+				t.Cleanup(func() { <-labs })
 				c.play(startTwins(t, c.hosts, preempt, c.trackFile))
 			})
 		}

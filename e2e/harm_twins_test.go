@@ -151,7 +151,7 @@ type twins struct {
 func startTwins(t *testing.T, hosts int, preempt bool, trackFile string) *twins {
 	conf := lab.SteeredInstance("web", 51, lab.VIP+"/24", preempt) + lab.SteeredInstance("twin", 52, otherVIP+"/24", preempt)
 	conf = strings.ReplaceAll(conf, "weight 150", "weight 150\n"+trackFile)
-	w := &twins{steered: startSteered(t, lab.Config{Clients: hosts, Keepalived: conf}, preempt), t: t}
+	w := &twins{steered: newSteered(t, lab.Config{Clients: hosts, Keepalived: conf}, preempt), t: t}
 	newPair := func(name string, port int) pair {
 		return pair{{w.Lab, name, "web", lab.VIP, port, true}, {w.Lab, name + "-twin", "twin", otherVIP, port + 1, false}}
 	}

@@ -30,8 +30,13 @@ type steered struct {
 }
 
 func startSteered(t *testing.T, config lab.Config, preempt bool) *steered {
+	t.Parallel()
+	return newSteered(t, config, preempt)
+}
+
+func newSteered(t *testing.T, config lab.Config, preempt bool) *steered {
 	config.Steering, config.NoConsul = true, true
-	s := &steered{Lab: start(t, config), preempt: preempt}
+	s := &steered{Lab: lab.Start(t, config), preempt: preempt}
 	s.OnAddress(func(e lab.AddressEvent) {
 		if e.Added && e.IP == lab.VIP {
 			s.arrivals.Add(1)
