@@ -59,6 +59,13 @@ func runUpdateStalls(exam *examination, g model.Group) {
 		exam.advice("only the active copy passes the check of service "+stalling[0].Service+", so an update will stall and fail",
 			`write health_check = "task_states" in its update block, and test the program with -verify and -check`)
 	}
+	// Nomad counts each copy that it cannot place towards max_parallel.
+	room := len(accepting(exam.candidates(), g))
+	placed := where(exam.Allocations, func(a model.Allocation) bool { return a.Live && a.Group.ID() == g.ID() })
+	if g.Runs() && g.Type == "service" && g.Update.MaxParallel > 0 && room > 0 && g.Count-max(room, len(placed)) >= g.Update.MaxParallel {
+		exam.advice(fmt.Sprintf("only %d of its %d copies can have a candidate that is up and eligible, so an update will replace none", room, g.Count),
+			fmt.Sprintf("update it with a count of %d until the others are back", room))
+	}
 }
 
 // runCanary finds a group whose canaries have no candidate of their own.
