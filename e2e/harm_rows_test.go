@@ -36,6 +36,7 @@ func TestSteeringDoesNoHarm(t *testing.T) {
 		{"NoFitPeer", noFitPeer, 2, both, ""},
 		{"OtherJobBrokenEverywhere", otherJobBrokenEverywhere, 2, both, ""},
 		{"OtherJobStopped", otherJobStopped, 2, both, ""},
+		{"OtherJobFollows", otherJobFollows, 2, both, ""},
 		{"EveryNodeDrained", everyNodeDrained, 2, both, ""},
 		{"PromoteHangs", promoteHangs, 2, both, ""},
 		{"TrackDirFull", trackDirDamaged("mount -o remount,size=1m /run && ! cat /dev/zero > /run/filler", "rm /run/filler"), 2, nopreempt, ""},
@@ -162,6 +163,28 @@ func otherJobStopped(w *twins) {
 		returns := map[bool]int32{true: 1}[w.preempt && w.Holder() != w.N1]
 		w.mustMoveAtMost(returns, func() { stop(true) })
 		moveAndClear()
+	})
+}
+
+// A move would cost the follower some ten seconds, and the twin's crash costs it nothing.
+func otherJobFollows(w *twins) {
+	w.install(w.apps)
+	w.awaitFit()
+	w.Submit(idler(w.Lab, "follower", constraint("${attr.vip.web.held}", "=", "true"), "", ""))
+	w.N1.AwaitReason("follower", "in_place")
+	awaitCaughtUp(w.Clients...)
+	w.compare("a crash beside a follower", func() {
+		w.mustMoveAtMost(0, func() {
+			starts := w.apps[0].starts()
+			w.apps.each((*app).crash)
+			w.apps[0].awaitStarts(starts + 1)
+			w.apps.each(func(a *app) { a.awaitAnswer(w.N1) })
+		})
+	})
+	w.compare("the program breaks on the holder", func() {
+		w.apps.each(func(a *app) { a.breakOn(w.N1) })
+		w.apps[0].awaitAnswer(w.N2)
+		w.AwaitRunning("follower", w.N2)
 	})
 }
 

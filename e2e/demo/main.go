@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/nomadvip/nomad-vip/e2e/lab"
@@ -25,6 +26,7 @@ func run() int {
 	l := lab.Start(s, lab.Config{Steering: true})
 	fmt.Println("Running examples/jobs/run.nomad.hcl, which is HAProxy under `nomad-vip run`, and examples/jobs/follow.nomad.hcl.")
 	l.Run("run", "follow")
+	following := true
 	settle := func() (holder, backup *lab.Host) {
 		l.AwaitRunning("ingress", l.Clients...)
 		for _, h := range l.Clients {
@@ -33,7 +35,9 @@ func run() int {
 		}
 		holder = l.Holder()
 		l.AwaitServing(ingressPort, holder)
-		l.AwaitServing(followerPort, holder)
+		if following {
+			l.AwaitServing(followerPort, holder)
+		}
 		return holder, l.Clients[1-slices.Index(l.Clients, holder)]
 	}
 	holder, backup := settle()
@@ -46,17 +50,26 @@ func run() int {
 		holder, backup = settle()
 		t.catchUp()
 	}
+	step("Draining "+holder.Name+", and making it eligible again", func() {
+		holder.Sh("nomad node drain -self -enable -yes && nomad node eligibility -self -enable")
+	})
+	step("Stopping the job that follows. For its sake, a crash or an update would not move the VIP", func() {
+		following = false
+		holder.Sh("nomad job stop web")
+		for _, h := range l.Clients {
+			l.Await("no follower in the report of "+h.Name, func() error {
+				return lab.Equal(strings.Contains(h.Sh("nomad var get -item=report nomad/jobs/nomad-vip/reports/"+h.AwaitStatus("ready").ID), `"followers"`), false)
+			})
+		}
+	})
 	step("Killing HAProxy on "+holder.Name, func() {
 		holder.Signal(`^/usr/sbin/haproxy -W`, syscall.SIGKILL)
 		l.AwaitServing(ingressPort, backup)
 	})
-	step("Draining "+holder.Name+", and making it eligible again", func() {
-		holder.Sh("nomad node drain -self -enable -yes && nomad node eligibility -self -enable")
-	})
 	step("Rolling out a new version of the job", func() {
 		job := l.Example("run")
 		job.TaskGroups[0].Tasks[1].Env = map[string]string{"VERSION": "2"}
-		l.Submit(job)
+		l.AwaitDeployment("ingress", l.Deploy(job))
 	})
 	t.stop()
 	fmt.Println("\nNo agent was restarted. Cleaning up.")

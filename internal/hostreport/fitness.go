@@ -15,7 +15,7 @@ type Fitness struct {
 	// Better means that the host has read the holder's report, and finds itself better.
 	Better bool   `json:"better,omitempty"`
 	Copies []Copy `json:"copies,omitempty"`
-	// Followers means that the host has a job which follows a VIP or has a gate, and so suffers from each move.
+	// Followers means that the host has a job which follows the VIP or has a gate for it, and so suffers from each move.
 	Followers bool `json:"followers,omitempty"`
 }
 

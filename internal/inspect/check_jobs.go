@@ -15,7 +15,7 @@ import (
 func heldValue(exam *examination, g model.Group) {
 	for _, c := range g.Constraints {
 		compares := slices.Contains([]string{"=", "==", "is", "!=", "not"}, c.Operator) && !strings.HasPrefix(c.Right, "${")
-		if heldKey(c) != "" && compares && c.Right != "true" && c.Right != "false" {
+		if c.HeldKey() != "" && compares && c.Right != "true" && c.Right != "false" {
 			exam.broken(fmt.Sprintf("%s is compared with %q, which it never is", c.Left, c.Right), `write "true" or "false"`)
 		}
 	}
@@ -81,9 +81,9 @@ func disconnectDefeatsFollow(exam *examination, g model.Group) {
 func heldIsSet(exam *examination, g model.Group) {
 	for _, c := range g.Constraints {
 		narrowed := slices.ContainsFunc(g.Constraints, func(other model.Constraint) bool {
-			return heldKey(other) == heldKey(c) && other.Operator != "is_set"
+			return other.HeldKey() == c.HeldKey() && other.Operator != "is_set"
 		})
-		if c.Operator == "is_set" && heldKey(c) != "" && !narrowed && !waitsEverywhere(g) {
+		if c.Operator == "is_set" && c.HeldKey() != "" && !narrowed && !waitsEverywhere(g) {
 			exam.advice(c.Left+` is_set also matches "false", so it may run on any candidate`,
 				`to run on the holder, drop the operator and write value = "true"`)
 		}
@@ -92,7 +92,7 @@ func heldIsSet(exam *examination, g model.Group) {
 
 func heldAmbiguous(exam *examination, g model.Group) {
 	asksAny := slices.ContainsFunc(g.Constraints, func(c model.Constraint) bool {
-		return heldKey(c) == attribute.AnyHeld && !strings.HasSuffix(c.Operator, "_set")
+		return c.HeldKey() == attribute.AnyHeld && !strings.HasSuffix(c.Operator, "_set")
 	})
 	anywhere := model.Group{Datacenters: g.Datacenters, Pool: g.Pool}
 	known := names(accepting(exam.candidates(), anywhere))

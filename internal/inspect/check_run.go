@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
@@ -105,7 +106,7 @@ func runFollows(exam *examination, g model.Group) {
 	for _, t := range runTasks(g) {
 		name, _ := literalName(t.Run.VIP)
 		byConstraint := slices.ContainsFunc(g.Constraints, func(c model.Constraint) bool {
-			return movesWithVIP(c) && (heldKey(c) == attribute.AnyHeld || heldKey(c) == attribute.Key(name, attribute.FieldHeld))
+			return placement.MovesWithVIP(c) && (c.HeldKey() == attribute.AnyHeld || c.HeldKey() == attribute.Key(name, attribute.FieldHeld))
 		})
 		if byConstraint || slices.ContainsFunc(g.Devices, func(d model.DeviceRequest) bool { return d.Name == "" || d.Name == name }) {
 			exam.advice("task "+t.Name+" uses `run`, but the group is placed by who holds the VIP, so no copy waits and a takeover needs the servers",

@@ -2,39 +2,18 @@ package inspect
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/vip"
-	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
-
-// heldKey returns the constraint's key if that is vip.held or vip.NAME.held.
-func heldKey(c model.Constraint) string {
-	for _, key := range c.Keys() {
-		if _, field := attribute.SplitKey(key); key == attribute.AnyHeld || field == attribute.FieldHeld {
-			return key
-		}
-	}
-	return ""
-}
-
-// meetsIfHeld evaluates a constraint on a held key for one of its two values.
-func meetsIfHeld(c model.Constraint, held bool) bool {
-	values := map[string]string{heldKey(c): strconv.FormatBool(held)}
-	return placement.Meets(model.Node{Attributes: values, Meta: values}, only(c))
-}
-
-// movesWithVIP is false for a constraint that only picks out the candidates.
-func movesWithVIP(c model.Constraint) bool { return meetsIfHeld(c, true) != meetsIfHeld(c, false) }
 
 // followsHolder reports whether Nomad places the group only where some VIP is.
 func followsHolder(g model.Group) bool {
 	return len(g.Devices) > 0 ||
-		slices.ContainsFunc(g.Constraints, func(c model.Constraint) bool { return movesWithVIP(c) && meetsIfHeld(c, true) })
+		slices.ContainsFunc(g.Constraints, func(c model.Constraint) bool { return placement.MovesWithVIP(c) && placement.MeetsIfHeld(c, true) })
 }
 
 // literalName returns the VIP that a task's text names. That is not known if the
@@ -50,7 +29,7 @@ func only(constraints ...model.Constraint) model.Group {
 
 // placedByVIP reports whether a move of some VIP changes where the group may run.
 func placedByVIP(g model.Group) bool {
-	return len(g.Devices) > 0 || slices.ContainsFunc(g.Constraints, movesWithVIP)
+	return len(g.Devices) > 0 || slices.ContainsFunc(g.Constraints, placement.MovesWithVIP)
 }
 
 func runTasks(g model.Group) []model.Task {

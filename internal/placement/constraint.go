@@ -43,6 +43,15 @@ func MeetsWith(g model.Group, resolve Resolver, devices map[string]bool) bool {
 	return missing <= 0
 }
 
+// MeetsIfHeld evaluates a constraint on a held key for one of its two values.
+func MeetsIfHeld(c model.Constraint, held bool) bool {
+	values := map[string]string{c.HeldKey(): strconv.FormatBool(held)}
+	return Holds(c, model.Node{Attributes: values, Meta: values}.Resolve)
+}
+
+// MovesWithVIP is false for a constraint that only picks out the candidates.
+func MovesWithVIP(c model.Constraint) bool { return MeetsIfHeld(c, true) != MeetsIfHeld(c, false) }
+
 // Holds evaluates the constraint as Nomad's scheduler does.
 func Holds(c model.Constraint, resolve Resolver) bool {
 	left, hasLeft := resolve(c.Left)

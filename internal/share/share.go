@@ -69,8 +69,8 @@ type Watcher struct {
 	LacksRule   string                  `json:"lacks_rule,omitempty"`
 	// The rest is for steering. Versions has each live allocation with a share task, by ID.
 	Versions map[string]Version `json:"versions,omitempty"`
-	// Followers means that a job which follows a VIP, or has a gate, has an allocation here.
-	Followers bool `json:"followers,omitempty"`
+	// Followed has the VIPs whose move would stop a job here: one that follows the VIP, or has a gate or guard for it. "" is any VIP.
+	Followed []string `json:"followed,omitempty"`
 }
 
 // Session is one process's connection. Its fields come from Nomad, not from the process.

@@ -15,6 +15,8 @@ type comparison struct {
 	peers []share.Peer
 	// holder is nil if no host says that it holds the VIP.
 	holder *share.Peer
+	// followed means that each move costs some job an outage. A follower on another host may be on its way to the holder.
+	followed bool
 }
 
 func (s *State) compare(live bool) comparison {
@@ -29,6 +31,7 @@ func (s *State) compare(live bool) comparison {
 			c.holder = &c.peers[i]
 		}
 	}
+	c.followed = s.Followers || live && slices.ContainsFunc(c.peers, func(p share.Peer) bool { return p.Followers })
 	if s.Held {
 		c.holder = new(c.self)
 	}

@@ -19,6 +19,8 @@ const (
 	settle = time.Second
 	// roundTrip is how long a new holder waits even then, for the reports of the move that brought the VIP.
 	roundTrip = 300 * time.Millisecond
+	// followerLag is about what a move costs a job that follows the VIP, and so how long a restart in place may take instead.
+	followerLag = 7 * time.Second
 	// The holder tries again after firstRetry while nothing serves, or if keepalived has ignored it.
 	// The pause before a broken copy's next try doubles with its failures, up to longestRetry.
 	firstRetry   = 5 * time.Second
@@ -66,9 +68,7 @@ func (s *State) decideHandover(c comparison, in Input, wasHeld, live bool) Hando
 	serves := slices.ContainsFunc(c.self.Copies, hostreport.Copy.Ready)
 	h.HeldSince = since(h.HeldSince, s.Held, now)
 	h.BetterSince = since(h.BetterSince, s.Held && untried, now)
-	// A follower on another host may be on its way here.
-	followed := s.Followers || live && slices.ContainsFunc(c.peers, func(p share.Peer) bool { return p.Followers })
-	h.IdleSince = since(h.IdleSince, s.Held && !serves && !followed, now)
+	h.IdleSince = since(h.IdleSince, s.Held && !serves && !c.followed, now)
 	if !s.Held || h.Fault != "" {
 		return h
 	}
@@ -76,14 +76,16 @@ func (s *State) decideHandover(c comparison, in Input, wasHeld, live bool) Hando
 	winners := likelyWinners(c.peers)
 	// With stale reports the others cannot set their priorities by this host's, so there is no waiting for that.
 	aimed := untried && (all(winners, wanted) || !live && !serves)
-	urgent := s.hasJustFailed(now) || aimed && winners[0].Asks == vip.CauseRequest
+	urgent := s.hasJustFailed(now) && !s.sparesFollowers(c) || aimed && winners[0].Asks == vip.CauseRequest
 	// A peer that still says it holds the VIP has not reported since it gave it up.
 	prompt := !now.Before(h.HeldSince.Add(roundTrip)) && all(winners, func(p share.Peer) bool { return !live || p.Value > ValueNoOpinion && !p.Held })
 	// A needless move would cost what still serves here. So the peers must agree, which shows
 	// that their reports are newer than the change here, or else have had time for the slowest report.
 	wait, agreed := settle, all(winners, func(p share.Peer) bool { return p.Better || p.Asks != "" })
-	if (serves || followed) && live && !s.Ineligible && !agreed {
+	if (serves || c.followed) && live && !s.Ineligible && !agreed {
 		wait = attribute.Lag
+	} else if s.sparesFollowers(c) {
+		wait = followerLag
 	}
 	settled := untried && !now.Before(h.BetterSince.Add(wait))
 	if aimed && urgent && prompt || settled && (aimed || !serves) || s.retryIsDue(c, h.IdleSince, now, live) {
@@ -124,6 +126,11 @@ func likelyWinners(peers []share.Peer) []share.Peer {
 	return slices.DeleteFunc(slices.Clone(peers), func(p share.Peer) bool {
 		return slices.ContainsFunc(peers, func(other share.Peer) bool { return other.Value > p.Value })
 	})
+}
+
+// sparesFollowers reports whether the holder should give its jobs time to restart in place, since a move would stop another.
+func (s *State) sparesFollowers(c comparison) bool {
+	return s.Held && c.followed && !s.Ineligible && !slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.Broken && !own.Unsteered && !own.Ended })
 }
 
 func (s *State) hasJustFailed(now time.Time) bool {

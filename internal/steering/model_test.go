@@ -264,7 +264,7 @@ func (h *host) step(news ...News) {
 	}
 	in := Input{Now: h.now, Held: h.master, Advice: h.advice(), News: news}
 	if h.watcher {
-		in.Watcher = &share.Watcher{Versions: map[string]share.Version{}, Followers: h.followers}
+		in.Watcher, in.Followers = &share.Watcher{Versions: map[string]share.Version{}}, h.followers
 		h.eachTask(func(t *task) {
 			in.Watcher.Versions[t.allocation] = share.Version{Index: t.version, Deploying: t.deploying}
 		})

@@ -38,6 +38,8 @@ type Input struct {
 	// Advice is nil unless a watcher is connected and can reach the servers. Watcher is nil unless one is connected.
 	Advice  *share.Advice
 	Watcher *share.Watcher
+	// Followers means that a move would stop a job here: one that follows the VIP, or has a gate for it.
+	Followers bool
 	// Repaired means that keepalived has just loaded its config, or that the track file can be written again.
 	Repaired bool
 }
@@ -74,7 +76,7 @@ type State struct {
 // Step returns the state after in. It must be called on every change, at WakeAt, and about once a second.
 func Step(s State, in Input) State {
 	wasHeld := s.Held
-	s.Held, s.Followers = in.Held, in.Watcher != nil && in.Watcher.Followers
+	s.Held, s.Followers = in.Held, in.Followers
 	live := s.hearAdvice(in.Advice)
 	s.Copies = updateCopies(s, in)
 
@@ -110,7 +112,7 @@ func (s *State) asks(c comparison) vip.Cause {
 		return ""
 	case s.Chosen:
 		return vip.CauseRequest
-	case c.fit() && slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.wantsTrial(*c.holder) }):
+	case c.fit() && !c.followed && slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.wantsTrial(*c.holder) }):
 		return vip.CauseUpdate
 	}
 	return ""
@@ -130,6 +132,7 @@ func (s *State) setValue(c comparison, vacant, wasHeld bool, now time.Time) {
 	}
 	switch {
 	case now.Before(s.FrozenUntil) && wasHeld == s.Held:
+	case s.sparesFollowers(c) && !c.fit(): // a lower priority would let a peer preempt
 	case c.fit() && (s.Chosen || s.Asks != "" || s.keeps(c)):
 		s.Value = valueTop
 	case c.fit() && len(steeredJobs(c.self)) > 0, !s.Held && c.nextInLine():

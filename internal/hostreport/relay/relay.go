@@ -17,8 +17,11 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/share"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
 // gather is how long new verdicts wait, so that those of one move make one report and
@@ -82,10 +85,33 @@ func describe(all []model.Allocation, verdicts []decision.Decision) *share.Watch
 		if g.Shares() {
 			w.Versions[a.ID] = share.Version{Index: a.JobIndex, Deploying: a.Deploying}
 		}
-		w.Followers = w.Followers || g.Follows() || g.StandsBy()
+		w.Followed = append(w.Followed, followed(g)...)
 	}
+	w.Followed = slices.Compact(slices.Sorted(slices.Values(w.Followed)))
 	slices.SortFunc(w.Allocations, func(a, b hostreport.Allocation) int { return cmp.Compare(a.ID, b.ID) })
 	return w
+}
+
+// followed returns the VIPs whose move would stop a group. "" is any VIP.
+func followed(g model.Group) (names []string) {
+	for _, t := range g.Tasks {
+		if name := cmp.Or(t.WaitFor, t.ExitWithout); name != "" {
+			names = append(names, vip.CleanName(name))
+		}
+	}
+	if g.Mode() == model.FollowOff {
+		return names
+	}
+	for _, d := range g.Devices {
+		names = append(names, d.Name)
+	}
+	for _, c := range g.Constraints {
+		if placement.MovesWithVIP(c) {
+			name, _ := attribute.SplitKey(c.HeldKey())
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // WriteVariable keeps the node's variable right until ctx ends. It also looks at it once in

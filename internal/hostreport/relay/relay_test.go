@@ -28,14 +28,37 @@ func TestTheWatcherTellsOfLiveAllocationsOnly(t *testing.T) {
 			{ID: "a", Namespace: "default", Job: "gated", Group: "g", Version: new(uint64(3)), Reason: verdict.Standby},
 			{ID: "b", Namespace: "default", Job: "sharing", Group: "g", Version: new(uint64(3))},
 		},
-		Versions: map[string]share.Version{"b": {Index: 40, Deploying: true}}, Followers: true,
+		Versions: map[string]share.Version{"b": {Index: 40, Deploying: true}}, Followed: []string{"web"},
 	}
 	got := describe([]model.Allocation{ended, sharing, gated}, []decision.Decision{{Allocation: gated, Reason: verdict.Standby}})
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
-	if describe([]model.Allocation{ended, sharing}, nil).Followers {
+	if describe([]model.Allocation{ended, sharing}, nil).Followed != nil {
 		t.Error("a job that has ended, or only has a share task, counts as a follower")
+	}
+}
+
+func TestAGroupFollowsOnlyTheVIPsWhoseMoveWouldStopIt(t *testing.T) {
+	on := func(key, operator, value string) []model.Constraint {
+		return []model.Constraint{{Left: "${attr." + key + "}", Operator: operator, Right: value}}
+	}
+	for name, c := range map[string]struct {
+		group model.Group
+		want  []string
+	}{
+		"any VIP":          {model.Group{Constraints: on("vip.held", "=", "true")}, []string{""}},
+		"one VIP":          {model.Group{Constraints: on("vip.db.held", "=", "true")}, []string{"db"}},
+		"only on backups":  {model.Group{Constraints: on("vip.db.held", "=", "false")}, []string{"db"}},
+		"every candidate":  {model.Group{Constraints: on("vip.db.held", "is_set", "")}, nil},
+		"by address":       {model.Group{Constraints: on("vip.db.address", "=", "192.0.2.1")}, nil},
+		"following is off": {model.Group{Constraints: on("vip.held", "=", "true"), Follow: "off"}, nil},
+		"a device":         {model.Group{Devices: []model.DeviceRequest{{Name: "db"}}}, []string{"db"}},
+		"a guard":          {model.Group{Tasks: []model.Task{{ExitWithout: "db"}}}, []string{"db"}},
+	} {
+		if diff := cmp.Diff(c.want, followed(c.group)); diff != "" {
+			t.Error(name, diff)
+		}
 	}
 }
 

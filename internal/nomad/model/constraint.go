@@ -42,3 +42,13 @@ func SplitTarget(target string) (scope, key string) {
 	}
 	return scope, key
 }
+
+// HeldKey returns the constraint's key if that is vip.held or vip.NAME.held.
+func (c Constraint) HeldKey() string {
+	for _, key := range c.Keys() {
+		if _, field := attribute.SplitKey(key); key == attribute.AnyHeld || field == attribute.FieldHeld {
+			return key
+		}
+	}
+	return ""
+}

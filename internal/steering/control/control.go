@@ -128,6 +128,7 @@ func (c *Controller) pass(reading *vip.Reading, heard []message, now time.Time) 
 	states, shown := make([]steering.State, len(units)), make([]vip.SteeringState, len(units))
 	for i, u := range units {
 		in := steering.Input{Now: now, Held: u.held(), News: newsFor(u, heard), Advice: u.advice(said.Advice), Watcher: said.Watcher, Repaired: repaired}
+		in.Followers = said.Watcher != nil && slices.ContainsFunc(said.Watcher.Followed, func(name string) bool { return name == "" || u.has(name) })
 		states[i], shown[i] = c.steer(u, in, orders)
 		if at := states[i].WakeAt(now); !at.IsZero() && (wake.IsZero() || at.Before(wake)) {
 			wake = at
