@@ -17,6 +17,7 @@ func (d *driver) serveShare(s stored) (stop func(), err error) {
 	session := func(conn *share.Connection) {
 		host := d.watch()
 		session := new(s.session())
+		session.Accepted = conn.Accepted
 		gone := make(chan struct{})
 		defer close(gone)
 		var isWatcher atomic.Bool

@@ -79,10 +79,11 @@ func accept(listener net.Listener, session func(*Connection)) {
 		}
 		select {
 		case places <- struct{}{}:
+			accepted := time.Now()
 			go func() {
 				lines := bufio.NewScanner(conn)
 				lines.Buffer(nil, maxMessage)
-				session(&Connection{conn: conn, lines: lines, pace: newLimiter()})
+				session(&Connection{Accepted: accepted, conn: conn, lines: lines, pace: newLimiter()})
 				_ = conn.Close()
 				<-places
 			}()
@@ -98,6 +99,8 @@ func newLimiter() *rate.Limiter { return rate.NewLimiter(rate.Every(messageSpaci
 // Connection is the plugin's end of one process's connection. One goroutine may
 // send while another receives.
 type Connection struct {
+	Accepted time.Time
+
 	conn  net.Conn
 	lines *bufio.Scanner
 	pace  *rate.Limiter

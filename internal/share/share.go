@@ -74,7 +74,11 @@ type Watcher struct {
 }
 
 // Session is one process's connection. Its fields come from Nomad, not from the process.
-type Session struct{ Namespace, Job, Group, Allocation string }
+type Session struct {
+	Namespace, Job, Group, Allocation string
+	// Accepted orders the connections as they were made, even if the plugin was frozen then.
+	Accepted time.Time
+}
 
 // Phase is how far a `run` is from serving for the VIP.
 type Phase string

@@ -124,7 +124,7 @@ func hear(copies []Copy, news News, in Input) []Copy {
 		c.Failures = 0
 	case c.up() && (news.Phase == share.Failing || news.Phase == Gone):
 		c.Failures, c.FailedAt, c.Excused = c.Failures+1, in.Now, false
-	case c.Phase == share.Ready && news.Phase == share.Starting && in.Held: // -promote has hung, or has failed many times
+	case c.Hooks && c.Phase == share.Ready && news.Phase == share.Starting && in.Held: // -promote has hung, or has failed many times
 		c.Failures, c.FailedAt, c.Excused = max(c.Failures+1, brokenAt), in.Now, false
 	}
 	if news.Phase == Gone && c.Phase == share.Stopping {

@@ -13,7 +13,8 @@ import (
 // lone is a holder whose keepalived obeys nothing, and whose peer has the job ready.
 type lone struct {
 	State
-	in Input
+	in    Input
+	hooks bool
 }
 
 func newLone() *lone {
@@ -28,7 +29,7 @@ func newLone() *lone {
 func (l *lone) say(phases ...share.Phase) {
 	in := l.in
 	for _, phase := range phases {
-		in.News = append(in.News, News{Job: "t", Allocation: "1", Phase: phase})
+		in.News = append(in.News, News{Job: "t", Allocation: "1", Hooks: l.hooks, Phase: phase})
 	}
 	l.State = Step(l.State, in)
 }
@@ -61,7 +62,7 @@ func TestAFAULTThatKeepalivedIgnoresEndsAfterASecondAndIsRepeated(t *testing.T) 
 	}{
 		"a crash":           {func(l *lone) { l.say(share.Failing) }, false, vip.CauseCrash},
 		"a killed run":      {func(l *lone) { l.say(Gone) }, false, vip.CauseCrash},
-		"a hung hook":       {func(l *lone) { l.say(share.Starting) }, false, vip.CauseCrash},
+		"a hung hook":       {func(l *lone) { l.hooks = true; l.say(share.Starting) }, false, vip.CauseCrash},
 		"a move":            {func(l *lone) { l.in.Advice.Peers[0].Asks = vip.CauseRequest; l.say() }, false, vip.CauseRequest},
 		"a new version":     {func(l *lone) { l.peerAsksToTry(2) }, true, vip.CauseUpdate},
 		"a stop":            {func(l *lone) { l.say(share.Stopping) }, true, vip.CauseUpdate},

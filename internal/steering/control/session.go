@@ -60,12 +60,6 @@ func (c *Controller) take(m message) []message {
 	case m.gone:
 		delete(c.sessions, m.session)
 		m.said = last
-		// A plugin that was frozen can hear of a run's end after it has heard from the restarted one.
-		for other, said := range c.sessions {
-			if next := runOf(said); was != nil && next != nil && *other == *m.session && next.Run == was.Run {
-				return []message{{session: other, said: said}}
-			}
-		}
 	case is != nil && !is.Phase.Known():
 		return nil // what the run last said stands
 	case was != nil && (is == nil || is.VIP != was.VIP || is.Task != was.Task):
@@ -73,17 +67,29 @@ func (c *Controller) take(m message) []message {
 	default:
 		c.sessions[m.session] = m.said
 	}
-	if runOf(m.said) == nil {
+	if !c.speaksForRun(m.session, m.said) {
 		return nil
 	}
 	return []message{m}
+}
+
+// speaksForRun reports whether a message is from a run that has not been restarted since.
+// A plugin that was frozen or slow can hear from a run after it has heard from its successor.
+func (c *Controller) speaksForRun(s *share.Session, m share.Message) bool {
+	run := runOf(m)
+	for other, said := range c.sessions {
+		if next := runOf(said); run != nil && next != nil && next.Run == run.Run && other.Allocation == s.Allocation && other.Accepted.After(s.Accepted) {
+			return false
+		}
+	}
+	return run != nil
 }
 
 // connectedRuns repeats what each run has last said.
 func (c *Controller) connectedRuns() []message {
 	var runs []message
 	for session, said := range c.sessions {
-		if runOf(said) != nil {
+		if c.speaksForRun(session, said) {
 			runs = append(runs, message{session: session, said: said})
 		}
 	}
