@@ -53,7 +53,8 @@ func (c *cluster) watchRun(ctx context.Context, client *netlink.Handle, job stri
 func (c *cluster) watchStatus(ctx context.Context) {
 	answered := map[int]time.Time{}
 	for ; ctx.Err() == nil; time.Sleep(time.Second) {
-		for _, port := range []int{lab.SteeredPort, ingressPort, webPort} {
+		for _, job := range c.running(judge.RunJob, judge.StandbyJob, judge.ServiceJob) {
+			port := ports[job]
 			stopped := port == lab.SteeredPort && c.history.is(judge.Everyone, judge.JobStopped)
 			if answered[port].IsZero() || stopped || c.answer(port) != "" {
 				answered[port] = time.Now()

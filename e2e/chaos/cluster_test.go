@@ -93,7 +93,7 @@ type cluster struct {
 	read          map[string]int
 	calls         map[judge.Call]bool
 
-	steering bool
+	layout
 	// ineligible has the nodes that have yet to be made eligible again.
 	ineligible []*nomad.Node
 	// deployed has the steered jobs that have had a new version in this round, and
@@ -108,11 +108,21 @@ type cluster struct {
 	reloaded       map[*lab.Host]bool
 }
 
-func startCluster(t *testing.T, steering bool) *cluster {
+// layout is what a cluster runs. Steering moves the VIP less readily beside jobs that follow it or have a gate.
+type layout struct{ steering, followers bool }
+
+// running returns those of the jobs that the cluster has.
+func (l layout) running(jobs ...string) []string {
+	return slices.DeleteFunc(slices.Clone(jobs), func(job string) bool {
+		return !l.followers && slices.Contains([]string{judge.ServiceJob, judge.SystemJob, judge.BackupJob, judge.StandbyJob, judge.GuardedJob}, job)
+	})
+}
+
+func startCluster(t *testing.T, l layout) *cluster {
 	t.Helper()
 	server := lab.File(t, "examples/nomad/server.hcl") + lab.File(t, "examples/nomad/rpc.hcl")
 	c := &cluster{
-		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true, Server: server, Steering: steering}), t: t, steering: steering,
+		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true, Server: server, Steering: l.steering}), t: t, layout: l,
 		deployed: map[string]bool{}, spoilt: map[string]bool{},
 		loadable: map[*lab.Host]string{}, reloaded: map[*lab.Host]bool{},
 		consuls: map[*lab.Host]*consul.Client{}, nomads: map[*lab.Host]*nomad.Client{}, unrecord: map[*lab.Host]func(){},
@@ -131,7 +141,7 @@ func startCluster(t *testing.T, steering bool) *cluster {
 		})
 		c.Must(err)
 		c.consuls[h], c.nomads[h] = client, h.NomadClient(3*time.Second)
-		c.history.add(func(r *judge.Record) { r.Hosts, r.Steering = append(r.Hosts, h.Name), steering })
+		c.history.add(func(r *judge.Record) { r.Hosts, r.Steering = append(r.Hosts, h.Name), l.steering })
 		c.record(h)
 	}
 	t.Cleanup(func() {
@@ -148,8 +158,9 @@ func startCluster(t *testing.T, steering bool) *cluster {
 		c.Example("standby", "candidates=3"), c.Example("single-writer", "candidates=3"), c.Parse(bystander),
 	} {
 		tasks := job.TaskGroups[0].Tasks
-		suitBusyMachine(tasks[len(tasks)-1])
-		c.Submit(job)
+		if suitBusyMachine(tasks[len(tasks)-1]); len(c.running(*job.ID)) > 0 {
+			c.Submit(job)
+		}
 	}
 	var err error
 	c.steeredJob, err = json.Marshal(c.SteeredJob("count = 3"))

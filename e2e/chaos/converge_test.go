@@ -70,7 +70,7 @@ func (c *cluster) disagreements(all bool) (d disagreements) {
 
 // checkPorts asks the hosts, not Nomad, what runs.
 func (c *cluster) checkPorts(holder *lab.Host) (d disagreements) {
-	for _, job := range slices.Sorted(maps.Keys(ports)) {
+	for _, job := range c.running(slices.Sorted(maps.Keys(ports))...) {
 		open := c.hosts(func(h *lab.Host) bool { return h.Listens(ports[job]) })
 		missing, surplus := c.compare(job, open, holder)
 		for _, h := range missing {
@@ -183,11 +183,11 @@ func (c *cluster) checkPlacement(holder *lab.Host) (d disagreements) {
 			d.add(judge.Misplaced, h, job, "")
 		}
 	}
-	for _, job := range []string{judge.ServiceJob, judge.SystemJob, judge.BackupJob} {
+	for _, job := range c.running(judge.ServiceJob, judge.SystemJob, judge.BackupJob) {
 		missing, surplus := c.compare(job, placed[job], holder)
 		differ(job, missing, surplus)
 	}
-	for _, job := range []string{judge.StandbyJob, judge.GuardedJob, judge.BystanderJob, judge.WatcherJob, judge.RunJob, judge.SecondJob} {
+	for _, job := range c.running(judge.StandbyJob, judge.GuardedJob, judge.BystanderJob, judge.WatcherJob, judge.RunJob, judge.SecondJob) {
 		on := placed[job]
 		differ(job, c.hosts(func(h *lab.Host) bool { return !slices.Contains(on, h) }), c.hosts(func(h *lab.Host) bool {
 			return slices.Contains(on[slices.Index(on, h)+1:], h)

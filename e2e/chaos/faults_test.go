@@ -338,7 +338,7 @@ func (t target) servesElsewhere(jobs ...string) (d disagreements) {
 		d.add(judge.WrongAddress, nil, "", "the VIP has not left %s", t.host)
 		return d
 	}
-	for _, job := range jobs {
+	for _, job := range t.running(jobs...) {
 		if name := t.answer(ports[job]); name == t.host.Name || !t.history.holds(name) {
 			d.add(judge.PortShut, holders[0], job, "%q answers", name)
 		}

@@ -17,7 +17,7 @@ import (
 // It is a race within Nomad, which only some attempts win, so it takes several minutes.
 func TestStatusReportsARevivedAllocation(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, false)
+	c := startCluster(t, layout{followers: true})
 	for attempt := 1; c.tally.Rounds[judge.Revived] == 0; attempt++ {
 		if attempt > 40 {
 			t.Fatal("this Nomad revives no allocation: take that limit out of docs/failure-modes.md")
@@ -54,7 +54,7 @@ func endBehindFrozenLeader(t target) func() {
 // The server can still hear of its leader in time, by gossip, so this too takes some attempts.
 func TestWatcherRecoversWhenItsServerHearsOfTheLeader(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, false)
+	c := startCluster(t, layout{followers: true})
 	if len(c.lackingLeader()) > 0 {
 		t.Fatal("a server seems to lack its leader before any fault")
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	seeds    = flag.String("seeds", "1,2,3", "a lab for each of these `numbers`; an odd one has steering on")
+	seeds    = flag.String("seeds", "1,2,3", "a lab for each of these `numbers`; an odd one has steering on, and 3, 7, 11 and so on have no job that follows or has a gate")
 	duration = flag.Duration("for", 10*time.Minute, "how long to begin new rounds for")
 	only     = flag.String("faults", "", "only the kinds of fault that match this `regexp`")
 	overlap  = flag.Float64("overlap", 0.4, "the `share` of rounds with several faults")
@@ -48,7 +48,7 @@ func TestRandomFaults(t *testing.T) {
 		}
 		t.Run("seed="+text, func(t *testing.T) {
 			t.Parallel()
-			c, draw := startCluster(t, seed%2 == 1), rounds(chosen, seed)
+			c, draw := startCluster(t, layout{steering: seed%2 == 1, followers: seed%4 != 3}), rounds(chosen, seed)
 			for round, end := 1, time.Now().Add(*duration); time.Now().Before(end); round++ {
 				o := c.play(draw()...)
 				if round%roundsPerCollection == 0 {
@@ -128,8 +128,9 @@ func summary(kinds []kind, outcomes []outcome) string {
 	text += " Settled |\n|---|" + strings.Repeat("--:|", len(probes)+3) + "\n"
 	for _, k := range kinds {
 		text += fmt.Sprintf("| %s | %d | %d |", k.name, counts[k.name], len(alone[k.name]))
-		for i := range probes {
-			text += spread(alone[k.name], func(o outcome) time.Duration { return o.out[i] })
+		for i, p := range probes {
+			probed := slices.DeleteFunc(slices.Clone(alone[k.name]), func(o outcome) bool { return len(o.layout.running(p.job)) == 0 })
+			text += spread(probed, func(o outcome) time.Duration { return o.out[i] })
 		}
 		text += spread(alone[k.name], settled) + "\n"
 	}

@@ -36,6 +36,7 @@ type fault struct {
 // outcome is what one round measured.
 type outcome struct {
 	faults []fault
+	layout layout
 	// out is how long each of the probes was wrong; only for a fault alone.
 	out     [len(probes)]time.Duration
 	settled time.Duration
@@ -60,7 +61,7 @@ func (c *cluster) play(faults ...fault) outcome {
 	if stage := faults[0].stage; len(faults) == 1 && stage != nil {
 		c.stage(stage(c))
 	}
-	o := outcome{faults: faults}
+	o := outcome{faults: faults, layout: c.layout}
 	endProbes := func() {}
 	if len(faults) == 1 {
 		endProbes = background(func(ctx context.Context) { o.out = c.probe(ctx) })
@@ -176,16 +177,16 @@ func (c *cluster) settle() time.Duration {
 	return agreed.Sub(stopped)
 }
 
-// probes are right while they give the name of a host that holds the VIP.
-var probes = [...]struct {
-	name string
-	ask  func(*cluster) string
-}{
-	{"Key", func(c *cluster) string { return c.keys.now().Holder }},
-	{"`run`", func(c *cluster) string { return c.answer(lab.SteeredPort) }},
-	{"Standby", func(c *cluster) string { return c.answer(ingressPort) }},
-	{"System job", func(c *cluster) string { return c.answer(systemPort) }},
-	{"Service job", func(c *cluster) string { return c.answer(webPort) }},
+// probes are right while they give the name of a host that holds the VIP. The one with no job reads the key.
+var probes = [...]struct{ name, job string }{
+	{"Key", ""}, {"`run`", judge.RunJob}, {"Standby", judge.StandbyJob}, {"System job", judge.SystemJob}, {"Service job", judge.ServiceJob},
+}
+
+func (c *cluster) ask(job string) string {
+	if job == "" {
+		return c.keys.now().Holder
+	}
+	return c.answer(ports[job])
 }
 
 // probe returns how long each probe was wrong until ctx ended.
@@ -198,7 +199,7 @@ func (c *cluster) probe(ctx context.Context) (out [len(probes)]time.Duration) {
 		last = last.Add(weight)
 		for i, p := range probes {
 			asking.Go(func() {
-				if !c.history.holds(p.ask(c)) {
+				if len(c.running(p.job)) > 0 && !c.history.holds(c.ask(p.job)) {
 					mu.Lock()
 					defer mu.Unlock()
 					out[i] += weight

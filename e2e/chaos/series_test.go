@@ -9,7 +9,7 @@ import (
 
 func TestFixedSeriesOfFaults(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, true)
+	c := startCluster(t, layout{steering: true, followers: true})
 	for _, names := range [][]string{
 		{"VRRP partition"},
 		{"keepalived.conf edited", "run's program killed", "node made ineligible"},
