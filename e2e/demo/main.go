@@ -53,7 +53,7 @@ func run() int {
 	step("Draining "+holder.Name+", and making it eligible again", func() {
 		holder.Sh("nomad node drain -self -enable -yes && nomad node eligibility -self -enable")
 	})
-	step("Stopping the job that follows. For its sake, a crash or an update would not move the VIP", func() {
+	step("Stopping the job that follows. For its sake, a crash would not move the VIP", func() {
 		following = false
 		holder.Sh("nomad job stop web")
 		for _, h := range l.Clients {

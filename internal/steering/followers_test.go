@@ -19,14 +19,14 @@ func withFollowers(t *testing.T, scenario func(*testing.T, *world, *job)) {
 	})
 }
 
-func TestBesideAFollowerACrashOrAnUpdateMovesNothing(t *testing.T) {
+func TestBesideAFollowerACrashMovesNothingAndAnUpdateOnlyForItsTrial(t *testing.T) {
 	withFollowers(t, func(t *testing.T, w *world, j *job) {
 		w.holder().tasks[j].crash()
 		w.expect(t, time.Minute, 0, restartDelay+handover)
-		for _, order := range [][]*host{w.hosts, slices.Concat(w.hosts[1:], w.hosts[:1])} {
-			j.update(behaviour{}, order...)
-			w.expect(t, long, 0, time.Second)
-		}
+		j.update(behaviour{}, w.hosts...)
+		w.expect(t, long, 0, time.Second)
+		j.update(behaviour{}, slices.Concat(w.hosts[1:], w.hosts[:1])...)
+		w.expect(t, long, map[bool]int{false: 1, true: 2}[w.preempt], time.Second)
 	})
 }
 
@@ -51,15 +51,17 @@ func TestBesideAFollowerLastingTroubleStillMovesTheVIP(t *testing.T) {
 	}
 }
 
-func TestBesideAFollowerAVersionThatExitsIsStillReverted(t *testing.T) {
-	for _, first := range []int{0, 1} {
-		withFollowers(t, func(t *testing.T, w *world, j *job) {
-			j.update(exitsAtOnce, slices.Concat(w.hosts[first:], w.hosts[:first])...)
-			if w.run(5 * time.Minute); j.reverts != 1 {
-				t.Fatalf("it was reverted %d times:\n%s", j.reverts, w)
-			}
-			w.reset()
-			w.expect(t, long, 0, 0)
-		})
+func TestBesideAFollowerAVersionThatCannotServeIsStillReverted(t *testing.T) {
+	for _, b := range []behaviour{exitsAtOnce, exitsLater, hangs} {
+		for _, first := range []int{0, 1} {
+			withFollowers(t, func(t *testing.T, w *world, j *job) {
+				j.update(b, slices.Concat(w.hosts[first:], w.hosts[:first])...)
+				if w.run(5 * time.Minute); j.reverts != 1 {
+					t.Fatalf("%v was reverted %d times:\n%s", b, j.reverts, w)
+				}
+				w.reset()
+				w.expect(t, long, 0, 0)
+			})
+		}
 	}
 }

@@ -130,7 +130,12 @@ func likelyWinners(peers []share.Peer) []share.Peer {
 
 // sparesFollowers reports whether the holder should give its jobs time to restart in place, since a move would stop another.
 func (s *State) sparesFollowers(c comparison) bool {
-	return s.Held && c.followed && !s.Ineligible && !slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.Broken && !own.Unsteered && !own.Ended })
+	asked := slices.ContainsFunc(c.peers, func(p share.Peer) bool { return p.Asks != "" })
+	return s.Held && c.followed && !s.Ineligible && !asked && !s.hasBrokenCopy()
+}
+
+func (s *State) hasBrokenCopy() bool {
+	return slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.Broken && !own.Unsteered && !own.Ended })
 }
 
 func (s *State) hasJustFailed(now time.Time) bool {
@@ -144,7 +149,7 @@ func (s *State) retryIsDue(c comparison, idleSince, now time.Time, live bool) bo
 		pause, worthIt = backoff.Nth(max(next.Failures-brokenAt, 0), firstRetry, longestRetry), true
 	}
 	if !live { // as when a drain has stopped the watcher
-		worthIt = worthIt || s.Drained || slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.Broken && !own.Ended && !own.Unsteered })
+		worthIt = worthIt || s.Drained || s.hasBrokenCopy()
 	}
 	trying := slices.ContainsFunc(s.Copies, Copy.up) // a broken copy that has been started again may work now
 	return worthIt && !trying && !idleSince.IsZero() && !now.Before(idleSince.Add(pause))

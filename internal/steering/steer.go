@@ -112,7 +112,7 @@ func (s *State) asks(c comparison) vip.Cause {
 		return ""
 	case s.Chosen:
 		return vip.CauseRequest
-	case c.fit() && !c.followed && slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.wantsTrial(*c.holder) }):
+	case c.fit() && slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.wantsTrial(*c.holder) }):
 		return vip.CauseUpdate
 	}
 	return ""
