@@ -66,7 +66,7 @@ e2e: lab $(if $(call picked,upgrade),releases origins) $(if $(call picked,packag
 	@scripts/tools.sh apt /usr/bin/systemd-analyze:systemd /usr/bin/unzip:unzip
 	$(LAB) -tags e2e -timeout 60m -p 1 -parallel $(LABS) -run '$(RUN)' ./e2e/... ./internal/keepalived ./internal/steering/setup ./internal/vip/kernel
 
-demo: lab ## a crash, a drain and an update on three hosts, with what a client sees (root)
+demo: lab ## a drain, a crash and an update on three hosts, with what a client sees (root)
 	@go build -o bin/demo ./e2e/demo
 	@$(AS_ROOT) bin/demo
 
