@@ -184,8 +184,8 @@ func TestDoctorOnWaitingCopies(t *testing.T) {
 	for finding, job := range map[string]*nomad.Job{
 		"run_check_restarts":        runIdler(l, "restarts", "", byTaskStates+checked("check_restart { limit = 3 }")),
 		"run_update_stalls":         runIdler(l, "checks", "", checked("")),
-		"drain_stalls":              runIdler(l, "drain", "", "count = 2\n"+byTaskStates+checked("")),
-		"copies_not_distinct":       runIdler(l, "heap", "", "count = 2"),
+		"drain_stalls":              runIdler(l, "drain", "", "count = 2\n"+noDeployments+checked("")),
+		"copies_not_distinct":       runIdler(l, "heap", "", "count = 2\n"+noDeployments),
 		"run_kill_timeout":          runIdler(l, "slow", "", "", "-kill-timeout", "20s"),
 		"share_missing":             runIdler(l, "bridged", "", `network { mode = "bridge" }`),
 		"share_not_sidecar":         runIdler(l, "once", "", vipTask("share = true", false)),

@@ -276,8 +276,11 @@ func TestPackageUpgradeFrom53507d4(t *testing.T) {
 
 	awaitStatus(u.Lab, u.N1, "", 0, "*ingress *n2 *active*", "*ingress *n1 *ready*")
 
-	// The old run tells the new plugin of a crash.
+	// The old run tells the new plugin of a crash. It restarts in place, since other jobs follow the VIP.
 	u.N2.End(`^/usr/sbin/haproxy -W `, syscall.SIGKILL)
+	u.Await("the plugin to hear of the crash", func() error { return lab.Contains(u.N2.Log("nomad"), "steering=failing") })
+	u.awaitSettled(u.N2, u.N1)
+	u.Await("the move to n1", func() error { return lab.Equal(u.N1.Try("nomad-vip move web n1").Code, 0) })
 	u.awaitSettled(u.N1, u.N2)
 	u.MustCount("gated", 2)
 	u.awaitNoProblem()
