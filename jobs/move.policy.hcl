@@ -18,5 +18,10 @@ namespace "default" {
     path "nomad/jobs/nomad-vip/reports/*" {
       capabilities = ["read", "list"]
     }
+
+    # For `move -force` alone, and in the job's namespace. It lets the token discard writes.
+    # path "nomad-vip/leases/*" {
+    #   capabilities = ["read", "write"]
+    # }
   }
 }

@@ -81,7 +81,7 @@ func sendViews(conn *share.Connection, host *host, session *share.Session, isWat
 		if declared != nil && reading != nil {
 			view := share.View{Network: network, Declared: *declared, Reading: *reading, Refusal: host.steering.Refusal(session)}
 			if published != nil {
-				view.Standings, view.Released = published.Standings, published.Released[session]
+				view.Standings, view.Released, view.Standbys = published.Standings, published.Released[session], published.Standbys[session]
 				if published.Rejected[session] {
 					view.Rejected = control.Rejection
 				}

@@ -31,6 +31,8 @@ var (
 		"Nodes that claim the VIP in Consul.", []string{"vip"}, nil)
 	allocationsDesc = prometheus.NewDesc("nomad_vip_allocations",
 		"Allocations on this node that follow, stand by or use run.", []string{"namespace", "nomad_job", "reason", "progress"}, nil)
+	primaryDesc = prometheus.NewDesc("nomad_vip_primary",
+		"1 if this node's copy of a job with a lease holds that and is active.", []string{"namespace", "nomad_job", "task", "vip"}, nil)
 )
 
 // metrics are the counters, and a collector that works the gauges out at each
@@ -91,22 +93,37 @@ func (m *metrics) collect(out chan<- prometheus.Metric) {
 			gauge(claimsDesc, float64(n), name)
 		}
 	}
-	for l, n := range m.countAllocations() {
+	report := m.report()
+	primaries := map[[4]string]bool{}
+	for _, l := range report.Leases() {
+		labels := [4]string{l.Namespace, l.Job, l.Task, l.VIP}
+		primaries[labels] = primaries[labels] || l.LeaseState == hostreport.LeaseHeld && l.Serves()
+	}
+	for labels, active := range primaries {
+		gauge(primaryDesc, oneIf(active), labels[:]...)
+	}
+	for l, n := range m.countAllocations(report) {
 		progress := strings.ReplaceAll(string(l.reason.Progress()), " ", "_")
 		gauge(allocationsDesc, float64(n), l.job.Namespace, l.job.Name, string(l.reason), progress)
 	}
 }
 
-// countAllocations counts the watcher's verdicts. For an allocation whose `run` reports itself, it takes the report's.
-func (m *metrics) countAllocations() map[allocationLabels]int {
-	counts, counted := map[allocationLabels]int{}, map[string]bool{}
+// report returns the host's, or an empty one if there is none to trust.
+func (m *metrics) report() *hostreport.Report {
 	if view, _ := cmp.Or(m.views, &latest.Value[share.View]{}).Get(); view != nil && !view.Reading.Unknown {
 		if report, err := hostreport.Decode(string(view.Report)); err == nil {
-			for _, a := range report.Allocations {
-				if counted[a.ID] = len(a.Runs) > 0 && !a.Ended; counted[a.ID] {
-					counts[allocationLabels{a.GroupID().Job, a.Reason}]++
-				}
-			}
+			return report
+		}
+	}
+	return &hostreport.Report{}
+}
+
+// countAllocations counts the watcher's verdicts. For an allocation whose `run` reports itself, it takes the report's.
+func (m *metrics) countAllocations(report *hostreport.Report) map[allocationLabels]int {
+	counts, counted := map[allocationLabels]int{}, map[string]bool{}
+	for _, a := range report.Allocations {
+		if counted[a.ID] = len(a.Runs) > 0 && !a.Ended; counted[a.ID] {
+			counts[allocationLabels{a.GroupID().Job, a.Reason}]++
 		}
 	}
 	for _, source := range m.verdicts {

@@ -161,17 +161,18 @@ func TestImportsKeepThePartsApart(t *testing.T) {
 func TestImportsLeaveDecisionsPure(t *testing.T) {
 	pure := []string{"cmp", "maps", "net/netip", "regexp", "slices", "strconv", "strings", "github.com/hashicorp/go-version",
 		"internal/vip", "internal/vip/attribute", "internal/nomad/model", "internal/placement", "internal/verdict",
-		"internal/follow/decision", "internal/follow/gate", "internal/backoff", "internal/hostreport"}
+		"internal/follow/decision", "internal/follow/gate", "internal/backoff", "internal/hostreport", "encoding/json", "errors", "hash/crc32"}
 	// Of the packages that can do I/O or read the clock, only these names may be used.
 	partly := map[string][]string{
-		"time":  {"Time", "Duration", "Millisecond", "Second", "Minute", "Hour"},
-		"fmt":   {"Sprintf"},
-		"os":    {"Expand"},
-		"share": {"Advice", "Peer", "Watcher", "Version", "ThisHost", "Phase", "Starting", "Ready", "Active", "Proven", "Failing", "Stopping"},
+		"time": {"Time", "Unix", "Duration", "Millisecond", "Second", "Minute", "Hour"},
+		"fmt":  {"Sprintf", "Sscanf", "Errorf"},
+		"os":   {"Expand"},
+		"share": {"Advice", "Peer", "Watcher", "Version", "ThisHost", "Phase", "Starting", "Ready", "Active", "Proven", "Failing", "Stopping",
+			"Role", "Release", "ReleaseNeeded", "ReleaseFailed", "ReleaseLimit"},
 	}
 	files := moduleFiles(t)
 	decisions := []sourceFile{files[slices.IndexFunc(files, func(f sourceFile) bool { return f.name == "internal/holderkey/decide.go" })]}
-	for _, dir := range []string{"internal/backoff", "internal/follow", "internal/follow/decision", "internal/follow/gate", "internal/steering", "internal/placement", "internal/verdict", "internal/nomad/model"} {
+	for _, dir := range []string{"internal/backoff", "internal/follow", "internal/follow/decision", "internal/follow/gate", "internal/steering", "internal/lease", "internal/placement", "internal/verdict", "internal/nomad/model"} {
 		decisions = append(decisions, slices.DeleteFunc(shippedUnder(t, files, dir), func(f sourceFile) bool { return f.dir != dir })...)
 	}
 	for _, f := range decisions {

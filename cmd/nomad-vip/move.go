@@ -16,10 +16,11 @@ import (
 func defineMove(flags *flag.FlagSet) runner {
 	connect := nomadFlag(flags)
 	clearing := flags.Bool("clear", false, "take only NAME, and stop keeping it on the node of the last move")
+	force := flags.Bool("force", false, "promote NODE's copy though it is not in step, which loses the writes that it lacks")
 	namespace := flags.String("watcher-namespace", "default", "the `namespace` of the watcher's job")
 	return func(ctx context.Context, args []string, stdout, _ io.Writer) error {
-		if *clearing && len(args) != 1 || !*clearing && len(args) != 2 {
-			return errors.New("write nomad-vip move NAME NODE, or nomad-vip move -clear NAME")
+		if *clearing && (len(args) != 1 || *force) || !*clearing && len(args) != 2 {
+			return errors.New("write nomad-vip move [-force] NAME NODE, or nomad-vip move -clear NAME")
 		}
 		client, err := connect()
 		if err != nil {
@@ -28,9 +29,12 @@ func defineMove(flags *flag.FlagSet) runner {
 		reports := &nomad.ReportList{Client: client, Namespace: *namespace}
 		mover := move.Mover{Cluster: client, Reports: reports.Read, Namespace: *namespace, VIP: vip.CleanName(args[0])}
 		var result string
-		if *clearing {
+		switch {
+		case *clearing:
 			result, err = mover.Clear(ctx)
-		} else {
+		case *force:
+			result, err = mover.Force(ctx, args[1])
+		default:
 			result, err = mover.To(ctx, args[1])
 		}
 		if errors.As(err, new(move.Refusal)) {

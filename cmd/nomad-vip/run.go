@@ -5,6 +5,7 @@ import (
 	"flag"
 	"io"
 
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/run"
 	"github.com/nomadvip/nomad-vip/internal/run/cmdline"
 )
@@ -16,6 +17,7 @@ func defineRun(flags *flag.FlagSet) runner {
 			return err
 		}
 		config := run.Config{Options: *options, Log: stderr}
+		config.OpenLease = func(namespace, path string) (run.Store, error) { return nomad.OwnLease(namespace, path) }
 		if err := config.Connect(ctx); err != nil {
 			return err
 		}

@@ -1,9 +1,14 @@
 # Redis on every candidate: the primary on the VIP's holder, and its replicas
-# elsewhere. A failover changes their roles and restarts nothing. The hosts need
-# Debian's redis-server package, with its own service disabled.
+# elsewhere. A failover changes their roles and restarts nothing.
 #
-# Replication is asynchronous, so a failover can lose the last writes. In a VRRP
-# partition both hosts take writes, and one's are lost when it heals.
+# The hosts need Debian's redis-server package, with its own service disabled, and
+# the host volume of ../nomad/client-volumes.hcl. With ACLs, apply jobs/lease.policy.hcl.
+#
+# A move, a drain, an update or a stop loses no write. But replication is asynchronous: when
+# the primary dies, is cut off or loses the VIP unprepared, the writes that its replicas had not
+# received are lost. That is usually milliseconds' worth, and up to about 10 s if they lagged.
+# Redis has no synchronous mode. A client gets one by sending `WAIT N 0` after each write, with
+# N the number of replicas, and counting the write as done only once that has answered.
 
 variable "candidates" {
   description = "How many nodes run keepalived."
@@ -12,7 +17,7 @@ variable "candidates" {
 }
 
 variable "steer" {
-  description = "Move the VIP away before Redis stops. Where steering is off, this only logs a line."
+  description = "Keep the VIP on a host whose copy may be the primary. Where steering is off, this only logs a line."
   type        = bool
   default     = true
 }
@@ -66,9 +71,10 @@ job "redis" {
       unlimited      = true
     }
 
-    # An update keeps the data that is on the node.
-    ephemeral_disk {
-      sticky = true
+    # Unlike an ephemeral disk, this outlasts `nomad job stop` and a long outage.
+    volume "data" {
+      type   = "host"
+      source = "redis"
     }
 
     network {
@@ -107,49 +113,108 @@ job "redis" {
 
     task "redis" {
       driver = var.driver
+      user   = "redis"
 
       config {
         command = "${NOMAD_ALLOC_DIR}/vip/nomad-vip"
         args = [
-          "run", "-steer=${var.steer}",
-          # Without -e, redis-cli exits 0 when Redis answers with an error.
-          "-promote", "redis-cli -e REPLICAOF NO ONE",
-          "-demote", "sh ${NOMAD_TASK_DIR}/demote.sh",
+          "run", "-steer=${var.steer}", "-state-dir", "/data",
+          "-promote", "sh /local/role.sh promote",
+          "-demote", "sh /local/role.sh demote",
+          "-ready", "sh /local/role.sh ready",
+          "-release", "sh /local/role.sh release",
+          "-check", "sh /local/role.sh check",
           "web", "--",
-          "redis-server", "${NOMAD_SECRETS_DIR}/redis.conf",
+          "redis-server", "/secrets/redis.conf",
         ]
+      }
+
+      # `run` takes the lease with this.
+      identity {
+        file = true
+      }
+
+      volume_mount {
+        volume      = "data"
+        destination = "/data"
       }
 
       env {
         REDISCLI_AUTH = var.password
       }
 
+      # It starts as a replica, and lets nobody sync from it until it is promoted. Otherwise a
+      # copy that has the VIP without the lease could overwrite the others' data with its own.
       template {
         destination = "secrets/redis.conf"
         data        = <<-EOF
-          requirepass {{ env "REDISCLI_AUTH" | toJSON }}
-          masterauth {{ env "REDISCLI_AUTH" | toJSON }}
-          dir {{ env "NOMAD_ALLOC_DIR" }}/data
+          requirepass {{ env "REDISCLI_AUTH" | printf "%q" }}
+          user replica off {{ env "REDISCLI_AUTH" | print ">" | printf "%q" }} +psync +replconf +ping
+          masteruser replica
+          masterauth {{ env "REDISCLI_AUTH" | printf "%q" }}
+          replicaof {{ env "attr.vip.web.address" }} 6379
+          dir /data
           appendonly yes
+          appendfsync always
           repl-diskless-sync-delay 0
         EOF
       }
 
-      # This fails until the replica has the primary's data. Only then does the
-      # copy count as ready, so steering does not bring the VIP to an empty one.
       template {
-        destination = "local/demote.sh"
+        destination = "local/role.sh"
         data        = <<-EOF
-          redis-cli -e REPLICAOF "$VIP_ADDRESS" 6379 > /dev/null &&
-            redis-cli INFO replication | grep -q master_link_status:up
+          set -e
+          exec > /dev/null
+          # Without -e, redis-cli exits 0 when Redis answers with an error.
+          redis() { redis-cli -e "$@"; }
+          info() { redis -h "$1" INFO replication persistence | tr -d '\r'; }
+          # Prints how far a primary is, and fails for a replica.
+          position() { info "$1" | sed -n '/^role:slave/q; s/^master_repl_offset://p' | grep .; }
+          # Gives the replica on host $1 two seconds to reach position $2.
+          reaches() { timeout 2 sh "$0" await "$1" "$2"; }
+
+          case $1 in
+          promote)
+            redis REPLICAOF NO ONE
+            redis ACL SETUSER replica on
+            redis CONFIG SET min-replicas-to-write 0
+            ;;
+          demote)
+            redis ACL SETUSER replica off
+            redis REPLICAOF "$VIP_ADDRESS" 6379
+            redis CLIENT KILL TYPE normal
+            ;;
+          ready)
+            was_ready=$(rm /local/ready 2> /dev/null && echo yes || true)
+            offset=$(position "$VIP_ADDRESS")
+            reaches 127.0.0.1 "$offset"
+            # After a full sync, the data is not on the disk until the log has been rewritten.
+            if [ -z "$was_ready" ] && info 127.0.0.1 | grep -E '^aof_rewrite_(in_progress|scheduled):1'; then exit 1; fi
+            echo > /local/ready
+            ;;
+          release)
+            set -- $(info 127.0.0.1 | sed -n 's/^slave.*:ip=\([^,]*\),.*state=online,.*lag=[0-2]$/\1/p')
+            [ $# -ge "$VIP_STANDBYS" ] || { echo "only $# of $VIP_STANDBYS replicas are connected" >&2; exit 1; }
+            # This refuses writes. CLIENT PAUSE would leave them waiting on a host that is about to lose the VIP.
+            redis CONFIG SET min-replicas-to-write 1000
+            offset=$(position 127.0.0.1)
+            for replica; do reaches "$replica" "$offset"; done
+            ;;
+          await)
+            until [ "$(info "$2" | sed -n '/^master_link_status:down/q; s/^slave_repl_offset://p')" -ge "$3" ] 2> /dev/null; do sleep 0.05; done
+            ;;
+          check)
+            redis ROLE
+            ;;
+          esac
         EOF
       }
 
-      # Time for the VIP to leave, and then for Redis to save.
-      kill_timeout = "20s"
+      # Time for the handover, and then for a clean stop.
+      kill_timeout = "30s"
 
       resources {
-        cpu    = 50
+        cpu    = 500
         memory = 192
       }
     }

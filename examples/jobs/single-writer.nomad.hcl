@@ -1,8 +1,9 @@
-# A task that must stop the moment its node loses the VIP, even if no Nomad
-# server is in reach. The guard then fails the allocation, and a new one takes
-# its place behind the gate.
+# A program of which at most one copy may run, such as a scheduler or a queue's
+# consumer. It runs where the VIP is, and only while that copy holds the job's lease.
+# So in a VRRP partition, when two hosts have the VIP, still only one runs it.
 #
-# This is no lock: in a VRRP partition both hosts hold the VIP, and both write.
+# The cost: with no Nomad server in reach for about 13 s, it runs nowhere.
+# With ACLs, apply jobs/lease.policy.hcl for this job.
 
 variable "candidates" {
   description = "How many nodes run keepalived."
@@ -18,17 +19,31 @@ job "writer" {
       distinct_hosts = true
     }
 
-    # A standby never becomes healthy, so a deployment would stall on it.
+    # One copy at a time.
     update {
-      max_parallel = 0
+      health_check     = "task_states"
+      min_healthy_time = "15s"
+      auto_revert      = true
+
+      # Revert at the first failed copy, not after ten minutes of replacing it.
+      progress_deadline = "0s"
     }
 
-    # A drain leaves count - max_parallel healthy copies in place, and there may be
-    # none. With any lower number it can wait until its deadline.
+    # A drained copy has no spare node to go to, so do not wait for a replacement.
     migrate {
-      max_parallel = var.candidates + 1
+      max_parallel = var.candidates
+      health_check = "task_states"
     }
 
+    # Restart a crash at once, but fail a broken version soon, so that it is reverted.
+    restart {
+      attempts = 2
+      interval = "30s"
+      delay    = "1s"
+      mode     = "fail"
+    }
+
+    # The default, 30 s rising to an hour, would leave a node without its copy.
     reschedule {
       delay          = "5s"
       delay_function = "constant"
@@ -41,33 +56,17 @@ job "writer" {
       }
     }
 
-    task "gate" {
+    # Gives the allocation the nomad-vip binary and the plugin's view of the VIPs.
+    task "vip" {
       driver = "vip"
 
       lifecycle {
-        hook = "prestart"
+        hook    = "prestart"
+        sidecar = true
       }
 
       config {
-        wait_for = "web"
-      }
-
-      resources {
-        cpu    = 1
-        memory = 10
-      }
-    }
-
-    task "guard" {
-      driver = "vip"
-
-      restart {
-        attempts = 0
-        mode     = "fail"
-      }
-
-      config {
-        exit_without = "web"
+        share = true
       }
 
       resources {
@@ -80,8 +79,16 @@ job "writer" {
       driver = "exec"
 
       config {
-        command = "/bin/busybox"
-        args    = ["httpd", "-f", "-p", "${NOMAD_PORT_http}", "-h", "${NOMAD_TASK_DIR}"]
+        command = "${NOMAD_ALLOC_DIR}/vip/nomad-vip"
+        args = [
+          "run", "-steer", "-lease=15s", "web", "--",
+          "/bin/busybox", "httpd", "-f", "-p", "${NOMAD_PORT_http}", "-h", "${NOMAD_TASK_DIR}",
+        ]
+      }
+
+      # `run` takes the lease with this.
+      identity {
+        file = true
       }
 
       template {
@@ -89,10 +96,11 @@ job "writer" {
         destination = "local/index.html"
       }
 
-      kill_signal = "SIGKILL"
+      kill_signal  = "SIGTERM"
+      kill_timeout = "10s"
 
       resources {
-        cpu    = 20
+        cpu    = 100
         memory = 192
       }
     }

@@ -52,6 +52,16 @@ groups:
           summary: The job {{ $labels.nomad_job }} in {{ $labels.namespace }} has no running copy on the holder.
           description: "`nomad-vip status` lists its copies."
 
+      # A dead primary is replaced within its lease, so make "for" longer than that.
+      - alert: NomadVIPNoPrimary
+        expr: max by (job, namespace, nomad_job, task, vip) (nomad_vip_primary) == 0
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: The job {{ $labels.nomad_job }} in {{ $labels.namespace }} has no primary.
+          description: "`nomad-vip status` says which copies are in step, and what to do if none is."
+
       - alert: NomadVIPWatcherSilent
         expr: up{job=~"nomad-vip.*"} == 0 or absent(up{job=~"nomad-vip.*"})
         for: 1m

@@ -207,3 +207,19 @@ tests:
             exp_annotations:
               summary: The VIP web keeps moving.
               description: "`nomad-vip status` gives the cause of its last move."
+
+  - name: a job that has lost its primary, and one whose primary is replaced in 15 s
+    interval: 5s
+    input_series:
+      - {series: 'nomad_vip_primary{job="nomad-vip", instance="n1", namespace="default", nomad_job="lost", task="db", vip="web"}', values: 1 1 0x20}
+      - {series: 'nomad_vip_primary{job="nomad-vip", instance="n2", namespace="default", nomad_job="lost", task="db", vip="web"}', values: 0x22}
+      - {series: 'nomad_vip_primary{job="nomad-vip", instance="n1", namespace="default", nomad_job="moved", task="db", vip="web"}', values: 1x8 0x13}
+      - {series: 'nomad_vip_primary{job="nomad-vip", instance="n2", namespace="default", nomad_job="moved", task="db", vip="web"}', values: 0x11 1x10}
+    alert_rule_test:
+      - alertname: NomadVIPNoPrimary
+        eval_time: 55s
+        exp_alerts:
+          - exp_labels: {job: nomad-vip, namespace: default, nomad_job: lost, task: db, vip: web, severity: critical}
+            exp_annotations:
+              summary: The job lost in default has no primary.
+              description: "`nomad-vip status` says which copies are in step, and what to do if none is."

@@ -17,6 +17,8 @@ type Fitness struct {
 	Copies []Copy `json:"copies,omitempty"`
 	// Followers means that the host has a job which follows the VIP or has a gate for it, and so suffers from each move.
 	Followers bool `json:"followers,omitempty"`
+	// Refused is when a job's -release last kept the host from handing over.
+	Refused time.Time `json:"refused,omitzero"`
 }
 
 // Copy is one `run` for the VIP.

@@ -82,4 +82,39 @@ type Run struct {
 	Steer        bool   `json:"steer,omitempty"`
 	Promotes     bool   `json:"promotes,omitempty"`
 	DeclaresVIPs bool   `json:"declares_vips,omitempty"`
+	// Lease is the path of its lease's variable, or empty if it has none.
+	Lease      string     `json:"lease,omitempty"`
+	LeaseState LeaseState `json:"lease_state,omitempty"`
+}
+
+// LeaseState is how a `run` stands with its job's lease. It is empty while that cannot be read.
+type LeaseState string
+
+// The states.
+const (
+	LeaseHeld LeaseState = "held"
+	// LeaseInStep may take the lease once it is free, and LeaseBehind may not.
+	LeaseInStep LeaseState = "in_step"
+	LeaseBehind LeaseState = "behind"
+)
+
+// Leased is a `run` with a lease, and its allocation.
+type Leased struct {
+	Allocation
+	Run
+}
+
+// Leases returns the host's runs that have a lease. A nil Report has none.
+func (r *Report) Leases() (all []Leased) {
+	if r == nil {
+		return nil
+	}
+	for _, a := range r.Allocations {
+		for _, run := range a.Runs {
+			if run.Lease != "" && !a.Ended {
+				all = append(all, Leased{a, run})
+			}
+		}
+	}
+	return all
 }

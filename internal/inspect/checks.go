@@ -161,9 +161,13 @@ var checks = []check{
 	{"run_check_restarts", inDoctor, eachGroup(runCheckRestarts), needsServers},
 	{"run_kill_timeout", inDoctor, eachGroup(runKillTimeout), needsServers},
 	{"run_follows", inDoctor, eachGroup(runFollows), needsServers},
+	{"lease_unprepared", inDoctor, eachGroup(leaseUnprepared), needsServers},
+	{"lease_at_risk", inDoctor, eachGroup(leaseAtRisk), needsServers},
+	{"slow_server_failover", inDoctor, slowServerFailover, needsServers},
 
 	{"", inStatus, eachVIP(holderAndFailover), nil},
 	{"flapping", inStatus, eachVIP(flapping), nil},
+	{"no_copy_in_step", inStatus, noCopyInStep, nil},
 	{"", inStatus, stuckJobs, nil},
 	{"drain_stalls", inStatus, drainOverdue, nil},
 	{"stop_overdue", inStatus, stopOverdue, nil},

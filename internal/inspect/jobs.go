@@ -34,6 +34,10 @@ var details = map[verdict.Reason]string{
 	verdict.ServersStale:     "the servers have not heard that the VIP has moved: see the agent's log on its node",
 	verdict.Unplaced:         "it has no allocation, though a node meets its VIP constraints: see `nomad job status`",
 	verdict.BackingOff:       "stopping or restarting it has not helped: see the watcher's log, and look for a VIP that flaps",
+	verdict.NotReady:         "its -ready or its -demote does not pass: see `nomad alloc logs`",
+	verdict.OutOfStep:        "its data is behind the last primary's, so it is not promoted",
+	verdict.AwaitingLease:    "another copy holds the lease, or may: see whether two hosts have the VIP",
+	verdict.LeaseUnknown:     "Nomad's servers do not answer it or refuse it, so it cannot have the lease: see `nomad alloc logs -stderr`",
 	verdict.Unreported:       "its `run` has not said whether it serves: give the group a share task, or replace the allocation if it has one",
 }
 
@@ -200,7 +204,13 @@ func (snap *Snapshot) lastServed(g model.Group) (last time.Time) {
 		}
 		// The host has yet to say when the group stopped, so take the last moment that it may have.
 		if untold {
-			last = later(last, later(s.Since, snap.lastEvent(g, s.node.ID)))
+			last = later(last, snap.lastEvent(g, s.node.ID))
+		}
+		// On a drained node, the VIP's coming and going has started nothing.
+		if untold && (s.node.Eligible || slices.ContainsFunc(snap.Allocations, func(a model.Allocation) bool {
+			return a.Live && a.NodeID == s.node.ID && a.Group.ID() == g.ID()
+		})) {
+			last = later(last, s.Since)
 		}
 	}
 	return last

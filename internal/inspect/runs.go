@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nomadvip/nomad-vip/internal/hostreport"
+	"github.com/nomadvip/nomad-vip/internal/lease"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 )
 
@@ -57,6 +58,9 @@ func withRuns(g model.Group, runs []hostreport.Run) model.Group {
 			said, run := runs[at], *cmp.Or(t.Run, &model.Run{})
 			run.VIP, run.Steer = said.VIP, said.Steer
 			run.Backup, run.Promotes, run.DeclaresVIPs = said.Backup, said.Promotes || run.Promotes, said.DeclaresVIPs || run.DeclaresVIPs
+			if said.Lease != "" {
+				run.Lease = cmp.Or(run.Lease, lease.Default)
+			}
 			g.Tasks[i].Run = &run
 		}
 	}

@@ -38,9 +38,10 @@ type Snapshot struct {
 	Host
 
 	// addUp makes the rest. byVIP has the candidacies by the name of their VIP.
-	byVIP map[string][]candidacy
-	rows  []jobRow
-	vips  []VIP
+	byVIP  map[string][]candidacy
+	rows   []jobRow
+	vips   []VIP
+	leases []Lease
 }
 
 // addUp returns the snapshot with its sums.
@@ -48,6 +49,7 @@ func (snap Snapshot) addUp() *Snapshot {
 	snap.byVIP = snap.addUpCandidacies()
 	snap.addReportedRuns()
 	snap.rows = snap.addUpJobs()
+	snap.leases = snap.addUpLeases()
 	snap.vips = []VIP{}
 	for _, name := range slices.Sorted(maps.Keys(snap.byVIP)) {
 		snap.vips = append(snap.vips, snap.addUpVIP(name, snap.byVIP[name]))

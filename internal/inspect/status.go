@@ -15,6 +15,7 @@ type Status struct {
 	OK       bool        `json:"ok"`
 	VIPs     []VIP       `json:"vips"`
 	Jobs     []Placement `json:"jobs"`
+	Leases   []Lease     `json:"leases"`
 	Problems []string    `json:"problems"`
 	Notes    []string    `json:"notes"`
 	// ProblemCodes has a word for each of Problems, in the same order.
@@ -101,7 +102,7 @@ type Placement struct {
 // Status returns the view of `nomad-vip status`.
 func (snap Snapshot) Status() Status {
 	sums := snap.addUp()
-	s := Status{VIPs: sums.vips, Jobs: []Placement{}, Problems: []string{}, Notes: []string{}, ProblemCodes: []string{}}
+	s := Status{VIPs: sums.vips, Leases: sums.leases, Jobs: []Placement{}, Problems: []string{}, Notes: []string{}, ProblemCodes: []string{}}
 	for _, row := range sums.rows {
 		s.Jobs = append(s.Jobs, row.Placement)
 	}

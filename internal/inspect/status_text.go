@@ -15,7 +15,7 @@ import (
 // Text returns the status for people.
 func (s Status) Text(now time.Time, coloured bool) string {
 	p := &page.Page{Coloured: coloured}
-	var vips, failovers, jobs []page.Row
+	var vips, failovers, jobs, leases []page.Row
 	for _, v := range s.VIPs {
 		vips, failovers = append(vips, v.row(now)), append(failovers, v.failoverRow(now))
 	}
@@ -24,9 +24,13 @@ func (s Status) Text(now time.Time, coloured bool) string {
 		name := page.JobName(model.JobID{Namespace: j.Namespace, Name: j.Job})
 		jobs = append(jobs, page.Row{Colour: c, Cells: []string{name, j.Group, j.Way, j.Node, fmt.Sprintf("%.8s", j.Allocation), string(j.State), string(j.Reason)}})
 	}
+	for _, l := range s.Leases {
+		leases = append(leases, l.row())
+	}
 	p.Table([]string{"VIP", "STATE", "HOLDER", "SINCE", "ADDRESSES", "OTHER CANDIDATES"}, "STATE", vips)
 	p.Table([]string{"VIP", "FAILOVER", "TO", "LAST MOVE"}, "FAILOVER", failovers)
 	p.Table([]string{"JOB", "GROUP", "WAY", "NODE", "ALLOCATION", "STATE", "REASON"}, "STATE", jobs)
+	p.Table([]string{"LEASE OF", "VIP", "HOLDER", "IN STEP", "BEHIND", "UNKNOWN"}, "HOLDER", leases)
 	if len(s.Problems)+len(s.Notes) > 0 {
 		p.Paragraph()
 	}

@@ -52,7 +52,7 @@ func TestTheJSONIsStable(t *testing.T) {
 		`"silent":false,"keepalived":"running","priority":140,"steering":"off","readiness":"not_ready","obstacles":["it is ineligible"]}],"detail":"",` +
 		`"failover":{"state":"not_ready","to":["n2"]},"last_move":{"at":"2026-01-02T02:00:00Z","from":"n2","to":"n1","cause":"drain"}}],` +
 		`"jobs":[{"namespace":"default","job":"app","group":"app","way":"follow","node":"n2","allocation":"app-n2","state":"stuck",` +
-		`"reason":"misplaced","detail":"no watcher runs on n2 to move it"}],` +
+		`"reason":"misplaced","detail":"no watcher runs on n2 to move it"}],"leases":[],` +
 		`"problems":["VIP web: no candidate is ready to take over: n2 (it is ineligible)","job app: no watcher runs on n2 to move it"],` +
 		`"notes":[],"problem_codes":["no_ready_candidate","misplaced"]}`
 	if diff := cmp.Diff(want+"\n", page.JSON(troubled(), "")); diff != "" {

@@ -19,6 +19,8 @@ type Agent struct {
 	Server bool
 	// FailoverHeartbeatTTL is zero where it is not set.
 	FailoverHeartbeatTTL time.Duration
+	// RPCTimeout is how long it waits on a dead server, or zero where that is not set.
+	RPCTimeout time.Duration
 	// Advertised has the addresses in use by the keys of the advertise block.
 	Advertised map[string]string
 	PluginDir  string
@@ -41,6 +43,7 @@ func (c *Client) Agent(ctx context.Context) (Agent, error) {
 			PluginDir      string
 			AdvertiseAddrs struct{ HTTP, RPC, Serf string }
 			Client         struct{ Options map[string]string }
+			RPC            struct{ KeepAliveInterval, ConnectionWriteTimeout time.Duration }
 			Server         struct {
 				Enabled              bool
 				FailoverHeartbeatTTL time.Duration
@@ -67,6 +70,9 @@ func (c *Client) Agent(ctx context.Context) (Agent, error) {
 	agent := Agent{
 		NodeID: w.Stats.Client.NodeID, Server: config.Server.Enabled, FailoverHeartbeatTTL: config.Server.FailoverHeartbeatTTL,
 		Advertised: map[string]string{"http": config.AdvertiseAddrs.HTTP}, PluginDir: config.PluginDir, Options: config.Client.Options,
+	}
+	if rpc := config.RPC; rpc.KeepAliveInterval > 0 && rpc.ConnectionWriteTimeout > 0 {
+		agent.RPCTimeout = rpc.KeepAliveInterval + rpc.ConnectionWriteTimeout
 	}
 	if agent.Server {
 		agent.Advertised["rpc"], agent.Advertised["serf"] = config.AdvertiseAddrs.RPC, config.AdvertiseAddrs.Serf

@@ -42,7 +42,9 @@ func DefaultAddress() string { return api.DefaultConfig().Address }
 // the NOMAD_* variables.
 type Client struct {
 	address string
-	conn    remote.Conn[api.Client]
+	// token, if set, replaces NOMAD_TOKEN.
+	token func() string
+	conn  remote.Conn[api.Client]
 }
 
 // New checks the address and the TLS files. It makes no call.
@@ -61,6 +63,9 @@ func (c *Client) open() (*api.Client, func(), error) {
 	config := api.DefaultConfig()
 	config.Address = c.address
 	config.Namespace = "" // in a task this is the task's own
+	if c.token != nil {
+		config.SecretID = c.token()
+	}
 	config.SecretID = strings.TrimSpace(config.SecretID)
 	plain, err := api.NewClient(config)
 	if err != nil {
@@ -101,10 +106,17 @@ func (c *Client) explain(err error, rule string) error {
 	case answered && (response.StatusCode() == http.StatusForbidden || strings.Contains(response.Body(), "Permission denied")):
 		return &remote.Denied{System: "Nomad", Rule: rule}
 	case strings.HasPrefix(c.address, "unix://") && (errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EINVAL)):
-		return fmt.Errorf("the Task API socket %s is missing: the agent is down, or made none because the path is too long; "+
-			"keep data_dir and the task's name within 46 bytes together", strings.TrimPrefix(c.address, "unix://"))
+		return noSocket(strings.TrimPrefix(c.address, "unix://"))
 	}
 	return err
+}
+
+// noSocket is the path of a Task API that is not there.
+type noSocket string
+
+func (path noSocket) Error() string {
+	return "the Task API socket " + string(path) + " is missing: the agent is down, or made none because the path is too long; " +
+		"keep data_dir and the task's name within 46 bytes together"
 }
 
 // query passes the answer to decode, and returns its index. An answer of "not found" has one too.

@@ -20,6 +20,7 @@ type wireTask struct {
 	Constraints                []api.Constraint
 	KillTimeout, ShutdownDelay time.Duration
 	Lifecycle                  api.TaskLifecycle
+	Identity                   struct{ Env, File bool }
 	Services                   []wireService
 	Config                     struct {
 		WaitFor             configText `json:"wait_for"`
@@ -55,7 +56,7 @@ func (j wireJob) task(g wireGroup, w wireTask, bridged bool) model.Task {
 	t := model.Task{
 		Name: w.Name, Driver: w.Driver, Hook: w.Lifecycle.Hook, Sidecar: w.Lifecycle.Sidecar, Run: runIn(words),
 		KillTimeout: w.KillTimeout, OwnNetwork: bridged, ConnectProxy: strings.HasPrefix(w.Kind, "connect-proxy:"),
-		DoesNothing: len(words) == 1 && path.Base(words[0]) == "true",
+		DoesNothing: len(words) == 1 && path.Base(words[0]) == "true", Identity: w.Identity.Env || w.Identity.File,
 	}
 	switch w.Driver {
 	case "docker", "podman":
@@ -118,5 +119,6 @@ func runIn(words []string) *model.Run {
 	return &model.Run{
 		Program: words[start], VIP: o.Name, Backup: o.Backup, Steer: o.Steer, Promotes: o.Promote != nil,
 		DeclaresVIPs: o.VIPs.Declares(), KillTimeout: o.KillTimeout,
+		Lease: o.Lease, Ready: o.Ready != nil, Releases: o.Release != nil, OwnStateDir: o.StateDir != "",
 	}
 }

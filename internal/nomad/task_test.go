@@ -19,7 +19,7 @@ func TestRunIsFoundInEachDriversCommandLine(t *testing.T) {
 			Program: "/alloc/vip/nomad-vip", VIP: "db", Steer: true, KillTimeout: 9 * time.Second,
 		},
 		`{"args": ["nomad-vip", "run", "-backup", "-steer=false", "-vip", "a=::1", "-promote", "run", "a"]}`: {
-			Program: "nomad-vip", VIP: "a", Backup: true, DeclaresVIPs: true, Promotes: true, KillTimeout: 5 * time.Second,
+			Program: "nomad-vip", VIP: "a", Backup: true, DeclaresVIPs: true, Promotes: true, KillTimeout: 5 * time.Second, Lease: 15 * time.Second,
 		},
 		`{"args": ["nomad-vip", "run", "-kill-signal", "${meta.signal}", "-steer", "-later", "1", "${meta.vip}", "--", "a"]}`: {
 			Program: "nomad-vip", VIP: "${meta.vip}", Steer: true, KillTimeout: 5 * time.Second,

@@ -76,10 +76,14 @@ func (c *children) setVIP(name string, address netip.Addr) {
 }
 
 // start is the path of a takeover, and does as little as it can before the exec.
-func (c *children) start(r role, quiet bool) error {
+func (c *children) start(s start) error {
+	r := s.role
 	attr := syscall.ProcAttr{
 		Env: c.env, Files: []uintptr{0, 1, 2},
 		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
+	}
+	if r == release {
+		attr.Env = append(slices.Clip(c.env), "VIP_STANDBYS="+strconv.Itoa(s.standbys))
 	}
 	if r == command {
 		c.foreground = ownsTerminal()
@@ -92,7 +96,7 @@ func (c *children) start(r role, quiet bool) error {
 		}
 		defer empty.Close()
 		attr.Files[0] = empty.Fd()
-		if quiet {
+		if s.quiet {
 			attr.Files[1], attr.Files[2] = empty.Fd(), empty.Fd()
 		}
 	}

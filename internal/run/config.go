@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/run/cmdline"
 	"github.com/nomadvip/nomad-vip/internal/share"
@@ -22,8 +23,10 @@ type Config struct {
 	Readings *latest.Value[vip.Reading]
 	// Log gets one line for each change.
 	Log io.Writer
-	// Report, if set, is told each change of phase. It must not block for long.
-	Report func(share.Phase)
+	// Report, if set, is told each change. It must not block for long.
+	Report func(Status)
+	// OpenLease returns the variable that has the lease. It is needed only with one.
+	OpenLease func(namespace, path string) (Store, error)
 	// HandOver, if set, is called when a stop signal comes while Command runs on
 	// the VIP's holder. Command gets the signal once the VIP has left, the
 	// call has returned or a second stop signal has come.
@@ -31,6 +34,15 @@ type Config struct {
 
 	// events has what other goroutines tell the supervisor.
 	events chan event
+	// keeper is nil without a lease.
+	keeper *keeper
+}
+
+// Status is what the supervisor tells the plugin.
+type Status struct {
+	Phase share.Phase
+	Lease hostreport.LeaseState
+	share.Role
 }
 
 // role is what a child process is for. All but the command are helpers.
@@ -42,22 +54,25 @@ const (
 	check
 	promote
 	demote
+	release
+	ready
 	roles // how many there are
 )
 
 // String returns the word that the user knows the role by.
 func (r role) String() string {
-	return [roles]string{"COMMAND", "-verify", "-check", "-promote", "-demote"}[r]
+	return [roles]string{"COMMAND", "-verify", "-check", "-promote", "-demote", "-release", "-ready"}[r]
 }
 
 func (config *Config) words() [roles][]string {
-	return [roles][]string{config.Command, config.Verify, config.Check, config.Promote, config.Demote}
+	return [roles][]string{config.Command, config.Verify, config.Check, config.Promote, config.Demote, config.Release, config.Ready}
 }
 
 // rules is the part of a Config that decisions depend on.
 type rules struct {
 	name                                string
 	backup, verify, check, hooks, steer bool
+	ready, releases, leased             bool
 	killSignal                          syscall.Signal
 	killTimeout                         time.Duration
 }
@@ -66,5 +81,6 @@ func (config *Config) rules() rules {
 	return rules{
 		name: config.Name, backup: config.Backup, verify: config.Verify != nil, check: config.Check != nil, hooks: config.Promote != nil,
 		steer: config.HandOver != nil, killSignal: config.KillSignal, killTimeout: config.KillTimeout,
+		ready: config.Ready != nil, releases: config.Release != nil, leased: config.Lease != 0,
 	}
 }

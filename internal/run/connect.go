@@ -29,6 +29,12 @@ func (config *Config) Connect(ctx context.Context) (err error) {
 	r := &reader{plugin: plugin, events: make(chan event, 8)}
 	config.Readings, config.events = &r.readings, r.events
 
+	if config.Lease != 0 {
+		if config.keeper, err = newKeeper(config); err != nil {
+			return err
+		}
+	}
+
 	// The log belongs to the user's program.
 	own := monitor.Config{Source: plugin, Log: hclog.NewNullLogger(), ReadOnly: true, OnRead: r.noteRead}
 	if r.ownVIPs = plugin == nil || config.VIPs.Declares() || config.VIPs.Qualifies(); r.ownVIPs {
@@ -48,6 +54,9 @@ func (config *Config) Connect(ctx context.Context) (err error) {
 		config.reportTo(plugin)
 		if config.Steer {
 			config.steerThrough(ctx, plugin)
+		}
+		if config.Release != nil {
+			go config.passOnReleaseRequests(ctx, plugin)
 		}
 	}
 	m := monitor.New(own)
@@ -69,11 +78,14 @@ func (config *Config) warnOfNoKeepalived() {
 }
 
 func (config *Config) reportTo(plugin *share.Client) {
-	config.Report = func(phase share.Phase) {
-		run := &share.Run{Phase: phase, Run: hostreport.Run{
+	config.Report = func(s Status) {
+		run := &share.Run{Phase: s.Phase, Role: s.Role, Run: hostreport.Run{
 			VIP: config.Name, Task: os.Getenv("NOMAD_TASK_NAME"),
 			Backup: config.Backup, Promotes: config.Promote != nil, DeclaresVIPs: config.VIPs.Declares(),
 		}}
+		if config.keeper != nil {
+			run.Lease, run.LeaseState = config.keeper.path, s.Lease
+		}
 		plugin.Tell(func(m *share.Message) {
 			if config.Steer {
 				m.Run = run
@@ -105,6 +117,18 @@ func (config *Config) steerThrough(ctx context.Context, plugin *share.Client) {
 			config.events <- rejected{v.Rejected}
 		}
 		lastRefusal, lastRejected = refusal, v.Rejected
+		return true
+	})
+}
+
+// passOnReleaseRequests is not only for -steer, since another job may move the VIP.
+func (config *Config) passOnReleaseRequests(ctx context.Context, plugin *share.Client) {
+	var last int
+	eachView(ctx, plugin, func(v *share.View) bool {
+		if v.Standbys != last {
+			last = v.Standbys
+			config.events <- releaseAsked{last}
+		}
 		return true
 	})
 }

@@ -48,7 +48,7 @@ func TestASteeringRunInItsOwnNetworkGoesByThePlugin(t *testing.T) {
 		t.Errorf("the reading is %+v", reading)
 	}
 
-	config.Report(share.Stopping)
+	config.Report(Status{Phase: share.Stopping})
 	select {
 	case run := <-heard:
 		if run.VIP != "web" || run.Task != "proxy" || run.Phase != share.Stopping {

@@ -3,10 +3,11 @@ package run
 import (
 	"fmt"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/nomadvip/nomad-vip/internal/share"
+	"github.com/nomadvip/nomad-vip/internal/lease"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -31,22 +32,34 @@ type (
 	handOverEnded struct{}
 	// rejected says why this version of the job must fail; empty if it no longer must.
 	rejected struct{ why string }
-	// gaveUp means that no reading will ever come.
+	// releaseAsked is how many standbys must have every write before a handover; 0 once none is planned.
+	releaseAsked struct{ standbys int }
+	// leaseRead is Nomad's answer to a read or a write of the lease.
+	leaseRead struct {
+		lease.Stored
+		askedAt time.Time
+	}
+	// leaseWriteFailed means that a write has had no answer, or an error.
+	leaseWriteFailed struct{}
+	// gaveUp means that no reading will ever come, or no lease.
 	gaveUp struct{ err error }
 	// timePassed means that state.wakeAt has come.
 	timePassed struct{}
 )
 
-func (newReading) isEvent()    {}
-func (stopAsked) isEvent()     {}
-func (signalled) isEvent()     {}
-func (ended) isEvent()         {}
-func (allGone) isEvent()       {}
-func (handOverEnded) isEvent() {}
-func (rejected) isEvent()      {}
-func (say) isEvent()           {}
-func (gaveUp) isEvent()        {}
-func (timePassed) isEvent()    {}
+func (newReading) isEvent()       {}
+func (stopAsked) isEvent()        {}
+func (signalled) isEvent()        {}
+func (ended) isEvent()            {}
+func (allGone) isEvent()          {}
+func (handOverEnded) isEvent()    {}
+func (rejected) isEvent()         {}
+func (say) isEvent()              {}
+func (releaseAsked) isEvent()     {}
+func (leaseRead) isEvent()        {}
+func (leaseWriteFailed) isEvent() {}
+func (gaveUp) isEvent()           {}
+func (timePassed) isEvent()       {}
 
 // outcome is how a child ended. Its zero value is success.
 type outcome struct {
@@ -89,6 +102,8 @@ type (
 	start struct {
 		role  role
 		quiet bool
+		// standbys is for -release.
+		standbys int
 	}
 	// passOn signals the command's own process, and not its workers.
 	passOn struct{ signal syscall.Signal }
@@ -108,7 +123,13 @@ type (
 	// handOver calls Config.HandOver, and is answered by handOverEnded.
 	handOver struct{}
 	// report calls Config.Report.
-	report struct{ phase share.Phase }
+	report Status
+	// writeLease is answered by leaseRead or leaseWriteFailed.
+	writeLease lease.Stored
+	// saveNote writes the file in the state directory.
+	saveNote lease.Note
+	// setDeadline has the kernel keep this process running, and kill it at a time. Zero ends both.
+	setDeadline struct{ at time.Time }
 	// say writes a line to the log. Other goroutines send it as an event.
 	say string
 )
@@ -120,4 +141,7 @@ func (askLeftoversToEnd) isAction() {}
 func (killAll) isAction()           {}
 func (handOver) isAction()          {}
 func (report) isAction()            {}
+func (writeLease) isAction()        {}
+func (saveNote) isAction()          {}
+func (setDeadline) isAction()       {}
 func (say) isAction()               {}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/backoff"
+	"github.com/nomadvip/nomad-vip/internal/lease"
+	"github.com/nomadvip/nomad-vip/internal/share"
 )
 
 const (
@@ -28,9 +30,12 @@ const (
 	checkFailures = 3
 	// checkGrace is how long a new command may take to pass its first check.
 	checkGrace = 30 * time.Second
+
+	// -ready runs at the pace of -check, but may take longer.
+	readyLimit = 5 * time.Second
 )
 
-// helper is a run of -verify, -check, -promote or -demote.
+// helper is a run of any of the user's commands but COMMAND.
 type helper struct {
 	running bool
 	// deadline is cleared when the helper is killed.
@@ -54,8 +59,16 @@ type checks struct {
 	failures          int
 }
 
-// hook is the progress of the hook for the VIP's present state. Each change of
-// that state resets it.
+// readiness is what -ready has found since the copy was last active.
+type readiness struct {
+	nextAt        time.Time
+	tried, passed bool
+	// began is from the start of its latest run.
+	began lease.Mark
+}
+
+// hook is the progress of the hook for the copy's present role. Each change of
+// that role resets it.
 type hook struct {
 	// tried is false while the hook that runs, if any, is for an earlier state.
 	tried, applied bool
@@ -65,9 +78,17 @@ type hook struct {
 	retryDelay time.Duration
 }
 
+// broken reports whether the hook has had its fair tries.
+func (h hook) broken() bool { return h.retryDelay >= hookRetryMost || h.hung }
+
 func (r role) limit() time.Duration {
-	if r == check {
+	switch r {
+	case check:
 		return checkLimit
+	case ready:
+		return readyLimit
+	case release:
+		return share.ReleaseLimit
 	}
 	return helperLimit
 }
@@ -90,11 +111,26 @@ func (t *turn) noteHelperEnded(r role, how outcome) {
 	switch {
 	case r == verify && !t.closing():
 		t.noteVerify(how.ok(), result)
-	case !t.attended():
-	case r == check:
+	case r == release:
+		t.noteRelease(how.ok(), result)
+	case r == promote || r == demote:
+		if r == demote && how.ok() && t.promoted {
+			t.promoted, t.mayEndUntil = false, t.now.Add(endGrace)
+		}
+		if t.hook.tried && t.stage == running && !t.failed {
+			t.noteHook(r, how.ok(), result)
+		}
+	case r == ready && t.readiness.tried:
+		t.noteReady(how.ok())
+	case r == check && t.attended():
 		t.noteCheck(how.ok(), result)
-	case t.hook.tried:
-		t.noteHook(r, how.ok(), result)
+	}
+}
+
+func (t *turn) noteReady(ok bool) {
+	t.lease.NoteReady(t.readiness.began, ok)
+	if t.readiness.passed, t.readiness.nextAt = ok, t.now.Add(checkRetry); ok {
+		t.readiness.nextAt = t.now.Add(checkInterval)
 	}
 }
 
@@ -145,29 +181,73 @@ func (t *turn) noteHook(r role, ok bool, result string) {
 func (t *turn) settleHelpers() {
 	for r := verify; r < roles; r++ {
 		h := &t.helpers[r]
-		useless := t.stage == ending || t.stage == leftovers || r == verify && t.stage == running
-		if !h.deadline.IsZero() && (useless || t.due(&h.deadline)) {
+		if late := t.due(&h.deadline); late || !h.deadline.IsZero() && t.useless(r) {
 			h.deadline = time.Time{}
-			t.hook.hung = t.hook.hung || r == promote || r == demote
+			t.hook.hung = t.hook.hung || late && (r == promote || r == demote)
 			t.do(askToEnd{r, syscall.SIGKILL})
 		}
 	}
 	t.settleVerify()
+	t.settleHooks()
+	t.settleReady()
 	if !t.attended() {
-		t.checks.nextAt, t.hook.retryAt = time.Time{}, time.Time{}
-		return
+		t.checks.nextAt = time.Time{}
+	} else if t.due(&t.checks.nextAt) {
+		t.startHelper(start{role: check})
 	}
-	hookRuns := t.helpers[promote].running || t.helpers[demote].running
-	if t.hooks && !hookRuns && (!t.hook.tried || t.due(&t.hook.retryAt)) {
-		t.hook.tried = true
-		if t.held() {
+}
+
+// useless reports whether a helper that runs should be killed.
+func (t *turn) useless(r role) bool {
+	switch {
+	case r == verify && t.stage == running, r == release && !t.entitled, r == ready && !t.standsBy():
+		return true
+	case t.restarting && (r == release || r == demote): // it has ended COMMAND, and has more to do
+		return t.killed
+	}
+	return t.stage == ending || t.stage == leftovers
+}
+
+// settleHooks runs one of -promote, -demote and -release at a time.
+func (t *turn) settleHooks() {
+	// On the way out, only a primary with a lease is demoted.
+	idle := !t.hooks || t.stage != running || t.failed || t.handover.paused || t.stop != 0 && (t.entitled || !t.leased || !t.promoted)
+	switch {
+	case t.helpers[promote].running || t.helpers[demote].running || t.helpers[release].running:
+	case t.releaseIsDue():
+		t.handover.paused, t.hook.retryAt = true, time.Time{}
+		t.startHelper(start{role: release, standbys: max(t.handover.standbys, 1)})
+	case !idle && (!t.hook.tried || t.due(&t.hook.retryAt)):
+		if t.hook.tried = true; t.entitled {
+			t.promoted, t.handover.needed, t.handover.done = true, t.releases, false
 			t.startHelper(start{role: promote})
 		} else {
 			t.startHelper(start{role: demote})
 		}
 	}
-	if t.due(&t.checks.nextAt) {
-		t.startHelper(start{role: check})
+	if idle {
+		t.hook.retryAt = time.Time{}
+	}
+}
+
+// standsBy reports whether the copy is prepared, and has settled into not being active.
+func (t *turn) standsBy() bool {
+	if t.hooks {
+		return t.attended() && !t.entitled && t.hook.applied
+	}
+	return t.prepared() && t.stage == absent && !t.closing()
+}
+
+func (t *turn) settleReady() {
+	r := &t.readiness
+	switch {
+	case !t.ready:
+	case !t.standsBy():
+		*r = readiness{}
+	case !t.helpers[ready].running && (!r.tried || t.due(&r.nextAt) || t.lease.GuardsData && t.lease.Untested(r.began)):
+		// While it keeps failing, it would only repeat itself.
+		t.startHelper(start{role: ready, quiet: r.tried && !r.passed})
+		r.tried, r.began, r.nextAt = true, t.lease.Mark(), time.Time{}
 	}
 }
 

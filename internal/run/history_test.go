@@ -125,9 +125,9 @@ func (w *world) obey(a action, position int) {
 		w.must(w.steer && w.held && w.stops == 1 && w.phase() == share.Stopping, "the holder hands over once, after saying so")
 		w.handOverPending = true
 	case report:
-		w.must(a.phase != w.phase() && w.phase() != share.Failing, "each report is a change, and failing is the last")
-		w.must(position == 0 || a.phase != share.Failing && a.phase != share.Stopping, "failing and stopping are reported first")
-		w.phases = append(w.phases, a.phase)
+		w.must(a.Phase != w.phase() && w.phase() != share.Failing, "each report is a change, and failing is the last")
+		w.must(position == 0 || a.Phase != share.Failing && a.Phase != share.Stopping, "failing and stopping are reported first")
+		w.phases = append(w.phases, a.Phase)
 	case say:
 		w.lines = append(w.lines, string(a))
 	}

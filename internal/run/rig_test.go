@@ -15,7 +15,6 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/run/cmdline"
-	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -60,7 +59,7 @@ func superviseAsTold(text string) int {
 			Command: script(s.Command), Verify: script(s.Verify), Check: script(s.Check), Promote: script(s.Promote), Demote: script(s.Demote),
 		},
 		Readings: &latest.Value[vip.Reading]{}, Log: os.Stderr, events: make(chan event),
-		Report: func(p share.Phase) { fmt.Println("phase", p) },
+		Report: func(s Status) { fmt.Println("phase", s.Phase) },
 	}
 	handedOver := make(chan struct{})
 	if s.Steer {

@@ -1,12 +1,14 @@
 package run
 
 import (
+	"fmt"
 	"os"
 	"os/signal"
 	"runtime"
 	"syscall"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/lease"
 	"github.com/nomadvip/nomad-vip/internal/share"
 )
 
@@ -22,7 +24,7 @@ func Run(config Config) (exitStatus int, err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	l := loop{Config: config, signals: make(chan os.Signal, 16), exits: make(chan os.Signal, 1)}
+	l := loop{Config: config, signals: make(chan os.Signal, 16), exits: make(chan os.Signal, 1), resumed: make(chan os.Signal, 1)}
 	signal.Notify(l.signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT,
 		syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH)
 	signal.Notify(l.exits, syscall.SIGCHLD)
@@ -30,12 +32,12 @@ func Run(config Config) (exitStatus int, err error) {
 	// this is not inherited by the children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if l.Report == nil {
-		l.Report = func(share.Phase) {}
+		l.Report = func(Status) {}
 	}
 
-	l.Report(share.Starting)
+	l.Report(Status{Phase: share.Starting})
 	if l.children, err = newChildren(config.words()); err != nil {
-		l.Report(share.Failing)
+		l.Report(Status{Phase: share.Failing})
 		return 1, err
 	}
 	defer l.children.close()
@@ -47,10 +49,19 @@ func Run(config Config) (exitStatus int, err error) {
 		l.queue = append(l.queue, l.read())
 	}
 	s := newState(config.rules())
+	if l.keeper != nil {
+		if l.watchdog, err = newWatchdog(); err != nil {
+			l.Report(Status{Phase: share.Failing})
+			return 1, fmt.Errorf("cannot set the timers that enforce the lease: %w", err)
+		}
+		signal.Notify(l.resumed, syscall.SIGCONT)
+		s.lease, s.notePath = l.keeper.first, l.keeper.notePath
+		defer l.keeper.start()()
+	}
 	for !s.done() {
 		var actions []action
 		e := l.next(s.wakeAt())
-		s, actions = step(s, e, time.Now())
+		s, actions = step(s, e, now())
 		l.perform(actions)
 	}
 	return s.status, s.err
@@ -61,9 +72,10 @@ type loop struct {
 	Config
 	children *children
 	log      *log
+	watchdog watchdog
 
-	signals, exits chan os.Signal
-	changed        <-chan struct{}
+	signals, exits, resumed chan os.Signal
+	changed                 <-chan struct{}
 	// queue has the events that are known without waiting.
 	queue []event
 	// mayReap is set from a SIGCHLD until there is nothing more to reap.
@@ -79,7 +91,7 @@ func (l *loop) next(wakeAt time.Time) event {
 	}
 	var wake <-chan time.Time
 	if !wakeAt.IsZero() {
-		timer := time.NewTimer(time.Until(wakeAt))
+		timer := time.NewTimer(wakeAt.Sub(now()))
 		defer timer.Stop()
 		wake = timer.C
 	}
@@ -107,6 +119,8 @@ func (l *loop) next(wakeAt time.Time) event {
 			return e
 		case <-wake:
 			return timePassed{}
+		case <-l.resumed:
+			return timePassed{}
 		}
 	}
 }
@@ -131,7 +145,7 @@ func (l *loop) perform(actions []action) {
 	for _, a := range actions {
 		switch a := a.(type) {
 		case start:
-			if err := l.children.start(a.role, a.quiet); err != nil {
+			if err := l.children.start(a); err != nil {
 				l.queue = append(l.queue, ended{a.role, outcome{startErr: err}})
 				if a.role == command {
 					return // the rest would tell of a start that did not happen
@@ -152,7 +166,13 @@ func (l *loop) perform(actions []action) {
 				l.events <- handOverEnded{}
 			}()
 		case report:
-			l.Report(a.phase)
+			l.Report(Status(a))
+		case writeLease:
+			go l.keeper.write(lease.Stored(a))
+		case saveNote:
+			l.keeper.notes.Set(lease.Note(a))
+		case setDeadline:
+			l.watchdog.set(a.at)
 		case say:
 			l.log.add(string(a))
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/share"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -25,7 +26,8 @@ const (
 // a timer that is not set.
 type state struct {
 	rules
-	phase share.Phase
+	// reported is what the plugin was last told.
+	reported Status
 
 	// everRead is set by the first reading that is not Unknown.
 	everRead bool
@@ -47,44 +49,52 @@ type state struct {
 	verification verification
 	checks       checks
 	hook         hook
+	readiness    readiness
+	primary
 
 	// provenAt is set while a newly active command has not yet served for long enough.
 	provenAt time.Time
 
-	// stop is the first stop signal. It is held back while handingOver.
-	stop        syscall.Signal
-	handingOver bool
-	failed      bool
+	// stop is the first stop signal. It is held back while handingOver, and for -release and -demote, unless there is a second.
+	stop                      syscall.Signal
+	handingOver, stoppedTwice bool
+	failed                    bool
 	// status and err are what Run returns.
 	status int
 	err    error
 }
 
 func newState(r rules) state {
-	return state{rules: r, phase: share.Starting, verification: verification{passedOnce: !r.verify, outdated: r.verify}}
+	return state{rules: r, reported: Status{Phase: share.Starting}, verification: verification{passedOnce: !r.verify, outdated: r.verify}}
 }
 
 func (s *state) held() bool { return s.reason == vip.Held }
 
 // prepared reports whether the command may start as soon as it is wanted.
-func (s *state) prepared() bool { return s.reason != "" && s.verification.passedOnce }
+// A standby would overwrite its data, so it waits to see whose data the lease is for.
+func (s *state) prepared() bool {
+	return s.reason != "" && s.verification.passedOnce && (!s.leased || s.lease.Known())
+}
 
-// wanted reports whether the VIP is where the command should run.
-func (s *state) wanted() bool { return s.hooks || s.held() != s.backup }
+// wanted reports whether the command should run.
+func (s *state) wanted() bool { return s.hooks || s.entitled != s.backup }
 
 // closing reports whether the supervisor is on its way out, and so starts nothing.
 func (s *state) closing() bool { return s.stop != 0 || s.failed }
 
 // done reports whether Run should return.
-func (s *state) done() bool { return s.closing() && s.stage == absent }
+func (s *state) done() bool { return s.closing() && s.stage == absent && s.exitAt.IsZero() }
 
 // serving reports whether the command is doing the VIP's work.
-func (s *state) serving() bool {
-	return s.stage == running && !s.closing() && (!s.hooks || s.held() && s.hook.applied)
+func (s *state) serving() bool { return s.working() && !s.closing() }
+
+// working is serving, but lasts while a stop signal is held back.
+func (s *state) working() bool {
+	return s.stage == running && (!s.hooks || s.entitled && s.hook.applied && !s.handover.paused)
 }
 
 // presentPhase derives the phase from the rest of the state.
-func (s *state) presentPhase() share.Phase {
+func (s *state) presentPhase(obstacle verdict.Reason) share.Phase {
 	switch {
 	case s.failed:
 		return share.Failing
@@ -96,9 +106,11 @@ func (s *state) presentPhase() share.Phase {
 		return share.Active
 	case !s.prepared() || s.verification.failing:
 		return share.Starting
-	case !s.hooks || s.hook.applied:
+	case obstacle != "" && (obstacle != verdict.AwaitingLease || !s.eligible):
+		return share.Starting
+	case !s.hooks || s.hook.applied || s.handover.paused:
 		return share.Ready
-	case s.phase == share.Ready && s.held() && s.hook.retryDelay < hookRetryMost && !s.hook.hung:
+	case s.reported.Phase != share.Starting && s.held() && !s.hook.broken():
 		// A host that stopped being ready while it promotes would be steered
 		// out of the VIP that it has just been given.
 		return share.Ready
@@ -119,6 +131,11 @@ func (s *state) wakeAt() time.Time {
 	consider(s.verification.retryAt)
 	consider(s.checks.nextAt)
 	consider(s.hook.retryAt)
+	consider(s.readiness.nextAt)
+	consider(s.handover.undoAt)
+	consider(s.demoteBy)
+	consider(s.leaseWakeAt)
+	consider(s.exitAt)
 	for _, h := range s.helpers {
 		consider(h.deadline)
 	}

@@ -44,11 +44,18 @@ func step(before state, e event, now time.Time) (state, []action) {
 	case allGone:
 		if t.stage == leftovers {
 			t.stage, t.asked, t.killAt, t.killed = absent, 0, time.Time{}, false
+			t.promoted, t.restarting, t.mayEndUntil = false, false, time.Time{}
 		}
 	case handOverEnded:
 		t.handingOver = false
 	case rejected:
 		t.rejected = e.why
+	case releaseAsked:
+		t.noteReleaseAsked(e.standbys)
+	case leaseRead:
+		t.noteLease(e)
+	case leaseWriteFailed:
+		t.lease.WriteFailed(now)
 	case say:
 		t.do(e)
 	case gaveUp:
@@ -58,10 +65,12 @@ func step(before state, e event, now time.Time) (state, []action) {
 	if t.rejected != "" && t.reason != "" && t.doubt == "" && !t.held() && !t.closing() {
 		t.fail(errors.New(t.rejected))
 	}
+	t.settleRole()
 	t.settleCommand()
 	t.settleHelpers()
+	t.settleLease(before)
 	t.settlePhase(before.serving())
-	if t.phase == share.Ready && before.phase == share.Starting && !t.hooks {
+	if t.reported.Phase == share.Ready && before.reported.Phase == share.Starting && !t.hooks {
 		t.sayf("%s: %s: waiting", t.name, t.reason)
 	}
 	return t.state, t.actions
@@ -99,9 +108,6 @@ func (t *turn) noteReading(r newReading) {
 	case r.Unknown:
 		doubt = "the host's addresses cannot be read"
 	case declared:
-		if found.Held() != t.held() {
-			t.hook = hook{}
-		}
 		t.reason = found.Reason
 	case r.Problem != "" || r.Partial:
 		doubt = "it is not among the VIPs known so far: " + cmp.Or(r.Problem, "not all have been read")
@@ -122,12 +128,14 @@ func (t *turn) noteReading(r newReading) {
 
 func (t *turn) noteStop(signal syscall.Signal) {
 	first := !t.closing()
-	t.stop = cmp.Or(t.stop, signal)
+	t.stop, t.stoppedTwice = cmp.Or(t.stop, signal), !first
 	t.handingOver = first && t.steer && t.held() && t.stage == running
 	switch {
 	case t.handingOver:
 		t.do(handOver{})
 		t.sayf("%s: waiting for %s to leave this host before stopping COMMAND", signalName(signal), t.name)
+	case t.stage == running && t.holdsStop():
+		t.sayf("%s: ending COMMAND's role as the primary before stopping it", signalName(signal))
 	case t.stage == running || t.stage == ending:
 		t.endCommand(signal)
 		t.sayf("%s: passed on to COMMAND", signalName(signal))
@@ -144,6 +152,9 @@ func (t *turn) noteCommandEnded(how outcome) {
 	case how.startErr != nil:
 		t.fail(fmt.Errorf("COMMAND %s", how))
 		t.killEverything()
+	case t.stage == running && t.mayEnd():
+		t.restarting = true
+		t.sayf("COMMAND %s as it gave up its role, which is no crash", how)
 	case t.stage == running:
 		t.failed, t.status = true, how.status()
 		t.killEverything()
@@ -161,7 +172,7 @@ func (t *turn) noteCommandEnded(how outcome) {
 func (t *turn) settleCommand() {
 	switch {
 	case t.stage == absent && t.prepared() && t.wanted() && !t.closing():
-		t.stage = running
+		t.stage, t.hook = running, hook{}
 		t.do(start{role: command})
 		t.sayf("%s: %s: started COMMAND", t.name, t.reason)
 		t.beginChecks()
@@ -169,12 +180,15 @@ func (t *turn) settleCommand() {
 	case t.failed:
 		t.endCommand(t.killSignal)
 		t.sayf("%v: stopping COMMAND with %s", t.err, signalName(t.killSignal))
-	case t.stop != 0 && (!t.handingOver || !t.held()):
+	case t.stop != 0 && !t.holdsStop():
 		t.endCommand(t.stop)
 		t.sayf("%s: %s: passed %s on to COMMAND", t.name, t.reason, signalName(t.stop))
 	case !t.wanted():
 		t.endCommand(t.killSignal)
 		t.sayf("%s: %s: stopping COMMAND with %s", t.name, t.reason, signalName(t.killSignal))
+	}
+	if t.restarting && !t.killed && !t.helpers[release].running && !t.helpers[demote].running {
+		t.killEverything()
 	}
 	// A stop signal alone sets no limit: whoever sent it has their own.
 	if t.stage == ending && (t.failed || !t.wanted()) {
@@ -215,14 +229,18 @@ func (t *turn) settlePhase(wasServing bool) {
 	default:
 		t.due(&t.provenAt)
 	}
-	phase := t.presentPhase()
+	status := Status{Lease: t.leaseState(), Role: share.Role{Obstacle: t.obstacle(), Release: t.releaseState(), Yields: t.lease.Yields()}}
+	status.Phase = t.presentPhase(status.Obstacle)
 	switch {
-	case phase == t.phase:
+	case status == t.reported:
 	case t.closing():
 		// The VIP is steered away on this report, so nothing may delay it.
-		t.actions = slices.Insert(t.actions, 0, action(report{phase}))
+		t.actions = slices.Insert(t.actions, 0, action(report(status)))
 	default:
-		t.do(report{phase})
+		t.do(report(status))
 	}
-	t.phase = phase
+	if status.Obstacle != t.reported.Obstacle && status.Obstacle != "" {
+		t.sayf("%s: %s: %s", t.name, status.Obstacle, obstacles[status.Obstacle])
+	}
+	t.reported = status
 }

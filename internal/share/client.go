@@ -76,7 +76,7 @@ func (c *Client) Run(ctx context.Context) {
 // stale is the view as it stands while the plugin is out of reach.
 func (view *View) stale() View {
 	stale := *view
-	stale.Reading.Unknown, stale.Released = true, true
+	stale.Reading.Unknown, stale.Released, stale.Standbys = true, true, 0
 	return stale
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/hostreport"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -42,6 +43,8 @@ type View struct {
 	// Rejected says why this version of the job has failed its trial, or is empty.
 	// A `run -steer` exits 1 with it, unless its host holds the VIP.
 	Rejected string `json:"rejected,omitempty"`
+	// Standbys asks a run to prepare a handover, and is how many other copies must then have its writes.
+	Standbys int `json:"standbys,omitempty"`
 	// Report is the host's, encoded. Only the watcher gets it.
 	Report json.RawMessage `json:"report,omitempty"`
 }
@@ -60,7 +63,29 @@ type Message struct {
 type Run struct {
 	hostreport.Run
 	Phase Phase `json:"phase"`
+	Role
 }
+
+// Role is what a run with -ready, -release or a lease says beside its phase.
+type Role struct {
+	// Obstacle is why it is not ready, or not active on the holder, if that is no fault of its program.
+	Obstacle verdict.Reason `json:"obstacle,omitempty"`
+	Release  Release        `json:"release,omitempty"`
+	// Yields means that this host must give the VIP up, since another has it too and holds the lease.
+	Yields bool `json:"yields,omitempty"`
+}
+
+// Release says whether a handover must wait for a run's -release. It is empty if not.
+type Release string
+
+// ReleaseFailed lasts until the plugin has stopped asking.
+const (
+	ReleaseNeeded Release = "needed"
+	ReleaseFailed Release = "failed"
+)
+
+// ReleaseLimit is how long -release may run. Clients cannot write meanwhile.
+const ReleaseLimit = 10 * time.Second
 
 // Watcher is the watcher's part of the host's report.
 type Watcher struct {

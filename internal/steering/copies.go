@@ -29,6 +29,8 @@ type News struct {
 	Unsteered, Hooks bool
 	// Phase is Gone when its connection has closed.
 	Phase share.Phase
+	share.Role
+	HoldsLease bool
 }
 
 // Gone is the phase of a run that has exited or was killed.
@@ -41,6 +43,8 @@ type Copy struct {
 	Unsteered  bool        `json:"Unsteered"`
 	Hooks      bool        `json:"Hooks"`
 	Phase      share.Phase `json:"Phase"`
+	share.Role
+	HoldsLease bool `json:"HoldsLease"`
 	// ExpiresAt is zero while it is connected. Ended means that its allocation has ended too.
 	ExpiresAt time.Time `json:"CountsUntil"`
 	Ended     bool      `json:"Ended"`
@@ -117,6 +121,9 @@ func hear(copies []Copy, news News, in Input) []Copy {
 	}
 	c := &copies[i]
 	c.Unsteered, c.Hooks, c.ExpiresAt = news.Unsteered, news.Hooks, time.Time{}
+	if c.Role, c.HoldsLease = news.Role, news.HoldsLease; news.Phase == Gone {
+		c.Role, c.HoldsLease = share.Role{}, false
+	}
 	switch {
 	case c.Phase == share.Stopping && news.Phase == share.Failing: // how it ends is no failure
 		return copies
@@ -124,7 +131,7 @@ func hear(copies []Copy, news News, in Input) []Copy {
 		c.Failures = 0
 	case c.up() && (news.Phase == share.Failing || news.Phase == Gone):
 		c.Failures, c.FailedAt, c.Excused = c.Failures+1, in.Now, false
-	case c.Hooks && c.Phase == share.Ready && news.Phase == share.Starting && in.Held: // -promote has hung, or has failed many times
+	case c.Hooks && c.Phase == share.Ready && news.Phase == share.Starting && in.Held && news.Obstacle == "": // -promote has hung, or has failed many times
 		c.Failures, c.FailedAt, c.Excused = max(c.Failures+1, brokenAt), in.Now, false
 	}
 	if news.Phase == Gone && c.Phase == share.Stopping {

@@ -27,6 +27,8 @@ const (
 	longestRetry = 30 * time.Second
 	// A handover has worked if another host reports the VIP's arrival, or it stays away for workedAfter.
 	workedAfter = 10 * time.Second
+	// releaseRetry is the pause after a -release has failed, since each try may hold up clients.
+	releaseRetry = 10 * time.Second
 )
 
 // Handover is what the holder remembers of giving the VIP up.
@@ -35,6 +37,12 @@ type Handover struct {
 	HeldSince   time.Time `json:"HeldSince"`
 	BetterSince time.Time `json:"BetterSince"`
 	IdleSince   time.Time `json:"IdleSince"`
+	// Releasing is the cause of a handover that has waited since ReleaseAt for the jobs' -release.
+	Releasing vip.Cause `json:"Releasing"`
+	ReleaseAt time.Time `json:"ReleaseAt"`
+	// RefusedAt is when that last failed. Refused lasts while the handover is still wanted.
+	RefusedAt time.Time `json:"RefusedAt"`
+	Refused   bool      `json:"Refused"`
 	// Fault is the cause of the handover that is under way. The last one began at FaultAt.
 	Fault   vip.Cause `json:"Fault"`
 	FaultAt time.Time `json:"FaultAt"`
@@ -69,7 +77,9 @@ func (s *State) decideHandover(c comparison, in Input, wasHeld, live bool) Hando
 	h.HeldSince = since(h.HeldSince, s.Held, now)
 	h.BetterSince = since(h.BetterSince, s.Held && untried, now)
 	h.IdleSince = since(h.IdleSince, s.Held && !serves && !c.followed, now)
-	if !s.Held || h.Fault != "" {
+	h.Refused = h.Refused && untried && now.Sub(h.RefusedAt) < releaseRetry && (s.hasRelease(share.ReleaseNeeded) || s.hasRelease(share.ReleaseFailed))
+	if !s.Held || h.Fault != "" || h.Refused {
+		h.Releasing = ""
 		return h
 	}
 
@@ -88,8 +98,15 @@ func (s *State) decideHandover(c comparison, in Input, wasHeld, live bool) Hando
 		wait = followerLag
 	}
 	settled := untried && !now.Before(h.BetterSince.Add(wait))
-	if aimed && urgent && prompt || settled && (aimed || !serves) || s.retryIsDue(c, h.IdleSince, now, live) {
-		h.Fault, h.FaultAt, h.BetterSince, h.IdleSince, h.Tried = s.cause(c, now), now, time.Time{}, time.Time{}, nil
+	if h.Releasing == "" && (aimed && urgent && prompt || settled && (aimed || !serves) || s.retryIsDue(c, h.IdleSince, now, live)) {
+		h.Releasing, h.ReleaseAt = s.cause(c, now), now
+	}
+	switch {
+	case h.Releasing == "":
+	case s.hasRelease(share.ReleaseFailed) || !now.Before(h.releaseDeadline()):
+		h.Releasing, h.RefusedAt, h.Refused = "", now, true
+	case !s.hasRelease(share.ReleaseNeeded):
+		h.Fault, h.Releasing, h.FaultAt, h.BetterSince, h.IdleSince, h.Tried = h.Releasing, "", now, time.Time{}, time.Time{}, nil
 		for _, p := range c.peers {
 			if wanted(p) {
 				h.Tried = append(h.Tried, p.ID)
@@ -97,6 +114,25 @@ func (s *State) decideHandover(c comparison, in Input, wasHeld, live bool) Hando
 		}
 	}
 	return h
+}
+
+func (h Handover) releaseDeadline() time.Time { return h.ReleaseAt.Add(share.ReleaseLimit + settle) }
+
+func (s *State) hasRelease(state share.Release) bool {
+	return slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.Release == state })
+}
+
+// Standbys returns 0 unless a handover is under way. It then counts the hosts that may get the VIP with a job ready, or is 1.
+func (s *State) Standbys(job string) (n int) {
+	if s.Releasing == "" && s.Fault == "" {
+		return 0
+	}
+	for _, p := range s.Peers {
+		if slices.Contains(jobs(p, hostreport.Copy.Ready), job) {
+			n++
+		}
+	}
+	return max(n, 1)
 }
 
 // since returns when a condition became true, given what it returned last.
@@ -179,6 +215,8 @@ func (h Handover) WakeAt(now time.Time) time.Time {
 	switch at := h.BetterSince.Add(settle); {
 	case h.Fault != "":
 		return h.FaultAt.Add(FaultLimit)
+	case h.Releasing != "":
+		return h.releaseDeadline()
 	case !at.After(now):
 	case h.HeldSince.Add(roundTrip).After(now):
 		return h.HeldSince.Add(roundTrip)

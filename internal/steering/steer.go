@@ -69,6 +69,10 @@ type State struct {
 	Shown vip.SteeringState `json:"Shown"`
 	// Better means that this host beats the holder, by current reports.
 	Better bool `json:"Better"`
+	// Rivalled means that another host reports the VIP too, while a copy here holds its lease.
+	// Announce lasts one step longer, since clients may have the other host in their ARP caches.
+	Rivalled bool `json:"Rivalled"`
+	Announce bool `json:"-"`
 
 	Handover
 }
@@ -85,6 +89,8 @@ func Step(s State, in Input) State {
 	s.Asks, s.Better = s.asks(c), live && c.holder != nil && c.beats(c.self, *c.holder)
 	s.setValue(c, live && !s.Held && c.holder == nil, wasHeld, in.Now)
 	s.Shown = s.shown(c)
+	rivalled := s.hasPrimary() && live && slices.ContainsFunc(c.peers, func(p share.Peer) bool { return p.Held })
+	s.Rivalled, s.Announce = rivalled, s.Held && (rivalled || s.Rivalled)
 	s.Handover = s.decideHandover(c, in, wasHeld, live)
 	return s
 }
@@ -124,6 +130,16 @@ func (s *State) keeps(c comparison) bool {
 		anyCopy(c.peers, func(p hostreport.Copy) bool { return p.Failures >= brokenAt && p.State != hostreport.CopyDown }))
 }
 
+// hasPrimary reports whether the host has the VIP, and a copy that an unprepared move could cost writes.
+func (s *State) hasPrimary() bool {
+	return s.Held && slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.HoldsLease || own.Release != "" })
+}
+
+// Yields reports whether keepalived is to stay in FAULT, because another host has the VIP too and holds a lease.
+func (s *State) Yields() bool {
+	return slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.Yields && !own.Unsteered })
+}
+
 func (s *State) setValue(c comparison, vacant, wasHeld bool, now time.Time) {
 	if vacant != s.Vacant {
 		if s.Vacant, s.FrozenUntil = vacant, (time.Time{}); vacant {
@@ -131,6 +147,8 @@ func (s *State) setValue(c comparison, vacant, wasHeld bool, now time.Time) {
 		}
 	}
 	switch {
+	case s.hasPrimary(): // no peer may preempt it
+		s.Value = valueTop
 	case now.Before(s.FrozenUntil) && wasHeld == s.Held:
 	case s.sparesFollowers(c) && !c.fit(): // a lower priority would let a peer preempt
 	case c.fit() && (s.Chosen || s.Asks != "" || s.keeps(c)):
@@ -165,7 +183,7 @@ func (s *State) shown(c comparison) vip.SteeringState {
 
 // Fitness returns what the host reports to the others.
 func (s State) Fitness() hostreport.Fitness {
-	f := hostreport.Fitness{Value: s.Value, Asks: s.Asks, Better: s.Better, Followers: s.Followers}
+	f := hostreport.Fitness{Value: s.Value, Asks: s.Asks, Better: s.Better, Followers: s.Followers, Refused: s.RefusedAt.UTC().Truncate(time.Millisecond)}
 	for _, c := range s.Copies {
 		f.Copies = append(f.Copies, c.reported())
 	}
@@ -175,7 +193,7 @@ func (s State) Fitness() hostreport.Fitness {
 // Resume returns the state for a plugin that has just restarted. Its runs count
 // as they did until they have had time to connect again, so that nothing moves.
 func (s State) Resume(now time.Time) State {
-	s.Fault, s.Copies = "", slices.Clone(s.Copies)
+	s.Fault, s.Releasing, s.Copies = "", "", slices.Clone(s.Copies)
 	for i, c := range s.Copies {
 		if c.connected() {
 			s.Copies[i].ExpiresAt = now.Add(reconnect)

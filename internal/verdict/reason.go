@@ -45,6 +45,11 @@ const (
 	Ready      Reason = "ready"
 	Running    Reason = "running" // active or ready: the watcher cannot tell which VIP it means
 	NotRunning Reason = "not_running"
+
+	NotReady      Reason = "not_ready"      // its -ready fails
+	OutOfStep     Reason = "out_of_step"    // its data is not good enough for a primary
+	AwaitingLease Reason = "awaiting_lease" // another copy's lease stands, or the last primary may yet return
+	LeaseUnknown  Reason = "lease_unknown"  // Nomad's servers do not answer it, or refuse it
 )
 
 // Reasons for any allocation.
@@ -74,7 +79,7 @@ func (r Reason) Progress() Progress {
 	case InPlace, FollowOff, Active, Standby, Ready, Running:
 		return Settled
 	case NoDestination, DeploymentHalted, FollowInvalid, GateNotPrestart, VIPUnwatched, VIPAmbiguous, BackingOff, CrashLoop,
-		NoRoom, ConstraintUnmet, NoHostNetwork, ServersStale, Unplaced, NoCopy:
+		NoRoom, ConstraintUnmet, NoHostNetwork, ServersStale, Unplaced, NoCopy, LeaseUnknown:
 		return Stuck
 	default:
 		return Moving

@@ -81,13 +81,14 @@ func (s SteeringState) Works() bool { return s != "" && s != SteeringOff && s !=
 // Cause says why a VIP left a host.
 type Cause string
 
-// The causes. Steering is behind the first five.
+// The causes. Steering is behind the first six.
 const (
 	CauseRequest        Cause = "request" // nomad-vip move
 	CauseDrain          Cause = "drain"   // or the node was marked ineligible
 	CauseUpdate         Cause = "update"  // or any other stop of a `run -steer`
 	CauseCrash          Cause = "crash"
 	CauseNotFit         Cause = "not_fit" // and another host was
+	CauseLease          Cause = "lease"   // another host had the VIP too, and a job's lease
 	CauseKeepalivedGone Cause = "keepalived_gone"
 	CauseLinkDown       Cause = "link_down"
 	CauseFault          Cause = "fault" // by a tracked file

@@ -22,8 +22,14 @@ const (
 	mostRuns = 8
 )
 
+// obstacles are the reasons that a `run` may give for itself.
+var obstacles = []verdict.Reason{verdict.AwaitingLease, verdict.NotReady, verdict.OutOfStep, verdict.LeaseUnknown}
+
 // runReason is the word for a `run` in a phase.
 func runReason(run share.Run, reading *vip.Reading) verdict.Reason {
+	if slices.Contains(obstacles, run.Obstacle) {
+		return run.Obstacle
+	}
 	switch run.Phase {
 	case share.Active, share.Proven:
 		return verdict.Active
@@ -44,7 +50,7 @@ func runReason(run share.Run, reading *vip.Reading) verdict.Reason {
 
 // worse picks the reason for an allocation with several runs.
 func worse(a, b verdict.Reason) verdict.Reason {
-	order := []verdict.Reason{"", verdict.Ready, verdict.Active, verdict.Unreported, verdict.Starting, verdict.Stopping, verdict.NotRunning}
+	order := slices.Concat([]verdict.Reason{"", verdict.Ready, verdict.Active, verdict.Unreported, verdict.Starting}, obstacles, []verdict.Reason{verdict.Stopping, verdict.NotRunning})
 	return order[max(slices.Index(order, a), slices.Index(order, b))]
 }
 
@@ -106,7 +112,10 @@ func withHistory(present map[string]hostreport.Allocation, before []hostreport.A
 			a.Since = last.Since
 		}
 		if a.Version = cmp.Or(a.Version, last.Version); a.Runs == nil {
-			a.Runs = last.Runs
+			for _, run := range last.Runs {
+				run.LeaseState = "" // it is no longer there to say
+				a.Runs = append(a.Runs, run)
+			}
 		}
 		all = append(all, a)
 	}

@@ -84,6 +84,8 @@ type Task struct {
 	// OwnNetwork means that it does not see the host's addresses, and MapsPorts that its container publishes ports.
 	OwnNetwork, MapsPorts bool
 	ConnectProxy          bool
+	// Identity means that it is given its workload identity.
+	Identity bool
 	// DoesNothing means that its whole command line is `true`.
 	DoesNothing bool
 }
@@ -95,7 +97,9 @@ type Run struct {
 	Backup, Steer, Promotes bool
 	// DeclaresVIPs means that it has a -vip or -keepalived-conf of its own.
 	DeclaresVIPs bool
-	KillTimeout  time.Duration
+	// Ready, Releases and OwnStateDir mean that it has -ready, -release and -state-dir.
+	Ready, Releases, OwnStateDir bool
+	KillTimeout, Lease           time.Duration
 }
 
 // Follows reports whether the group is placed by a VIP.

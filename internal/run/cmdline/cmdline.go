@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/lease"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/source"
 	"golang.org/x/sys/unix"
@@ -26,9 +27,13 @@ type Options struct {
 	Name string
 	// VIPs is empty unless the flags declare VIPs, or say how to read them.
 	VIPs source.Settings
-	// Command is a program and its arguments, and so are the four after it,
+	// Command is a program and its arguments, and so are the others here,
 	// which may be nil. Promote and Demote are given together, and never with Backup.
-	Command, Verify, Check, Promote, Demote []string
+	Command, Verify, Check, Ready, Promote, Demote, Release []string
+	// Lease is 0 for none. StateDir is empty for the default.
+	Lease      time.Duration
+	leaseGiven bool
+	StateDir   string
 	// Backup runs Command while the host does not hold the VIP.
 	Backup bool
 	Steer  bool
@@ -47,6 +52,14 @@ func Define(flags *flag.FlagSet) *Options {
 	commandFlag(flags, &o.Check, "check", "run `CMD` every 2s while COMMAND runs; three failures in a row count as a crash")
 	commandFlag(flags, &o.Promote, "promote", "always run COMMAND, and run `CMD` until it succeeds when this host holds the VIP; needs -demote")
 	commandFlag(flags, &o.Demote, "demote", "run `CMD` until it succeeds when this host does not hold the VIP; needs -promote")
+	commandFlag(flags, &o.Ready, "ready", "run `CMD` every 2s on a copy that is not active, which is not ready while it fails; with -promote it tests that the copy is in step")
+	commandFlag(flags, &o.Release, "release", "run `CMD` on the primary before a planned handover, to stop writes and wait for the standbys; needs -promote")
+	flags.Func("lease", "be active only while holding the job's lease, which lasts this `duration`; 0 for none (default 15s with -promote, else 0)", func(text string) (err error) {
+		o.Lease, err = time.ParseDuration(text)
+		o.leaseGiven = true
+		return err
+	})
+	flags.StringVar(&o.StateDir, "state-dir", "", "the `directory` in which to note how far this copy's data is in step; it must live and die with that data (default $NOMAD_ALLOC_DIR/data)")
 	flags.Func("kill-signal", "the `signal` that stops COMMAND when the VIP leaves (default SIGTERM)", func(name string) (err error) {
 		o.KillSignal, err = parseKillSignal(name)
 		return err
@@ -61,6 +74,7 @@ func (o *Options) Complete(args []string) (err error) {
 	if o.Name, o.Command, err = splitArguments(args); err != nil {
 		return fmt.Errorf("%w: write nomad-vip run [flags] %s", err, Arguments)
 	}
+	o.defaultLease()
 	switch {
 	case o.Backup && (o.Promote != nil || o.Demote != nil):
 		return errors.New("-backup contradicts -promote and -demote, with which COMMAND always runs")
@@ -70,9 +84,28 @@ func (o *Options) Complete(args []string) (err error) {
 		return errors.New("-promote and -demote go together: if one has nothing to do, give it the command true")
 	case o.KillTimeout < 0:
 		return fmt.Errorf("-kill-timeout %s is negative", o.KillTimeout)
+	case o.Lease != 0 && o.Lease < lease.Shortest:
+		return fmt.Errorf("-lease %s is too short to renew: give %s or more, or 0 for none", o.Lease, lease.Shortest)
+	case o.Lease != 0 && o.Backup:
+		return errors.New("-backup contradicts -lease, which only the VIP's holder can take")
+	case o.GuardsData() && o.Ready == nil:
+		return errors.New("-promote needs -ready, a command that tests whether this copy is in step with the primary; if the hooks guard no data, give -lease=0")
+	case o.Release != nil && o.Promote == nil:
+		return errors.New("-release needs -promote, which undoes it if no handover follows")
+	case o.StateDir != "" && !o.GuardsData():
+		return errors.New("-state-dir is of use only with -promote and a lease")
 	}
 	return nil
 }
+
+func (o *Options) defaultLease() {
+	if !o.leaseGiven && o.Promote != nil {
+		o.Lease = lease.Default
+	}
+}
+
+// GuardsData reports whether only a copy that is in step may be promoted.
+func (o *Options) GuardsData() bool { return o.Lease != 0 && o.Promote != nil }
 
 // InJob parses the words after "run" as a job has them. Name is left as written, since it
 // may have one of Nomad's variables. So may a flag's value, and such a flag is skipped.
@@ -85,6 +118,7 @@ func InJob(words []string) *Options {
 	}
 	// The value of a flag from a later release may come before the name.
 	o.Name = flags.Arg(max(slices.Index(flags.Args(), "--")-1, 0))
+	o.defaultLease()
 	return o
 }
 

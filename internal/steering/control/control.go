@@ -46,6 +46,8 @@ type Published struct {
 	Released map[*share.Session]bool
 	// Rejected has those whose run is to exit, because its version has failed on the VIP.
 	Rejected map[*share.Session]bool
+	// Standbys has those whose run is to prepare a handover, with the number of copies to wait for.
+	Standbys map[*share.Session]int
 }
 
 // Controller is the loop.
@@ -140,12 +142,15 @@ func (c *Controller) pass(reading *vip.Reading, heard []message, now time.Time) 
 	next := memory{VIPs: map[string]remembered{}, Files: slices.Sorted(maps.Keys(c.files.written)), Directory: c.files.seen}
 	out := Published{
 		Reading: reading, Advised: said.Advice != nil, Broken: map[string]bool{}, Standings: map[string]vip.Standing{},
-		Fitness: map[string]hostreport.Fitness{}, Released: map[*share.Session]bool{}, Rejected: map[*share.Session]bool{},
+		Fitness: map[string]hostreport.Fitness{}, Released: map[*share.Session]bool{}, Rejected: map[*share.Session]bool{}, Standbys: map[*share.Session]int{},
 	}
 	for i, u := range units {
 		for _, s := range u {
 			standing, fitness := c.standing(u, s, states[i], shown[i], now)
 			out.Standings[s.Name], out.Fitness[s.Name], next.VIPs[s.Name] = standing, fitness, remembered{s.Held(), standing, states[i]}
+			if states[i].Announce && s.Held() {
+				go c.announce(s.VIP)
+			}
 		}
 		c.answerRuns(&out, u, states[i], now)
 	}
@@ -172,7 +177,7 @@ func (c *Controller) steer(u unit, in steering.Input, orders map[string]order) (
 	for _, s := range u {
 		path, tracked, safe := trackFile(c.TrackDir, s.VIP)
 		if orders[path] = (order{value: steering.ValueNoOpinion}); safe {
-			orders[path] = order{value: state.Value, fault: tracked && state.Fault != ""}
+			orders[path] = order{value: state.Value, fault: tracked && (state.Fault != "" || state.Yields())}
 		}
 		anyTracked = anyTracked || tracked
 	}
@@ -183,9 +188,18 @@ func (c *Controller) steer(u unit, in steering.Input, orders map[string]order) (
 	return state, state.Shown
 }
 
+func (c *Controller) announce(v vip.VIP) {
+	if err := kernel.Announce(v.Addresses); err != nil {
+		c.log.Warn("cannot announce the vip", "vip", v.Name, "error", err)
+	}
+}
+
 // standing returns what the host reports of one VIP of a unit.
 func (c *Controller) standing(u unit, s vip.State, state steering.State, shown vip.SteeringState, now time.Time) (vip.Standing, hostreport.Fitness) {
 	keepalived, cause := c.keepalived.state(u)
+	if state.Yields() && shown.Works() {
+		keepalived, cause = vip.KeepalivedFault, vip.CauseLease
+	}
 	before, known := c.memory.recall(s.VIP)
 	standing := steering.Record(before.Standing, before.Held || !known && s.Held(), s.Held(), now, cmp.Or(before.Steering.Fault, cause))
 	standing.Keepalived, standing.Steering, standing.Priority, standing.Problem = keepalived, shown, 0, ""
@@ -214,6 +228,11 @@ func (c *Controller) answerRuns(out *Published, u unit, state steering.State, no
 		}
 	}
 	for session, said := range c.sessions {
+		if run := runOf(said); run != nil && u.has(run.VIP) {
+			if n := state.Standbys(jobOf(session, run)); n > 0 {
+				out.Standbys[session] = n
+			}
+		}
 		if run := said.Run; run != nil && u.has(run.VIP) {
 			if run.Phase == share.Stopping && !state.HandingOver(now) {
 				out.Released[session] = true
@@ -230,6 +249,9 @@ func (c *Controller) logChanges(next memory) {
 		before, known := c.memory.VIPs[name]
 		if now.Steering.Fault != "" && before.Steering.Fault == "" {
 			c.log.Info("handing the vip over", "vip", name, "cause", string(now.Steering.Fault))
+		}
+		if now.Steering.Refused && !before.Steering.Refused {
+			c.log.Warn("not handing the vip over, since a job's -release has failed", "vip", name)
 		}
 		if known && (!now.Standing.Left.Equal(before.Standing.Left) || now.Standing.Cause != before.Standing.Cause) {
 			c.log.Info("vip left this node", "vip", name, "cause", string(now.Standing.Cause))

@@ -113,7 +113,7 @@ func TestTheGuardProcessIsKilledWhenTheFAULTEnds(t *testing.T) {
 	if err := files.apply(map[string]order{path: {fault: true}}); err != nil {
 		t.Fatal(err)
 	}
-	guard := files.sentries[0].Process
+	guard := files.sentry.Process
 	if err := files.apply(map[string]order{path: {}}); err != nil {
 		t.Fatal(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/share"
 	"github.com/nomadvip/nomad-vip/internal/steering"
 )
@@ -78,7 +79,7 @@ func (c *Controller) take(m message) []message {
 func (c *Controller) speaksForRun(s *share.Session, m share.Message) bool {
 	run := runOf(m)
 	for other, said := range c.sessions {
-		if next := runOf(said); run != nil && next != nil && next.Run == run.Run && other.Allocation == s.Allocation && other.Accepted.After(s.Accepted) {
+		if next := runOf(said); run != nil && next != nil && next.VIP == run.VIP && next.Task == run.Task && other.Allocation == s.Allocation && other.Accepted.After(s.Accepted) {
 			return false
 		}
 	}
@@ -111,13 +112,17 @@ func groupPrefix(s *share.Session) string {
 	return fmt.Sprintf("[%q %q %q ", s.Namespace, s.Job, s.Group)
 }
 
+func jobOf(s *share.Session, run *share.Run) string {
+	return fmt.Sprintf("%s%q %q]", groupPrefix(s), run.Task, run.VIP)
+}
+
 func newsFor(u unit, heard []message) []steering.News {
 	var news []steering.News
 	for _, m := range heard {
 		if run := runOf(m.said); u.has(run.VIP) {
 			n := steering.News{
-				Job: fmt.Sprintf("%s%q %q]", groupPrefix(m.session), run.Task, run.VIP), Allocation: m.session.Allocation,
-				Unsteered: m.said.Run == nil, Hooks: run.Promotes, Phase: run.Phase,
+				Job: jobOf(m.session, run), Allocation: m.session.Allocation,
+				Unsteered: m.said.Run == nil, Hooks: run.Promotes, Phase: run.Phase, Role: run.Role, HoldsLease: run.LeaseState == hostreport.LeaseHeld,
 			}
 			if m.gone {
 				n.Phase = steering.Gone

@@ -25,8 +25,10 @@ type order struct {
 type trackFiles struct {
 	// written has the value of each file that is ours.
 	written map[string]int
-	// sentries are the processes that end a FAULT if this one cannot.
-	sentries []*exec.Cmd
+	// sentry is the process that ends a FAULT if this one cannot.
+	// A FAULT that lasts needs a new one before the one from postedAt acts.
+	sentry   *exec.Cmd
+	postedAt time.Time
 	// writeErr is why the last write failed, if it did.
 	writeErr error
 	trackDirectory
@@ -60,15 +62,15 @@ func (t *trackFiles) problem() string {
 // opinion", which keepalived is sure to notice whatever its version.
 func (t *trackFiles) apply(orders map[string]order) (err error) {
 	defer func() { t.repaired, t.writeErr = t.repaired || t.writeErr != nil && err == nil, err }()
-	var newFaults []string
-	anyFault := false
+	var faults []string
+	unguarded := time.Since(t.postedAt) > steering.FaultLimit/2
 	for path, o := range orders {
-		if anyFault = anyFault || o.fault; o.fault && t.written[path] != steering.ValueFault {
-			newFaults = append(newFaults, path, strconv.Itoa(o.value))
+		if o.fault {
+			faults, unguarded = append(faults, path, strconv.Itoa(o.value)), unguarded || t.written[path] != steering.ValueFault
 		}
 	}
-	if len(newFaults) > 0 {
-		err = t.postSentry(newFaults)
+	if faults != nil && unguarded {
+		err = t.postSentry(faults)
 	}
 	guarded := err == nil
 	for path, o := range orders {
@@ -88,8 +90,8 @@ func (t *trackFiles) apply(orders map[string]order) (err error) {
 			}
 		}
 	}
-	if !anyFault && err == nil {
-		t.dismissSentries()
+	if faults == nil && err == nil {
+		t.dismissSentry()
 	}
 	return err
 }
@@ -113,16 +115,17 @@ func (t *trackFiles) postSentry(pathsAndValues []string) error {
 	if err := sentry.Start(); err != nil {
 		return fmt.Errorf("starting the process that guards a handover: %w", err)
 	}
-	t.sentries = append(t.sentries, sentry)
+	t.dismissSentry()
+	t.sentry, t.postedAt = sentry, time.Now()
 	return nil
 }
 
-func (t *trackFiles) dismissSentries() {
-	for _, sentry := range t.sentries {
+func (t *trackFiles) dismissSentry() {
+	if sentry := t.sentry; sentry != nil {
 		_ = sentry.Process.Kill() // it may have ended by itself
 		go func() { _ = sentry.Wait() }()
 	}
-	t.sentries = nil
+	t.sentry = nil
 }
 
 // Sentry is the whole of a sentry's process. It takes each file's path and the

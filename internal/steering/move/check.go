@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -21,6 +23,9 @@ type host struct {
 	vip.Standing
 	declared        vip.VIP
 	declares, holds bool
+	// refused is when a -release last failed there.
+	refused time.Time
+	leases  []hostreport.Leased
 }
 
 func hostsOf(nodes []nomad.Node, name string) []host {
@@ -28,6 +33,10 @@ func hostsOf(nodes []nomad.Node, name string) []host {
 	for i, n := range nodes {
 		c, declares := n.VIP(name)
 		hosts[i] = host{Node: n, Standing: c.Standing, declared: c.VIP, declares: declares, holds: n.Ready && c.Held}
+		if n.Report != nil {
+			hosts[i].refused = n.Report.VIPs[name].Fitness.Refused
+		}
+		hosts[i].leases = slices.DeleteFunc(n.Report.Leases(), func(l hostreport.Leased) bool { return l.VIP != name && !slices.Contains(c.FormerNames, l.VIP) })
 	}
 	return hosts
 }
@@ -89,6 +98,9 @@ func findTarget(hosts []host, written string) (host, error) {
 // check refuses a move that would not end with the target serving.
 func check(hosts []host, target host) error {
 	why := cmp.Or(whyNotTake(target), whyNotSteer(target))
+	if i := slices.IndexFunc(target.leases, isBehind); i >= 0 && why == "" {
+		why = "its copy of " + target.leases[i].Job + " is not in step; -force promotes it anyway, and loses the writes that it lacks"
+	}
 	if why == "" && !target.Steering.Fit() && slices.ContainsFunc(hosts, func(h host) bool { return h.Ready && h.Steering.Fit() }) {
 		why = "it is not fit, since it lacks a ready copy of a job that another host has"
 	}

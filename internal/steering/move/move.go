@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -26,6 +27,7 @@ type Cluster interface {
 	Nodes(context.Context, remote.Block) ([]nomad.Node, uint64, error)
 	MoveRequests(ctx context.Context, namespace string, block remote.Block) (map[string]nomad.MoveRequest, uint64, error)
 	RequestMove(ctx context.Context, namespace, name, nodeID string, replaces uint64) (uint64, error)
+	ForceLease(ctx context.Context, namespace, path, allocation string) (time.Duration, error)
 }
 
 // Mover moves one VIP.
@@ -47,14 +49,18 @@ func (m Mover) hosts(ctx context.Context) ([]host, error) {
 	return hostsOf(nodes, m.VIP), err
 }
 
+// find returns a node, and all that share its VIP.
+func (m Mover) find(ctx context.Context, node string) (target host, hosts []host, err error) {
+	if hosts, err = m.hosts(ctx); err == nil {
+		target, err = findTarget(hosts, node)
+	}
+	return target, beside(target, hosts), err
+}
+
 // To moves the VIP to a node, and returns a line that says what happened.
 func (m Mover) To(ctx context.Context, node string) (string, error) {
-	hosts, err := m.hosts(ctx)
-	if err != nil {
-		return "", err
-	}
-	target, err := findTarget(hosts, node)
-	if hosts = beside(target, hosts); err == nil {
+	target, hosts, err := m.find(ctx, node)
+	if err == nil {
 		err = check(hosts, target)
 	}
 	if err != nil {
@@ -64,17 +70,24 @@ func (m Mover) To(ctx context.Context, node string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	after, err := m.await(ctx, serial, func(h host) bool {
+	arrived := func(h host) bool {
 		if h.ID == target.ID {
-			return h.holds && h.Steering == vip.SteeringChosen
+			return h.holds && h.Steering == vip.SteeringChosen && every(h.leases, hostreport.Leased.Serves)
 		}
 		return !h.holds || !h.declared.Overlaps(target.declared)
-	})
-	switch {
-	case errors.Is(err, errTimedOut):
+	}
+	refuses := func(h host) bool {
+		return h.holds && slices.ContainsFunc(hosts, func(before host) bool { return before.ID == h.ID && h.refused.After(before.refused) })
+	}
+	after, err := m.await(ctx, serial, func(now []host) bool { return every(now, arrived) || slices.ContainsFunc(now, refuses) })
+	switch refusers := namesOf(after, refuses); {
+	case errors.Is(err, errTimedOut), err == nil && refusers != nil:
 		// Left standing, the request could take effect when nobody expects it.
 		if _, err := m.Cluster.RequestMove(ctx, m.Namespace, m.VIP, "", serial); err != nil && !errors.Is(err, nomad.ErrSuperseded) {
 			return "", fmt.Errorf("%s has not taken %s, and the request could not be withdrawn: %w", target.Name, m.VIP, err)
+		}
+		if refusers != nil {
+			return "", Refusal(refusers[0] + " keeps it, since a job's -release failed there: see `nomad alloc logs -stderr`")
 		}
 		return "", Refusal(fmt.Sprintf("%s did not take and keep it within %s, so the request is withdrawn; it is on %s; see `nomad-vip status`",
 			target.Name, patience, holders(beside(target, after))))
@@ -96,7 +109,7 @@ func (m Mover) Clear(ctx context.Context) (string, error) {
 		return "", err
 	}
 	chosen := func(h host) bool { return h.Ready && h.Steering == vip.SteeringChosen }
-	after, err := m.await(ctx, serial, func(h host) bool { return !chosen(h) })
+	after, err := m.await(ctx, serial, func(now []host) bool { return !slices.ContainsFunc(now, chosen) })
 	if errors.Is(err, errTimedOut) {
 		err = Refusal(fmt.Sprintf("%s has not heard of it within %s, and will once its watcher runs", vip.Abridge(namesOf(after, chosen)), patience))
 	}
@@ -107,18 +120,22 @@ func holders(hosts []host) string {
 	return cmp.Or(vip.Abridge(namesOf(hosts, func(h host) bool { return h.holds })), "no node")
 }
 
+func every[T any](list []T, test func(T) bool) bool {
+	return !slices.ContainsFunc(list, func(item T) bool { return !test(item) })
+}
+
 var errTimedOut = errors.New("timed out")
 
-// await returns the hosts once done is true of each. The VIP's move may cut off
+// await returns the hosts once done is true of them. The VIP's move may cut off
 // a call, so a failed one is repeated.
-func (m Mover) await(ctx context.Context, serial uint64, done func(host) bool) ([]host, error) {
+func (m Mover) await(ctx context.Context, serial uint64, done func([]host) bool) ([]host, error) {
 	for giveUp := time.Now().Add(patience); ; {
 		hosts, err := m.hosts(ctx)
 		requests, _, requestsErr := m.Cluster.MoveRequests(ctx, m.Namespace, remote.Block{})
 		switch err = cmp.Or(err, requestsErr); {
 		case err == nil && requests[m.VIP].Serial != serial:
 			return hosts, Refusal(nomad.ErrSuperseded.Error() + ", and that one stands")
-		case err == nil && !slices.ContainsFunc(hosts, func(h host) bool { return !done(h) }):
+		case err == nil && done(hosts):
 			return hosts, nil
 		case time.Now().After(giveUp) && err != nil:
 			return hosts, fmt.Errorf("the request stands, but its result is not known: %w", err)

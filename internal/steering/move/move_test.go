@@ -7,22 +7,32 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/remote"
+	"github.com/nomadvip/nomad-vip/internal/verdict"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
 )
 
 // cluster is three fit hosts, of which n1 holds web.
 type cluster struct {
-	hosts    []*host
-	requests []string
+	hosts            []*host
+	requests, forced []string
 	// obey is what the hosts do about a request.
-	obey func(nodeID string)
+	obey      func(nodeID string)
+	obeyForce func()
+}
+
+// runs gives the host a copy of the job db, which has a lease.
+func (h *host) runs(reason verdict.Reason, state hostreport.LeaseState) {
+	h.Report.Allocations = []hostreport.Allocation{{
+		ID: "db-on-" + h.Name, Namespace: "default", Job: "db", Group: "db", Reason: reason, Runs: []hostreport.Run{{VIP: "web", Lease: "path", LeaseState: state}},
+	}}
 }
 
 func newCluster() *cluster {
@@ -61,8 +71,8 @@ func (c *cluster) reports(context.Context, remote.Block) (nomad.Reports, uint64,
 	reports := nomad.Reports{}
 	for _, h := range c.hosts {
 		if reports[h.ID] = "garbled"; h.Report != nil {
-			vips := map[string]hostreport.VIP{"web": {Held: h.holds, Standing: h.Standing}}
-			reports[h.ID] = hostreport.Report{Serial: 1, Advised: h.Report.Advised, VIPs: vips}.Encode()
+			vips := map[string]hostreport.VIP{"web": {Held: h.holds, Standing: h.Standing, Fitness: hostreport.Fitness{Refused: h.refused}}}
+			reports[h.ID] = hostreport.Report{Serial: 1, Advised: h.Report.Advised, VIPs: vips, Allocations: h.Report.Allocations}.Encode()
 		}
 	}
 	return reports, 0, nil
@@ -77,6 +87,13 @@ func (c *cluster) RequestMove(_ context.Context, _, _, nodeID string, _ uint64) 
 	serial := uint64(len(c.requests))
 	c.obey(nodeID)
 	return serial, nil
+}
+
+func (c *cluster) ForceLease(_ context.Context, _, _, allocation string) (time.Duration, error) {
+	if c.forced = append(c.forced, allocation); allocation != "" {
+		c.obeyForce()
+	}
+	return 15 * time.Second, nil
 }
 
 func TestAMoveThatCannotWorkChangesNothing(t *testing.T) {
@@ -97,6 +114,7 @@ func TestAMoveThatCannotWorkChangesNothing(t *testing.T) {
 		"n2 cannot take it: in its Nomad variable, its report is garbled": func(_, n2 *host) { n2.Report = nil },
 		"n2 cannot take it: the disk is full":                             func(_, n2 *host) { n2.Problem = "the disk is full" },
 		"n1 cannot give it up: the disk is full":                          func(n1, _ *host) { n1.Steering, n1.Problem = vip.SteeringAvoided, "the disk is full" },
+		"its copy of db is not in step; -force":                           func(_, n2 *host) { n2.runs(verdict.OutOfStep, hostreport.LeaseBehind) },
 		"n1 cannot give it up: no watcher":                                func(n1, _ *host) { n1.Report.Advised = false },
 	} {
 		c := newCluster()
@@ -129,7 +147,11 @@ func TestMoveSaysWhatHappened(t *testing.T) {
 			other.declared, other.holds = viptest.MustParse("web=::2")[0], true
 			c.obey = func(nodeID string) { obey(nodeID); other.holds = true }
 		}},
-		"unheard":    {"web", "n2", "the request is withdrawn; it is on n1", 2, func(c *cluster) { c.obey = func(string) {} }},
+		"unheard":               {"web", "n2", "the request is withdrawn; it is on n1", 2, func(c *cluster) { c.obey = func(string) {} }},
+		"a -promote that fails": {"web", "n2", "did not take and keep it", 2, func(c *cluster) { c.hosts[1].runs(verdict.Starting, hostreport.LeaseHeld) }},
+		"a failed -release": {"web", "n2", "n1 keeps it, since a job's -release failed", 2, func(c *cluster) {
+			c.obey = func(string) { c.hosts[0].refused = time.Now() }
+		}},
 		"superseded": {"web", "n2", "another move", 2, func(c *cluster) { c.obey = func(string) { c.requests = append(c.requests, "n3") } }},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -144,6 +166,27 @@ func TestMoveSaysWhatHappened(t *testing.T) {
 			}
 			if got := fmt.Sprint(do()); !strings.Contains(got, c.want) || len(cluster.requests) != c.requests {
 				t.Errorf("%s: got %s after %q", name, got, cluster.requests)
+			}
+		})
+	}
+}
+
+func TestForceNeverOutlastsTheCommand(t *testing.T) {
+	for want, works := range map[string]bool{"its copy of db is the primary, though": true, "so -force is withdrawn": false} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCluster()
+			n2 := c.hosts[1]
+			n2.runs(verdict.OutOfStep, hostreport.LeaseBehind)
+			obey := c.obey
+			c.obey = func(nodeID string) { obey(nodeID); n2.runs(verdict.Active, hostreport.LeaseHeld) }
+			c.obeyForce = func() {
+				if works {
+					n2.runs(verdict.Ready, hostreport.LeaseInStep)
+				}
+			}
+			result, err := Mover{Cluster: c, Reports: c.reports, VIP: "web"}.Force(t.Context(), "n2")
+			if !strings.Contains(fmt.Sprint(result, err), want) || (err == nil) != works || n2.holds != works || fmt.Sprintf("%q", c.forced) != `["db-on-n2" ""]` {
+				t.Errorf("got %q and %v after forcing %q, want %s", result, err, c.forced, want)
 			}
 		})
 	}
