@@ -76,6 +76,7 @@ bench: lab ## speed and size beside the baselines; RUN=regexp picks some (root)
 
 chaos: lab ## random faults; SEEDS=1,2,3 gives a lab each, FOR=10m how long; takes RUN (root)
 	$(LAB) -tags chaos -timeout 0 -parallel $(LABS) -v -run '$(RUN)' ./e2e/chaos -seeds '$(SEEDS)' -for '$(FOR)'
+	$(LAB) -tags chaos -timeout 0 -parallel $(LABS) -v -run '$(RUN)' ./e2e/primary -seeds '$(SEEDS)' -for '$(FOR)'
 
 compat: lab ## the core scenarios on each Nomad in NOMADS (root)
 	@failed=; for version in $(NOMADS); do \

@@ -287,7 +287,7 @@ func TestDoctorSetsUpSteering(t *testing.T) {
 	l.Must(lab.Equal(len(files) > 0, true))
 	for _, file := range files {
 		name := strings.TrimSuffix(filepath.Base(file), ".nomad.hcl")
-		example := l.Example(name, map[string][]string{"run-redis": {"password=example"}}[name]...)
+		example := l.Example(name, map[string][]string{"run-redis": {"password=example"}, "run-postgres": {"password=example"}}[name]...)
 		submitUnplaced(l, example)
 		want := map[string]string{"web-device": "unknown_vip", "web-meta": "unknown_vip"}[*example.ID]
 		l.Must(lab.Equal(file+": "+codesBesides(l, l.N1, "copy_missing"), file+": "+want))

@@ -208,7 +208,7 @@ func everyNodeDrained(w *twins) {
 func promoteHangs(w *twins) {
 	w.install(w.apps, func(a *app, group *nomad.TaskGroup) {
 		page := a.file("www/index.html")
-		addRunFlags(group, "-demote", "rm -f "+page,
+		addRunFlags(group, "-lease=0", "-demote", "rm -f "+page,
 			"-promote", fmt.Sprintf("sh -c 'test ! -e %s || sleep 3600; hostname > %s'", a.file("hangs"), page))
 	})
 	w.awaitFit()

@@ -142,7 +142,7 @@ func TestOperationsDrainNodesAndAddAVIP(t *testing.T) {
 	gated := edit(l, l.File("examples/jobs/standby.nomad.hcl"), `"ingress"`, `"gated"`)
 	l.Submit(l.Parse(edit(l, gated, "static = 80", fmt.Sprint("static = ", gatedPort)), "candidates=3"))
 	l.Submit(l.Example("run", "candidates=3"))
-	l.Submit(l.Example("single-writer", "candidates=3"))
+	l.Submit(l.Example("standby-guard", "candidates=3"))
 	l.Run("standby-system", "follow")
 	l.N2.AwaitTask("gated", "gate", "running")
 	l.Await("a copy on n3", func() error { _, err := n3.Task("gated", "gate"); return err })

@@ -114,7 +114,7 @@ func TestStatusTellsEachRunApart(t *testing.T) {
 	l.Submit(unsteered(l, "wrapped", "true; %s run"+idle+"; true"))
 	awaitStatus(l, l.N2, "", 0, "wrapped g run n1 * in place active", "wrapped g run n2 * in place ready")
 
-	l.Submit(unsteered(l, "hung", "exec %s run -promote '/bin/busybox sleep 3600' -demote true"+idle))
+	l.Submit(unsteered(l, "hung", "exec %s run -lease=0 -promote '/bin/busybox sleep 3600' -demote true"+idle))
 	l.Submit(unsteered(l, "crashing", "exec %s run web -- false"))
 	awaitStatus(l, l.N2, "", 2,
 		"hung g run n1 * stuck starting", "hung g run n2 * in place ready",

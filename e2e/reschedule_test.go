@@ -16,7 +16,7 @@ import (
 // With rescheduling off, a failed allocation stays as one does whose failure Nomad has overlooked.
 func TestCoreEvaluationForAFailedGuardKeepsToTheReschedulePolicy(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true})
-	job := l.Example("single-writer")
+	job := l.Example("standby-guard")
 	job.TaskGroups[0].ReschedulePolicy = &nomad.ReschedulePolicy{Attempts: new(0), Unlimited: new(false), Delay: new(5 * time.Second)}
 	l.Submit(job)
 	l.AwaitServing(writerPort, l.N1)
@@ -40,7 +40,7 @@ func TestCoreEvaluationForAFailedGuardKeepsToTheReschedulePolicy(t *testing.T) {
 // Deleting that evaluation leaves the same records.
 func TestCoreFailedGuardIsReplacedThoughItsEvaluationIsLost(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true})
-	job := l.Example("single-writer")
+	job := l.Example("standby-guard")
 	job.TaskGroups[0].ReschedulePolicy.Delay = new(10 * time.Second)
 	l.Submit(job)
 	l.AwaitServing(writerPort, l.N1)

@@ -21,8 +21,7 @@ import (
 
 const (
 	exampleHAProxy lab.Program = `^/usr/sbin/haproxy -W`
-	exampleRedis   lab.Program = `^redis-server `
-	redisPassword              = `a "long" secret`
+	withHooks      lab.Program = `^/bin/busybox httpd -f -p 8005`
 )
 
 // runJob returns a job whose task "t" is `nomad-vip run` with these arguments,
@@ -71,11 +70,6 @@ func awaitListener(l *lab.Lab, port int, h *lab.Host) {
 	}
 }
 
-// askRedis sends the lines over one connection from the switch, and returns the answers.
-func askRedis(l *lab.Lab, ip string, lines ...string) string {
-	return l.Switch.Try(fmt.Sprintf("REDISCLI_AUTH='%s' timeout 5 redis-cli -h %s <<END\n%s\nEND", redisPassword, ip, strings.Join(lines, "\n"))).Stdout
-}
-
 func TestCoreRunFailsOverWithEveryServerAgentAndWatcherDead(t *testing.T) {
 	l := start(t, lab.Config{})
 	ingress := l.Example("run", "provider=consul")
@@ -84,15 +78,17 @@ func TestCoreRunFailsOverWithEveryServerAgentAndWatcherDead(t *testing.T) {
 	oldConsul := nomad.NewConstraint("${attr.consul.version}", "semver", ">= 1.7.0")
 	ingress.TaskGroups[0].Constrain(oldConsul).Tasks[1].Constrain(oldConsul)
 	l.Submit(ingress)
-	l.Submit(l.Example("run-redis", "password="+strings.ReplaceAll(redisPassword, `"`, `\"`)))
-	const sharedPort, rawPort, chrootPort, backupPort = 8001, 8002, 8003, 8004
+	const sharedPort, rawPort, chrootPort, backupPort, hooksPort = 8001, 8002, 8003, 8004, 8005
 	l.Submit(runJob(l, "shared", "raw_exec", true, httpdAfter("web", sharedPort)...))
 	l.Submit(runJob(l, "raw", "raw_exec", false, httpdAfter("web", rawPort)...))
 	// The lab's chroot has no keepalived.conf.
 	l.Submit(runJob(l, "chroot", "exec", false, httpdAfter("-vip web="+lab.VIP+" web", chrootPort)...))
 	l.Submit(runJob(l, "backup", "raw_exec", true, httpdAfter("-backup web", backupPort)...))
+	// Hooks with no lease need no server either.
+	const role = "/tmp/index.html"
+	l.Submit(runJob(l, "hooks", "raw_exec", true, "-lease=0", "-promote", "sh -c 'hostname > "+role+"'", "-demote", "sh -c 'echo standby > "+role+"'",
+		"web", "--", "/bin/busybox", "httpd", "-f", "-p", fmt.Sprint(hooksPort), "-h", "/tmp"))
 
-	writes := 0
 	failOver := func(holder, backup *lab.Host) {
 		l.MoveVIP(holder)
 		for _, port := range []int{ingressPort, sharedPort, rawPort, chrootPort} {
@@ -100,14 +96,8 @@ func TestCoreRunFailsOverWithEveryServerAgentAndWatcherDead(t *testing.T) {
 			awaitListener(l, port, holder)
 		}
 		awaitListener(l, backupPort, backup)
-		l.Await("Redis's roles", func() error {
-			return cmp.Or(lab.Contains(askRedis(l, lab.VIP, "ROLE"), "master", backup.IP),
-				lab.Contains(askRedis(l, backup.IP, "ROLE"), "slave", "\nconnected"))
-		})
-		// The counter has every write from before the failover, and the replica gets this one.
-		writes++
-		l.Must(lab.Equal(askRedis(l, lab.VIP, "INCR writes"), fmt.Sprintln(writes)))
-		l.Await("the replica's copy", func() error { return lab.Equal(askRedis(l, backup.IP, "GET writes"), fmt.Sprintln(writes)) })
+		l.AwaitServing(hooksPort, holder)
+		l.Await("the other copy to be demoted", func() error { return lab.Equal(backup.Try("cat "+role).Stdout, "standby\n") })
 	}
 	for _, pair := range [][2]*lab.Host{{l.N1, l.N2}, {l.N2, l.N1}, {l.N1, l.N2}} {
 		failOver(pair[0], pair[1])
@@ -120,8 +110,7 @@ func TestCoreRunFailsOverWithEveryServerAgentAndWatcherDead(t *testing.T) {
 			return cmp.Or(err, lab.Equal(got, pair[0].IP))
 		})
 	}
-	awaitOnlyTheVIP(l, "redis")
-	redis := [2]int{l.N1.PID(exampleRedis), l.N2.PID(exampleRedis)}
+	servers := [2]int{l.N1.PID(withHooks), l.N2.PID(withHooks)}
 
 	l.Servers[0].PowerOff()
 	for _, h := range l.Clients {
@@ -131,7 +120,7 @@ func TestCoreRunFailsOverWithEveryServerAgentAndWatcherDead(t *testing.T) {
 	}
 	failOver(l.N2, l.N1)
 	failOver(l.N1, l.N2)
-	l.Must(lab.Equal([2]int{l.N1.PID(exampleRedis), l.N2.PID(exampleRedis)}, redis))
+	l.Must(lab.Equal([2]int{l.N1.PID(withHooks), l.N2.PID(withHooks)}, servers))
 }
 
 // awaitOnlyTheVIP waits until both copies have registered the VIP with Nomad's own provider.

@@ -72,7 +72,7 @@ func TestGuardedJobServesAgainThoughItsVIPWasBackBeforeItsAgent(t *testing.T) {
 
 // tripGuardUnheard moves the VIP away from a writer on N1, whose end the servers do not hear of.
 func tripGuardUnheard(l *lab.Lab) {
-	l.Run("single-writer")
+	l.Run("standby-guard")
 	l.AwaitServing(writerPort, l.N1)
 	l.N1.AwaitTask("writer", "guard", "running")
 	l.N1.AwaitReason("writer", "active")

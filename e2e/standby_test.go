@@ -68,7 +68,7 @@ func taskStarts(task *nomad.TaskState) string { return task.StartedAt.String() }
 
 func TestCoreStandbyAndGuardNeedNoServer(t *testing.T) {
 	l := start(t, lab.Config{})
-	l.Run("standby", "single-writer")
+	l.Run("standby", "standby-guard")
 	awaitActive(l, l.N1)
 	l.AwaitServing(writerPort, l.N1)
 	l.N2.AwaitTask("writer", "gate", "running")
@@ -82,7 +82,7 @@ func TestCoreStandbyAndGuardNeedNoServer(t *testing.T) {
 
 func TestGuardedJobStandsByAgain(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true})
-	l.Run("single-writer")
+	l.Run("standby-guard")
 	l.AwaitServing(writerPort, l.N1)
 	l.N1.AwaitEvent("writer", "guard", "when VIP web leaves")
 	for move, pair := range [][2]*lab.Host{{l.N2, l.N1}, {l.N1, l.N2}} {
@@ -122,7 +122,7 @@ func TestStandbyTakesOverFromTheLeaderWhichReturnsAsAStandby(t *testing.T) {
 
 func TestCoreRestartsOfPluginAndAgentChangeNothing(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true})
-	l.Run("standby", "single-writer")
+	l.Run("standby", "standby-guard")
 	awaitActive(l, l.N1)
 	l.N1.AwaitTask("writer", "guard", "running")
 	l.N2.AwaitTask("writer", "gate", "running")
@@ -197,7 +197,7 @@ func TestBurstsOfAddressChangesEndInTheRightState(t *testing.T) {
 
 func TestStandbyInBridgeNetworking(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true})
-	l.Submit(l.Parse(edit(l, l.File("examples/jobs/single-writer.nomad.hcl"), "network {", "network {\nmode = \"bridge\"")))
+	l.Submit(l.Parse(edit(l, l.File("examples/jobs/standby-guard.nomad.hcl"), "network {", "network {\nmode = \"bridge\"")))
 	l.AwaitServing(writerPort, l.N1)
 	l.N2.AwaitTask("writer", "gate", "running")
 	l.MoveVIP(l.N2)

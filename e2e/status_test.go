@@ -61,7 +61,7 @@ func TestCoreExamplesShowNoProblemAtRestOrInAMove(t *testing.T) {
 	l.ApplyPolicy("nomad-vip-meta", l.File("jobs/node-meta.policy.hcl"))
 	l.RunWatcher(`flags=["-node-meta"]`)
 	l.N1.AwaitAttribute("vip.held", "true")
-	l.Run("follow", "follow-system", "follow-device", "follow-meta", "backup-only", "standby", "standby-system", "single-writer")
+	l.Run("follow", "follow-system", "follow-device", "follow-meta", "backup-only", "standby", "standby-system", "standby-guard")
 	settled := func(holder, backup string) []string {
 		return []string{
 			"web held " + holder + " 20*Z (*s) 192.0.2.100 " + backup,

@@ -22,6 +22,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/nomadvip/nomad-vip/e2e/database"
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 	"github.com/nomadvip/nomad-vip/internal/hostreport"
 )
@@ -330,10 +331,37 @@ func TestPackageUpgradeLeftHalfDone(t *testing.T) {
 	l.Await("the report in a variable", func() error {
 		return lab.Contains(l.N1.Try("nomad var list nomad/jobs/nomad-vip/reports").Stdout, "nomad/jobs/nomad-vip/reports/")
 	})
-	l.N1.Sh("nomad job restart -yes -reschedule hooks")
+	l.Must(lab.Contains(l.N1.Try("nomad-vip doctor").Stdout, "broken: lease_unprepared", "hooks", "-lease=0"))
+	l.Submit(l.Parse(edit(l, hooksJob, `"run", `, `"run", "-lease=0", `)))
 	l.Note(awaitStatus(l, l.N1, "", 0, "*hooks *n1 *active*"))
 
 	// A new `run` cannot report either without a share task.
-	l.Submit(runIdler(l, "unshared", "", "", "-vip", "web="+lab.VIP, "-promote", "/bin/busybox true", "-demote", "/bin/busybox true"))
+	l.Submit(runIdler(l, "unshared", "", "", "-vip", "web="+lab.VIP, "-lease=0", "-promote", "/bin/busybox true", "-demote", "/bin/busybox true"))
 	l.Note(awaitStatus(l, l.N1, "", 2, "*unshared *n1 *stuck *unreported*"))
+}
+
+// What the changelog says of the old Redis example's data.
+func TestPackageUpgradeKeepsTheRedisExamplesData(t *testing.T) {
+	t.Parallel()
+	c := database.New(t, database.Redis, lab.Config{})
+	old := edit(c.Lab, releaseFile(t, "53507d4", "examples/jobs/run-redis.nomad.hcl"), `"run", `, `"run", "-lease=0", `)
+	c.Submit(c.Parse(old, c.Vars...))
+	c.AwaitWrite()
+	c.SettleOn(c.Holder())
+	c.AwaitWrite()
+
+	primary, stopped := c.Holder(), time.Now()
+	c.N1.Sh("nomad job stop -detach redis")
+	c.AwaitRunning("redis")
+	step := regexp.MustCompile("`(cp -r DIR.*?)`").FindStringSubmatch(c.File("CHANGELOG.md"))[1]
+	allocations, err := c.Allocations("redis")
+	c.Must(errors.Join(err, lab.Equal(len(allocations), 2)))
+	for _, h := range c.Clients {
+		i := slices.IndexFunc(allocations, func(a *nomad.AllocationListStub) bool { return a.NodeName == h.Name })
+		h.Sh(strings.Replace(step, "DIR", "/opt/nomad/data/alloc/"+allocations[i].ID, 1))
+	}
+	c.Submit(c.Job())
+	c.Must(lab.Equal(c.AwaitSettled(), primary))
+	c.Must(lab.Equal(c.FirstAck("", time.Time{}).Before(stopped), true))
+	c.MustHaveAll()
 }

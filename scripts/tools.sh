@@ -92,7 +92,8 @@ case $what in
 lab)
 	apt /usr/sbin/keepalived:keepalived /sbin/ip:iproute2 /usr/sbin/nft:nftables /usr/sbin/iptables:iptables \
 		/bin/busybox:busybox /usr/sbin/haproxy:haproxy /usr/lib/cni/bridge:containernetworking-plugins \
-		/usr/bin/redis-cli:redis-tools
+		/usr/bin/redis-cli:redis-tools /usr/share/doc/postgresql:postgresql \
+		/usr/bin/vde_switch:vde-switch /usr/bin/wirefilter:vde-wirefilter
 	from_path_or_fetch nomad $nomad_version
 	from_path_or_fetch consul $consul_version
 	;;

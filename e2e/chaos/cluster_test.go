@@ -155,7 +155,7 @@ func startCluster(t *testing.T, l layout) *cluster {
 	c.N1.AwaitAttribute("vip.held", "true")
 	for _, job := range []*nomad.Job{
 		c.Example("follow"), c.Example("follow-system"), c.Example("backup-only"),
-		c.Example("standby", "candidates=3"), c.Example("single-writer", "candidates=3"), c.Parse(bystander),
+		c.Example("standby", "candidates=3"), c.Example("standby-guard", "candidates=3"), c.Parse(bystander),
 	} {
 		tasks := job.TaskGroups[0].Tasks
 		if suitBusyMachine(tasks[len(tasks)-1]); len(c.running(*job.ID)) > 0 {

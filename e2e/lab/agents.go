@@ -136,19 +136,19 @@ plugin "raw_exec" {
 // chrootEnv has only what the examples run. The default would copy gigabytes
 // for each task.
 var chrootEnv = sync.OnceValue(func() string {
-	programs := []string{"/bin/busybox", "/usr/sbin/haproxy", "/bin/sh", "/bin/grep", "/usr/bin/redis-cli"}
-	// Debian's redis-server is a link to this file, in a package that would start a server.
-	const redis = "/usr/bin/redis-check-rdb"
-	linked, _ := exec.Command("ldd", append(programs, redis)...).Output() // it fails for a static busybox
-	files := append(programs, "/etc/passwd", "/etc/group", "/etc/ld.so.cache")
-	files = append(files, regexp.MustCompile(`/\S+\.so\S*`).FindAllString(string(linked), -1)...)
-	slices.Sort(files)
-	out := fmt.Sprintf("    %q = %[1]q\n    %q = %q\n", Binary, redis, "/usr/bin/redis-server")
-	for _, file := range slices.Compact(files) {
-		out += fmt.Sprintf("    %q = %[1]q\n", file)
-	}
-	return out
+	return ChrootEntries(Binary, "/bin/busybox", "/usr/sbin/haproxy", "/bin/sh", "/bin/grep", "/etc/passwd", "/etc/group", "/etc/ld.so.cache")
 })
+
+// ChrootEntries returns the lines of a chroot_env block for these files, and the libraries that they need.
+func ChrootEntries(files ...string) (lines string) {
+	linked, _ := exec.Command("ldd", files...).Output() // it fails for what is no dynamic program
+	files = append(files, regexp.MustCompile(`/\S+\.so[.\d]*`).FindAllString(string(linked), -1)...)
+	slices.Sort(files)
+	for _, file := range slices.Compact(files) {
+		lines += fmt.Sprintf("    %q = %[1]q\n", file)
+	}
+	return lines
+}
 
 func (h *Host) consulConfig() string {
 	config := fmt.Sprintf(`

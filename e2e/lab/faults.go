@@ -139,3 +139,14 @@ func (h *Host) Heal() {
 	h.lab.Note(h.Name + ": heal")
 	h.Sh("nft delete table inet fault")
 }
+
+// Erase empties a directory on the host's disk, whether or not it is on.
+func (h *Host) Erase(dir string) {
+	h.lab.t.Helper()
+	h.lab.Note(h.Name + ": erase " + dir)
+	entries, err := os.ReadDir(h.dir + dir)
+	h.lab.Must(err)
+	for _, entry := range entries {
+		h.lab.Must(os.RemoveAll(h.dir + dir + "/" + entry.Name()))
+	}
+}

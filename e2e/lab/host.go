@@ -72,10 +72,14 @@ func (h *Host) MAC() string { return fmt.Sprintf("02:00:00:00:00:%02x", h.number
 
 // plugIn joins the host's eth0 to the switch, where its port has its name.
 func (h *Host) plugIn() {
+	bridge := "br0"
+	if h.delayed() {
+		bridge = "br-" + h.Name
+	}
 	// Process ids mean nothing in the switch's PID namespace, so only its network is entered.
 	out, err := exec.Command("nsenter", "-n", "-t", strconv.Itoa(h.lab.Switch.pid()), "sh", "-c", fmt.Sprintf(
-		"ip link add %s type veth peer name eth0 address %s netns %d && ip link set %[1]s master br0 up",
-		h.Name, h.MAC(), h.pid())).CombinedOutput()
+		"ip link add %s type veth peer name eth0 address %s netns %d && ip link set %[1]s master %[4]s up",
+		h.Name, h.MAC(), h.pid(), bridge)).CombinedOutput()
 	if err != nil {
 		h.lab.t.Fatal(err, string(out))
 	}

@@ -57,6 +57,10 @@ type Config struct {
 	// Secure adds mTLS to Nomad and Consul, with certificates that have no IP
 	// address, and ACLs to Consul.
 	Secure bool
+	// Delay holds up each packet between two clients, and for half as long between a client and any other host.
+	Delay time.Duration
+	// Prepare runs on each client before its agents first start.
+	Prepare func(*Host)
 
 	NoKeepalived, NoConsul, NoNomad, NoWatcher bool
 }
@@ -142,7 +146,12 @@ func (l *Lab) buildNetwork() {
 	for _, h := range l.Hosts() {
 		h.install()
 		h.boot()
-		h.plugIn()
+		if h.delayed() {
+			h.addDelay()
+		}
+		if h.plugIn(); h.isClient() && l.config.Prepare != nil {
+			l.config.Prepare(h)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -57,6 +58,14 @@ func (l *Lab) ApplyPolicy(name, rules string) {
 		Name: name, Rules: rules, JobACL: &nomad.JobACL{Namespace: "default", JobID: "nomad-vip"},
 	}, nil)
 	l.Must(err)
+}
+
+// AllowLease applies the shipped policy for a lease to a job.
+func (l *Lab) AllowLease(job string) {
+	l.t.Helper()
+	policy := strings.ReplaceAll(l.File("jobs/lease.policy.hcl"), "redis", job)
+	l.N1.Write("/tmp/jobs/lease.policy.hcl", policy)
+	l.N1.Sh("cd /tmp && " + regexp.MustCompile(`nomad acl policy apply .*`).FindString(policy))
 }
 
 // Parse returns the job in an HCL text, given NAME=VALUE variables.

@@ -122,7 +122,7 @@ func furnish() error {
 		copyProgram(filepath.Join(checkout, ".tools/bin/consul"), tools+"/consul"),
 	)
 	if err != nil {
-		return fmt.Errorf("%w\n`make e2e` gets the tools", err)
+		return errors.New(err.Error() + "\n`make e2e` gets the tools") // not wrapped, or Main would take it for the run's own exit
 	}
 	// The user's own clusters and proxies are none of the lab's business.
 	for _, pair := range os.Environ() {
