@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/nomadvip/nomad-vip/internal/cleanup"
 	"github.com/nomadvip/nomad-vip/internal/hostreport/collect"
 	"github.com/nomadvip/nomad-vip/internal/steering/control"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
@@ -25,13 +26,14 @@ type host struct {
 	// These run only in the driver.
 	steering *control.Controller
 	reporter *collect.Collector
+	cleaner  *cleanup.Cleaner
 }
 
 // newHost takes the kind of plugin, and a function that gives the path of each file that it keeps.
 func newHost(kind string, path func(name string) string, log hclog.Logger) *host {
 	m := monitor.New(monitor.Config{StateFile: path(kind), Log: log})
 	steering := control.New(&m.Readings, path("standing"), log)
-	return &host{m, steering, collect.New(&steering.Published, path("report"), log)}
+	return &host{m, steering, collect.New(&steering.Published, path("report"), log), &cleanup.Cleaner{Readings: &m.Readings, Log: log}}
 }
 
 // base answers what Nomad asks of every plugin, and owns the host's loops.
@@ -92,6 +94,7 @@ func (b *base) SetConfig(_ context.Context, req *wire.Settings) (*wire.Nothing, 
 	defer b.mu.Unlock()
 	if !b.watching {
 		b.host.monitor.Source, b.host.steering.Config = vips, steering
+		b.host.cleaner.KeepConnections = config.ResetConnections != nil && !*config.ResetConnections
 	}
 	return &wire.Nothing{}, nil
 }
@@ -108,6 +111,7 @@ func (b *base) watch() *host {
 		if b.kind == wire.Identity_DRIVER {
 			go b.host.steering.Run(context.Background())
 			go b.host.reporter.Run(context.Background())
+			go b.host.cleaner.Run(context.Background())
 		}
 	}
 	return b.host

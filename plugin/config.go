@@ -21,6 +21,7 @@ type pluginConfig struct {
 	KeepalivedConf    *string  `cty:"keepalived_conf"`
 	ConfigID          *string  `cty:"keepalived_config_id"`
 	RequireKeepalived *bool    `cty:"require_keepalived"`
+	ResetConnections  *bool    `cty:"reset_connections"`
 	TrackDir          *string  `cty:"track_dir"`
 	SteerNamespaces   []string `cty:"steer_namespaces"`
 }

@@ -20,7 +20,7 @@ func TestSchemasHaveTheKeysThatUsersWrite(t *testing.T) {
 	task, _ := new(driver).TaskConfigSchema(t.Context(), nil)
 	for schema, want := range map[*wire.Schema]map[string]string{
 		plugin: {"vips": "list(string)", "keepalived_conf": "string", "keepalived_config_id": "string", "require_keepalived": "bool",
-			"track_dir": "string", "steer_namespaces": "list(string)"},
+			"track_dir": "string", "steer_namespaces": "list(string)", "reset_connections": "bool"},
 		task: {"wait_for": "string", "exit_without": "string", "share": "bool"},
 	} {
 		got := map[string]string{}

@@ -28,7 +28,7 @@ type fakeHost struct {
 	reporter collect.Collector
 }
 
-func (k *fakeHost) watch() *host { return &host{&k.Monitor, &k.steering, &k.reporter} }
+func (k *fakeHost) watch() *host { return &host{&k.Monitor, &k.steering, &k.reporter, nil} }
 
 // show returns once the plugin has dealt with the reading.
 func (k *fakeHost) show(r vip.Reading) {

@@ -119,6 +119,9 @@ job "run-docker" {
         network_mode = var.network == "host" ? "host" : ""
       }
 
+      # Docker would send the image's STOPSIGNAL, which `run` may not take for a request to stop.
+      kill_signal = "SIGTERM"
+
       # Time for the VIP to leave, and then for the program to end.
       kill_timeout = "10s"
 

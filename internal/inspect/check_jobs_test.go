@@ -129,6 +129,11 @@ var runDiagnoses = []diagnosis{
 	{"advice run_update_stalls: only 2 of its 3", running(func(g *model.Group) { g.Count, g.Migrate.MaxParallel = 3, 3 })},
 	{"", running(func(g *model.Group) { g.Count, g.Migrate.MaxParallel, g.Update.MaxParallel = 3, 3, 2 })},
 	{"broken run_canary: VIP web has 2", running(func(g *model.Group) { g.Update.Canary = 1 })},
+	{`broken run_stop_signal: with "SIGUSR1"`, running(func(g *model.Group) { g.Tasks[0].KillSignal, g.Tasks[0].Run.MissesStop = "SIGUSR1", true })},
+	{"", running(func(g *model.Group) { g.Tasks[0].Driver, g.Tasks[0].Run.StopSignal = "podman", true })},
+	{"advice run_stop_signal: STOPSIGNAL", running(func(g *model.Group) { g.Tasks[0].Driver = "docker" })},
+	{"", running(func(g *model.Group) { g.Tasks[0].Driver, g.Tasks[0].KillSignal = "docker", "SIGTERM" })},
+	{"advice run_stop_signal: STOPSIGNAL", running(func(g *model.Group) { g.Tasks[0].Driver, g.Tasks[0].KillSignal = "podman", "SIGTERM" })},
 	{"advice run_kill_timeout: after 5s, before the 20s", running(func(g *model.Group) { g.Tasks[0].Run.KillTimeout = 20 * time.Second })},
 	{"advice run_follows: no copy waits", running(func(g *model.Group) { g.Constraints = follower().Constraints })},
 	{"", running(func(g *model.Group) {

@@ -20,10 +20,18 @@ func orphanedAddress(exam *examination) {
 		seen := fmt.Sprintf("VIP %s (%s) is on %s, but no keepalived runs", s.Name, vip.JoinAddresses(s.Addresses), s.Link)
 		if s.RequireKeepalived {
 			exam.broken(seen+": it does not count as held, but this host still answers ARP for it",
-				"start keepalived, which removes it, or remove it with `ip address del`")
+				"start keepalived; meanwhile the plugin deletes the address once another host has it")
 		} else { // another program may own it
 			exam.advice(seen+", and it counts as held",
 				"if keepalived should own it, start keepalived and set require_keepalived")
+		}
+	}
+}
+
+func reportedOrphans(exam *examination) {
+	for _, n := range where(exam.Nodes, func(n nomad.Node) bool { return n.Ready }) {
+		for _, c := range where(n.VIPs(), func(c nomad.Candidacy) bool { return c.Orphaned }) {
+			exam.problem("orphaned_address", "VIP "+c.Name+": keepalived has died on "+n.Name+" and left it there, so clients may still go there: start keepalived")
 		}
 	}
 }

@@ -101,6 +101,23 @@ func runKillTimeout(exam *examination, g model.Group) {
 	}
 }
 
+// runStopSignal skips a `run` that a script starts, since the script gets the signal.
+func runStopSignal(exam *examination, g model.Group) {
+	for _, t := range where(runTasks(g), func(t model.Task) bool { return t.Run.Program != "" }) {
+		const harm = " that `run` does not take for a stop: the VIP is then not handed over, and a waiting copy is killed"
+		switch {
+		case t.Driver == "podman" || t.Driver == "docker" && t.KillSignal == "":
+			if !t.Run.StopSignal {
+				exam.advice("task "+t.Name+" is stopped with its image's STOPSIGNAL, and that may be one"+harm,
+					"give `run` that signal as -stop-signal, or under Docker set kill_signal = \"SIGTERM\"")
+			}
+		case t.Run.MissesStop:
+			exam.broken(fmt.Sprintf("task %s is stopped with %.40q, a signal", t.Name, t.KillSignal)+harm,
+				"set kill_signal = \"SIGTERM\", or give `run` that signal as -stop-signal")
+		}
+	}
+}
+
 // runFollows does not report a group that follows one VIP and waits for another.
 func runFollows(exam *examination, g model.Group) {
 	for _, t := range runTasks(g) {

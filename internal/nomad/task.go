@@ -15,14 +15,14 @@ import (
 )
 
 type wireTask struct {
-	Name, Driver, Kind         string
-	Meta, Env                  map[string]string
-	Constraints                []api.Constraint
-	KillTimeout, ShutdownDelay time.Duration
-	Lifecycle                  api.TaskLifecycle
-	Identity                   struct{ Env, File bool }
-	Services                   []wireService
-	Config                     struct {
+	Name, Driver, Kind, KillSignal string
+	Meta, Env                      map[string]string
+	Constraints                    []api.Constraint
+	KillTimeout, ShutdownDelay     time.Duration
+	Lifecycle                      api.TaskLifecycle
+	Identity                       struct{ Env, File bool }
+	Services                       []wireService
+	Config                         struct {
 		WaitFor             configText `json:"wait_for"`
 		ExitWithout         configText `json:"exit_without"`
 		NetworkMode         configText `json:"network_mode"`
@@ -54,8 +54,8 @@ func (t *configText) UnmarshalJSON(data []byte) error {
 func (j wireJob) task(g wireGroup, w wireTask, bridged bool) model.Task {
 	words := w.Config.words()
 	t := model.Task{
-		Name: w.Name, Driver: w.Driver, Hook: w.Lifecycle.Hook, Sidecar: w.Lifecycle.Sidecar, Run: runIn(words),
-		KillTimeout: w.KillTimeout, OwnNetwork: bridged, ConnectProxy: strings.HasPrefix(w.Kind, "connect-proxy:"),
+		Name: w.Name, Driver: w.Driver, Hook: w.Lifecycle.Hook, Sidecar: w.Lifecycle.Sidecar, Run: runIn(words, w.KillSignal),
+		KillSignal: w.KillSignal, KillTimeout: w.KillTimeout, OwnNetwork: bridged, ConnectProxy: strings.HasPrefix(w.Kind, "connect-proxy:"),
 		DoesNothing: len(words) == 1 && path.Base(words[0]) == "true", Identity: w.Identity.Env || w.Identity.File,
 	}
 	switch w.Driver {
@@ -110,7 +110,7 @@ func (t configText) words() (list []string) {
 
 // runIn returns a command line's `nomad-vip run`, or nil if it has none. One that a
 // script or an image's own entry point starts shows only in its host's report.
-func runIn(words []string) *model.Run {
+func runIn(words []string, killSignal string) *model.Run {
 	start := slices.IndexFunc(words, func(word string) bool { return path.Base(word) == "nomad-vip" })
 	if start < 0 || start+1 == len(words) || words[start+1] != "run" {
 		return nil
@@ -119,6 +119,7 @@ func runIn(words []string) *model.Run {
 	return &model.Run{
 		Program: words[start], VIP: o.Name, Backup: o.Backup, Steer: o.Steer, Promotes: o.Promote != nil,
 		DeclaresVIPs: o.VIPs.Declares(), KillTimeout: o.KillTimeout,
+		StopSignal: o.StopSignal != 0, MissesStop: killSignal != "" && !o.StopsOn(cmdline.SignalNamed(killSignal)),
 		Lease: o.Lease, Ready: o.Ready != nil, Releases: o.Release != nil, OwnStateDir: o.StateDir != "",
 	}
 }

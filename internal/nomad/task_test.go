@@ -33,7 +33,7 @@ func TestRunIsFoundInEachDriversCommandLine(t *testing.T) {
 		if err := json.Unmarshal([]byte(config), &c); err != nil {
 			t.Fatal(err)
 		}
-		if diff := cmp.Diff(want, runIn(c.words())); diff != "" {
+		if diff := cmp.Diff(want, runIn(c.words(), "")); diff != "" {
 			t.Errorf("%s: %s", config, diff)
 		}
 	}

@@ -169,7 +169,8 @@ func (c *children) reap() (e event, more bool) {
 		}
 		if r := slices.Index(c.pids[:], pid); r >= 0 {
 			c.pids[r] = 0
-			return ended{role(r), outcome{wait: status}}, true
+			left := role(r) == command && status == 0 && slices.ContainsFunc(livingChildren(), func(pid int) bool { return !slices.Contains(c.pids[:], pid) })
+			return ended{role(r), outcome{wait: status, leftChildren: left}}, true
 		}
 	}
 }

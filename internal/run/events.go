@@ -65,6 +65,8 @@ func (timePassed) isEvent()       {}
 type outcome struct {
 	wait     syscall.WaitStatus
 	startErr error
+	// leftChildren means that a command which succeeded has left a process behind.
+	leftChildren bool
 }
 
 func (o outcome) ok() bool { return o.startErr == nil && o.wait == 0 }

@@ -156,10 +156,11 @@ func (w *world) noteStart(r role) {
 
 func (w *world) read(r vip.Reading) {
 	if found, ok := r.Find("web"); ok && !r.Unknown {
-		if found.Held() != w.held {
+		held := found.Held() || found.Reason == vip.Orphaned && !w.hooks
+		if held != w.held {
 			w.lastHook, w.hookOK = command, false
 		}
-		w.known, w.held = true, found.Held()
+		w.known, w.held = true, held
 	}
 	w.send(newReading{&r})
 }

@@ -27,6 +27,9 @@ func Run(config Config) (exitStatus int, err error) {
 	l := loop{Config: config, signals: make(chan os.Signal, 16), exits: make(chan os.Signal, 1), resumed: make(chan os.Signal, 1)}
 	signal.Notify(l.signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT,
 		syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH)
+	if l.StopSignal != 0 {
+		signal.Notify(l.signals, l.StopSignal)
+	}
 	signal.Notify(l.exits, syscall.SIGCHLD)
 	// Losing the reader of the log must not end the service. Unlike Ignore,
 	// this is not inherited by the children.
@@ -114,7 +117,7 @@ func (l *loop) next(wakeAt time.Time) event {
 		case <-l.exits:
 			l.mayReap = true
 		case received := <-l.signals:
-			return signalEvent(received.(syscall.Signal))
+			return l.signalEvent(received.(syscall.Signal))
 		case e := <-l.events:
 			return e
 		case <-wake:
@@ -125,8 +128,8 @@ func (l *loop) next(wakeAt time.Time) event {
 	}
 }
 
-func signalEvent(received syscall.Signal) event {
-	if received == syscall.SIGINT || received == syscall.SIGTERM || received == syscall.SIGQUIT {
+func (l *loop) signalEvent(received syscall.Signal) event {
+	if l.StopsOn(received) {
 		return stopAsked{received}
 	}
 	return signalled{received}

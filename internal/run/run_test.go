@@ -38,6 +38,9 @@ func TestItExitsAsTheCommandDidAndLeavesNothing(t *testing.T) {
 		r.order(vip.Held)
 		r.awaitExit(want)
 		r.printed("phase ", "starting", "active", "failing")
+		if told := strings.Contains(strings.Join(r.seen, ""), "must stay in the foreground"); told != (want == 0) {
+			t.Errorf("after %s it tells of a daemon: %t", script, told)
+		}
 	}
 }
 

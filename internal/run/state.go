@@ -12,6 +12,10 @@ import (
 // provenAfter is how long Active lasts before it can become Proven.
 const provenAfter = 10 * time.Second
 
+// addressWait is how long after the VIP's arrival the command's start waits for its other addresses. keepalived
+// adds hundreds in a few milliseconds, and the kernel takes up to 2 s to see that an IPv6 address is no duplicate.
+var addressWait = map[vip.Reason]time.Duration{vip.Absent: 250 * time.Millisecond, vip.Tentative: 2500 * time.Millisecond}
+
 // stage is where a copy of the command is in its life.
 type stage int
 
@@ -33,6 +37,9 @@ type state struct {
 	everRead bool
 	// reason is the last answer about the VIP; empty before the first.
 	reason vip.Reason
+	// awaits is what the held VIP lacks, and heldAt is when it came. bindBy is set while the start waits for that.
+	awaits         vip.Reason
+	heldAt, bindBy time.Time
 	// doubt is why the newest reading gave no answer; empty if it gave one.
 	doubt string
 	// rejected is why to fail as soon as the host does not hold the VIP, or empty.
@@ -68,7 +75,10 @@ func newState(r rules) state {
 	return state{rules: r, reported: Status{Phase: share.Starting}, verification: verification{passedOnce: !r.verify, outdated: r.verify}}
 }
 
-func (s *state) held() bool { return s.reason == vip.Held }
+// held counts an orphan for a command that may run on two hosts, since clients still come to it.
+func (s *state) held() bool {
+	return s.reason == vip.Held || s.reason == vip.Orphaned && !s.hooks && !s.leased
+}
 
 // prepared reports whether the command may start as soon as it is wanted.
 // A standby would overwrite its data, so it waits to see whose data the lease is for.
@@ -127,6 +137,7 @@ func (s *state) wakeAt() time.Time {
 		}
 	}
 	consider(s.killAt)
+	consider(s.bindBy)
 	consider(s.provenAt)
 	consider(s.verification.retryAt)
 	consider(s.checks.nextAt)

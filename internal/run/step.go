@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/share"
+	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 // turn is one call of step: the state being changed, and the actions so far.
@@ -108,7 +109,10 @@ func (t *turn) noteReading(r newReading) {
 	case r.Unknown:
 		doubt = "the host's addresses cannot be read"
 	case declared:
-		t.reason = found.Reason
+		if found.Held() && t.reason != vip.Held {
+			t.heldAt = t.now
+		}
+		t.reason, t.awaits = found.Reason, found.Awaits
 	case r.Problem != "" || r.Partial:
 		doubt = "it is not among the VIPs known so far: " + cmp.Or(r.Problem, "not all have been read")
 	case first && !t.closing():
@@ -159,6 +163,9 @@ func (t *turn) noteCommandEnded(how outcome) {
 		t.failed, t.status = true, how.status()
 		t.killEverything()
 		t.sayf("COMMAND %s", how)
+		if how.ok() && how.leftChildren {
+			t.sayf("it left processes running, which are killed: COMMAND must stay in the foreground, as with `haproxy -db` or `nginx -g 'daemon off;'`")
+		}
 	case !t.killed:
 		// A wrapper script ends at once, while the program that it started may
 		// still be writing its data out. So that has the rest of the time.
@@ -170,11 +177,17 @@ func (t *turn) noteCommandEnded(how outcome) {
 
 // settleCommand starts or stops the command, if the state calls for it.
 func (t *turn) settleCommand() {
-	switch {
-	case t.stage == absent && t.prepared() && t.wanted() && !t.closing():
+	starts, bindBy := t.stage == absent && t.prepared() && t.wanted() && !t.closing(), t.heldAt.Add(addressWait[t.awaits])
+	switch t.bindBy = (time.Time{}); {
+	case starts && t.now.Before(bindBy):
+		t.bindBy = bindBy
+	case starts:
 		t.stage, t.hook = running, hook{}
 		t.do(start{role: command})
 		t.sayf("%s: %s: started COMMAND", t.name, t.reason)
+		if t.awaits != "" {
+			t.sayf("%s: one of its addresses is still %s, so COMMAND cannot bind that one", t.name, t.awaits)
+		}
 		t.beginChecks()
 	case t.stage != running:
 	case t.failed:

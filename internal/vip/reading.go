@@ -99,6 +99,8 @@ type State struct {
 	Reason Reason `json:"reason"`
 	// Link is where the address that decided Reason is; empty when absent.
 	Link string `json:"link,omitempty"`
+	// Awaits is Absent or Tentative if the VIP is held, but that keeps a program from binding one of its addresses.
+	Awaits Reason `json:"awaits,omitempty"`
 	// LinkFault means that a link which its vrrp_instance tracks is down or missing.
 	LinkFault bool `json:"link_fault,omitempty"`
 	// Since is when Held last changed, or was first read.
@@ -109,6 +111,9 @@ type State struct {
 
 // Held reports whether the host holds the VIP.
 func (s State) Held() bool { return s.Reason == Held }
+
+// Reachable reports whether clients may come to this host for the VIP, which they also do for an orphan.
+func (s State) Reachable() bool { return s.Held() || s.Reason == Orphaned }
 
 // Summary is a State as `list -json` and /v1/vip/NAME give it.
 type Summary struct {

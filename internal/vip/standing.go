@@ -6,6 +6,8 @@ import "time"
 // has done there lately. The plugin publishes it, with steering on or off.
 type Standing struct {
 	Keepalived KeepalivedState `json:"keepalived"`
+	// Orphaned means that keepalived has stopped and left the VIP's addresses on the host.
+	Orphaned bool `json:"orphaned,omitempty"`
 	// Priority is the one in keepalived's config, or 0 where that is not known.
 	Priority int           `json:"priority,omitempty"`
 	Steering SteeringState `json:"steering"`

@@ -80,6 +80,8 @@ type Task struct {
 	// Watch has the arguments of a `nomad-vip watch`, from that word on, and is nil for any other task.
 	Watch []string
 
+	// KillSignal is as the job has it, or empty.
+	KillSignal  string
 	KillTimeout time.Duration
 	// OwnNetwork means that it does not see the host's addresses, and MapsPorts that its container publishes ports.
 	OwnNetwork, MapsPorts bool
@@ -100,6 +102,8 @@ type Run struct {
 	// Ready, Releases and OwnStateDir mean that it has -ready, -release and -state-dir.
 	Ready, Releases, OwnStateDir bool
 	KillTimeout, Lease           time.Duration
+	// StopSignal means that it has -stop-signal, and MissesStop that it would not take the task's KillSignal for a request to stop.
+	StopSignal, MissesStop bool
 }
 
 // Follows reports whether the group is placed by a VIP.

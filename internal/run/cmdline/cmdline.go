@@ -41,6 +41,13 @@ type Options struct {
 	// KillTimeout all that it started is killed.
 	KillSignal  syscall.Signal
 	KillTimeout time.Duration
+	// StopSignal is one more that StopsOn is true of, or 0.
+	StopSignal syscall.Signal
+}
+
+// StopsOn reports whether a signal asks `run` to stop.
+func (o *Options) StopsOn(signal syscall.Signal) bool {
+	return signal != 0 && slices.Contains([]syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, o.StopSignal}, signal)
 }
 
 // Define defines the flags, and returns the Options that parsing them fills in.
@@ -62,6 +69,10 @@ func Define(flags *flag.FlagSet) *Options {
 	flags.StringVar(&o.StateDir, "state-dir", "", "the `directory` in which to note how far this copy's data is in step; it must live and die with that data (default $NOMAD_ALLOC_DIR/data)")
 	flags.Func("kill-signal", "the `signal` that stops COMMAND when the VIP leaves (default SIGTERM)", func(name string) (err error) {
 		o.KillSignal, err = parseKillSignal(name)
+		return err
+	})
+	flags.Func("stop-signal", "one more `signal` that asks for a stop, as SIGINT, SIGTERM and SIGQUIT do", func(name string) (err error) {
+		o.StopSignal, err = parseStopSignal(name)
 		return err
 	})
 	flags.DurationVar(&o.KillTimeout, "kill-timeout", 5*time.Second, "how long after -kill-signal all that COMMAND started is killed")
@@ -151,8 +162,13 @@ func commandFlag(flags *flag.FlagSet, words *[]string, name, usage string) {
 	})
 }
 
+// SignalNamed takes a name in any case, with or without SIG. It returns 0 for one that is no signal's.
+func SignalNamed(name string) syscall.Signal {
+	return unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG"))
+}
+
 func parseKillSignal(name string) (syscall.Signal, error) {
-	switch signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG")); signal {
+	switch signal := SignalNamed(name); signal {
 	case 0:
 		return 0, errors.New("it is not the name of a signal, such as SIGTERM")
 	case syscall.SIGSTOP, syscall.SIGCONT:
@@ -160,4 +176,13 @@ func parseKillSignal(name string) (syscall.Signal, error) {
 	default:
 		return signal, nil
 	}
+}
+
+func parseStopSignal(name string) (syscall.Signal, error) {
+	signal, err := parseKillSignal(name)
+	// The first cannot be caught, and the process gets the others unasked.
+	if slices.Contains([]syscall.Signal{syscall.SIGKILL, syscall.SIGCHLD, syscall.SIGPIPE, syscall.SIGURG, syscall.SIGPROF}, signal) {
+		return 0, errors.New("that signal cannot ask for a stop")
+	}
+	return signal, err
 }

@@ -203,6 +203,7 @@ func (c *Controller) standing(u unit, s vip.State, state steering.State, shown v
 	before, known := c.memory.recall(s.VIP)
 	standing := steering.Record(before.Standing, before.Held || !known && s.Held(), s.Held(), now, cmp.Or(before.Steering.Fault, cause))
 	standing.Keepalived, standing.Steering, standing.Priority, standing.Problem = keepalived, shown, 0, ""
+	standing.Orphaned = s.Reason == vip.Orphaned
 	if s.Instance != nil {
 		standing.Priority = s.Instance.Priority
 	}

@@ -12,6 +12,8 @@ import (
 	"github.com/mdlayher/ndp"
 )
 
+var everyone = net.HardwareAddr{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
+
 // Announce tells the neighbours that these addresses are on this host, by a gratuitous ARP
 // request or an unsolicited neighbour advertisement. It skips one that the host does not have.
 func Announce(addresses []netip.Addr) error {
@@ -37,7 +39,6 @@ func Announce(addresses []netip.Addr) error {
 }
 
 func announce4(link *net.Interface, ip netip.Addr) error {
-	everyone := net.HardwareAddr{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
 	packet, err := arp.NewPacket(arp.OperationRequest, link.HardwareAddr, ip, everyone, ip)
 	if err != nil {
 		return err

@@ -1,5 +1,5 @@
 // Package kernel reads this host's links, addresses and VRRP sockets, and tells
-// when they change. It needs no privilege.
+// when they change. That needs no privilege. Asking or telling the neighbours, and deleting an address, need root.
 package kernel
 
 import (
@@ -44,7 +44,7 @@ func (l Link) Called(name string) bool { return l.Name == name || slices.Contain
 // Address is one copy of an IP address.
 type Address struct {
 	IP                                      netip.Addr
-	Link                                    int
+	Bits, Link                              int
 	Global, Temporary, Tentative, DADFailed bool
 }
 
@@ -126,8 +126,10 @@ func confirmed[T comparable](dump func() ([]T, error)) ([]T, error) {
 
 func toAddress(a netlink.Addr) Address {
 	ip := ToAddr(a.IP)
+	bits, _ := a.Mask.Size()
 	return Address{
 		IP:     ip,
+		Bits:   bits,
 		Link:   a.LinkIndex,
 		Global: a.Scope == unix.RT_SCOPE_UNIVERSE && ip.IsGlobalUnicast(),
 		// On IPv4 the same bit means "secondary".
@@ -135,6 +137,16 @@ func toAddress(a netlink.Addr) Address {
 		Tentative: a.Flags&unix.IFA_F_TENTATIVE != 0,
 		DADFailed: a.Flags&unix.IFA_F_DADFAILED != 0,
 	}
+}
+
+// Delete takes an address off its link. One that has gone already, as a secondary does with its primary, is no error.
+func Delete(a Address) error {
+	prefix := &net.IPNet{IP: a.IP.AsSlice(), Mask: net.CIDRMask(a.Bits, a.IP.BitLen())}
+	err := netlink.AddrDel(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: a.Link}}, &netlink.Addr{IPNet: prefix})
+	if errors.Is(err, unix.EADDRNOTAVAIL) {
+		return nil
+	}
+	return err
 }
 
 func toLink(l netlink.Link) Link {

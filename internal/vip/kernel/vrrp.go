@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -30,6 +32,20 @@ func ReadVRRP() (string, error) {
 		}
 	}
 	return "", nil
+}
+
+// KeepalivedRuns reports whether a process of that name lives in this network namespace. Unlike
+// ReadVRRP it sees one that is starting or reloading, but it needs root and reads all of /proc.
+func KeepalivedRuns() bool {
+	own, _ := os.Readlink("/proc/self/ns/net")
+	names, _ := filepath.Glob("/proc/[0-9]*/comm") // the pattern is valid
+	return slices.ContainsFunc(names, func(path string) bool {
+		if name, _ := os.ReadFile(path); string(name) != "keepalived\n" { // the process may have ended
+			return false
+		}
+		network, _ := os.Readlink(filepath.Dir(path) + "/ns/net") // a zombie has none
+		return network == own
+	})
 }
 
 // VRRPProbe keeps the tables open. Opening one for each poll would add some 150 µs

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -13,13 +14,22 @@ var nearestFirst = []vip.Reason{vip.Held, vip.Orphaned, vip.Tentative, vip.DADFa
 // evaluate is the definition of "holds".
 func evaluate(h kernel.Host, v vip.VIP) vip.State {
 	best := vip.State{VIP: v, Reason: vip.Absent}
+	var awaits vip.Reason
 	for _, ip := range v.Addresses {
+		if copies := h.Addresses[ip]; len(copies) == 0 {
+			awaits = cmp.Or(awaits, vip.Absent)
+		} else if !slices.ContainsFunc(copies, func(a kernel.Address) bool { return !a.Tentative || a.DADFailed }) {
+			awaits = vip.Tentative
+		}
 		for _, addr := range h.Addresses[ip] {
 			reason := judge(h, v, addr)
 			if slices.Index(nearestFirst, reason) < slices.Index(nearestFirst, best.Reason) {
 				best.Reason, best.Link = reason, h.Links[addr.Link].Name
 			}
 		}
+	}
+	if best.Held() {
+		best.Awaits = awaits
 	}
 	if v.Instance != nil {
 		best.LinkFault = slices.ContainsFunc(v.Instance.TrackedLinks, func(name string) bool { return !linkWorks(h, name) })

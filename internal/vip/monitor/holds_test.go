@@ -48,6 +48,20 @@ func hostWith(words string) kernel.Host {
 	return h
 }
 
+func TestAHeldVIPSaysWhatKeepsAnAddressFromBeingBound(t *testing.T) {
+	for host, want := range map[string]vip.Reason{
+		"":                                      "",
+		"192.0.2.9@eth0":                        vip.Absent,
+		"192.0.2.9@eth0 fe80::9@eth0+tentative": vip.Tentative,
+		"192.0.2.9@eth0 fe80::9@eth0+tentative+dadfailed": "",
+		"192.0.2.9@eth0 fe80::9@eth0":                     "",
+	} {
+		if got := evaluate(hostWith(host), viptest.MustParse("192.0.2.9,fe80::9")[0]).Awaits; got != want {
+			t.Errorf("%s: got %q, want %q", host, got, want)
+		}
+	}
+}
+
 func TestHolds(t *testing.T) {
 	for _, c := range []struct {
 		vip, host string

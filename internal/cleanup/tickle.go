@@ -1,0 +1,100 @@
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/gopacket/gopacket"
+	"github.com/gopacket/gopacket/layers"
+	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
+
+	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
+)
+
+// These bound the packets of all VIPs together.
+const (
+	packetsPerSecond = 25_000
+	packetBurst      = 250
+)
+
+// pauses come before each round. The later rounds are for packets that were lost, and clients that heard of the move late.
+var pauses = []time.Duration{0, 300 * time.Millisecond, 2 * time.Second}
+
+// tickle returns an IP packet that makes a connection's client send an acknowledgement, since its sequence number is
+// out of the window. The VIP's new holder does not know the connection, and answers that with a valid reset.
+//
+// Without FIN, this host's conntrack would take the packet for a new connection and change its port,
+// and a Linux client would answer only one in half a second.
+func tickle(buffer gopacket.SerializeBuffer, c kernel.Connection) ([]byte, error) {
+	const hops = 64
+	from, to := c.Server.Addr().AsSlice(), c.Client.Addr().AsSlice()
+	var ip interface {
+		gopacket.NetworkLayer
+		gopacket.SerializableLayer
+	} = &layers.IPv6{Version: 6, HopLimit: hops, NextHeader: layers.IPProtocolTCP, SrcIP: from, DstIP: to}
+	if c.Server.Addr().Is4() {
+		ip = &layers.IPv4{Version: 4, TTL: hops, Protocol: layers.IPProtocolTCP, SrcIP: from, DstIP: to}
+	}
+	tcp := &layers.TCP{SrcPort: layers.TCPPort(c.Server.Port()), DstPort: layers.TCPPort(c.Client.Port()), ACK: true, FIN: true}
+	err := errors.Join(tcp.SetNetworkLayerForChecksum(ip), gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, ip, tcp))
+	return buffer.Bytes(), err
+}
+
+// tickleAll goes on after a client that it cannot reach, and returns the first such error.
+func tickleAll(ctx context.Context, link string, all []kernel.Connection, limiter *rate.Limiter) (first error) {
+	s := sender{sockets: map[int]int{}, buffer: gopacket.NewSerializeBuffer()}
+	defer s.close()
+	if l, err := net.InterfaceByName(link); err == nil {
+		s.zone = uint32(l.Index)
+	}
+	for _, pause := range pauses {
+		time.Sleep(pause)
+		for _, c := range all {
+			if err := limiter.Wait(ctx); err != nil {
+				return err
+			}
+			first = cmp.Or(first, s.send(c))
+		}
+	}
+	return first
+}
+
+// sender has a raw socket for each family that it has sent in.
+type sender struct {
+	sockets map[int]int
+	// zone is the link of a client that has a link-local address.
+	zone   uint32
+	buffer gopacket.SerializeBuffer
+}
+
+func (s *sender) send(c kernel.Connection) error {
+	ip := c.Client.Addr()
+	family, to := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: ip.As16(), ZoneId: s.zone})
+	if ip.Is4() {
+		family, to = unix.AF_INET, &unix.SockaddrInet4{Addr: ip.As4()}
+	}
+	if _, open := s.sockets[family]; !open {
+		fd, err := unix.Socket(family, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.IPPROTO_RAW)
+		if err != nil {
+			return err
+		}
+		// A packet counts against the socket while its client is being looked up, which for one that has gone takes seconds.
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, 8<<20) // without that, the later rounds make up for more
+		s.sockets[family] = fd
+	}
+	packet, err := tickle(s.buffer, c)
+	if err != nil {
+		return err
+	}
+	return unix.Sendto(s.sockets[family], packet, 0, to)
+}
+
+func (s *sender) close() {
+	for _, fd := range s.sockets {
+		_ = unix.Close(fd)
+	}
+}
