@@ -18,12 +18,11 @@ func TestCoreKilledKeepalivedsAddressStopsCounting(t *testing.T) {
 	awaitActive(l, l.N1)
 
 	l.N1.End(lab.Keepalived, syscall.SIGKILL)
-	awaitHeld(l, l.N1, "web", "orphaned")
 	l.AwaitKey("web", l.N2)
 	l.AwaitClaims("web", l.N2)
 	l.AwaitRunning("web", l.N2)
 	awaitActive(l, l.N2)
-	l.Must(lab.Equal(l.N1.Has(lab.VIP), true))
+	l.AwaitHolder(l.N2)
 
 	history := l.KeyHistory("web")
 	l.N1.StartKeepalived()

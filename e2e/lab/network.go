@@ -21,24 +21,32 @@ import (
 func (h *Host) Namespace() (netns.NsHandle, error) { return netns.GetFromPid(h.pid()) }
 
 // Dial connects from the host to an IP address.
-func (h *Host) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	err = h.inside(func() (err error) {
+		conn, err = (&net.Dialer{}).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}
+
+// inside calls open in the host's network namespace.
+func (h *Host) inside(open func() error) error {
 	there, err := h.Namespace()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer there.Close()
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	here, err := netns.Get()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer here.Close()
 	if err := netns.Set(there); err != nil {
-		return nil, err
+		return err
 	}
-	conn, err := (&net.Dialer{}).DialContext(ctx, network, address)
-	return conn, errors.Join(err, netns.Set(here))
+	return errors.Join(open(), netns.Set(here))
 }
 
 // Get fetches a URL from the host, on a new connection.
