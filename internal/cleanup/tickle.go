@@ -21,8 +21,9 @@ const (
 	packetBurst      = 250
 )
 
-// pauses come before each round. The later rounds are for packets that were lost, and clients that heard of the move late.
-var pauses = []time.Duration{0, 300 * time.Millisecond, 2 * time.Second}
+// pauses come before each round. The later rounds are for packets that were lost, and clients that heard of the move late,
+// which after a split brain can be at the next announcement.
+var pauses = []time.Duration{0, 300 * time.Millisecond, 2 * time.Second, 4 * time.Second}
 
 // tickle returns an IP packet that makes a connection's client send an acknowledgement, since its sequence number is
 // out of the window. The VIP's new holder does not know the connection, and answers that with a valid reset.

@@ -174,6 +174,7 @@ var checks = []check{
 	{"drain_stalls", inStatus, drainOverdue, nil},
 	{"stop_overdue", inStatus, stopOverdue, nil},
 	{"slow_leader_failover", inDoctor, slowLeaderFailover, nil},
+	{"slow_failover", inDoctor, slowFailover, needsServers},
 	{"check_script_faults", inDoctor, checkScriptFaults, needsServers},
 }
 

@@ -33,6 +33,7 @@ type Host struct {
 	// Instances are keepalived's. VIPAware has the commands of their scripts
 	// that ask nomad-vip.
 	Instances []keepalived.Instance
+	Timings   map[string]keepalived.Timing
 	VIPAware  map[string]bool
 	// Local has this host's VIPs as its kernel shows them. One whose address is here
 	// without keepalived is Orphaned, even if the VIP does not require keepalived.
@@ -182,7 +183,7 @@ func (snap *Snapshot) readVIPs(settings source.Settings) error {
 	if settings.KeepalivedConf != "" || !errors.Is(confErr, fs.ErrNotExist) {
 		snap.unread("keepalived's config", confErr)
 	}
-	snap.Instances, snap.VIPAware = config.Instances, map[string]bool{}
+	snap.Instances, snap.Timings, snap.VIPAware = config.Instances, config.Timings, map[string]bool{}
 	for _, in := range snap.Instances {
 		for _, script := range in.Scripts {
 			if _, seen := snap.VIPAware[script.Command]; !seen {

@@ -16,6 +16,7 @@ type instance struct {
 	family      int // 32 or 128, from the first statement that implies one
 	hasPriority bool
 	group       *syncGroup
+	timingSettings
 
 	dontTrackPrimary bool
 	unknownInterface bool
@@ -29,7 +30,7 @@ func (p *parser) parseInstance(head statement) {
 	if fromEnvironment(name) {
 		p.failOnEnvironment(head.at, "the name of a vrrp_instance")
 	}
-	in := &instance{Instance: Instance{Name: name, Priority: defaultPriority, At: head.at}}
+	in := &instance{Instance: Instance{Name: name, Priority: defaultPriority, At: head.at}, timingSettings: timingSettings{}}
 	p.instances = append(p.instances, in)
 	depth := len(p.scanner.open)
 	p.block(head, func(st statement) { p.instanceStatement(in, st) })
@@ -95,7 +96,7 @@ func (p *parser) instanceStatement(in *instance, st statement) {
 	case "auth_hmac":
 		p.skipBlock(st)
 	default:
-		if !p.trackList(&in.tracks, st) && !instanceSettings[keyword] {
+		if in.note(st); !p.trackList(&in.tracks, st) && !instanceSettings[keyword] {
 			p.unknown(st)
 		}
 	}

@@ -156,6 +156,8 @@ func (f TrackFile) Faults(value int) bool {
 type Config struct {
 	// Instances is in file order, without those that have no address.
 	Instances []Instance
+	// Timings is by the instance's name.
+	Timings map[string]Timing
 	// Warnings tells what was skipped, each as "file:line: cause". Past 100,
 	// a last one counts the rest.
 	Warnings []string
@@ -185,12 +187,12 @@ func read(files fs.StatFS, path, id string) (Config, Inputs, error) {
 	inc := &includer{report: rep, recorder: rec}
 	inc.openMain(path)
 
-	instances := parse(&scanner{report: rep, includer: inc, id: id, variables: builtIns(id)})
+	instances, timings := parse(&scanner{report: rep, includer: inc, id: id, variables: builtIns(id)})
 	if len(instances) == 0 && rep.suspect != nil {
 		rep.failWith(fmt.Errorf("%w; no VIP is left", rep.suspect))
 	}
 	if rep.err != nil {
 		return Config{}, rec.Inputs, rep.err
 	}
-	return Config{Instances: instances, Warnings: rep.allWarnings()}, rec.Inputs, nil
+	return Config{Instances: instances, Timings: timings, Warnings: rep.allWarnings()}, rec.Inputs, nil
 }

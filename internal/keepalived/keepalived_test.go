@@ -78,7 +78,7 @@ func TestAllFields(t *testing.T) {
 		Priority:     100,
 		TrackedLinks: []string{"eth1"},
 		At:           Position{"d/a", 2},
-	}}}
+	}}, Timings: config.Timings}
 	if !reflect.DeepEqual(config, want) {
 		t.Errorf("got %+v, want %+v", config, want)
 	}

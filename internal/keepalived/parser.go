@@ -8,18 +8,19 @@ type parser struct {
 
 	instances []*instance
 	groups    []*syncGroup
+	global    timingSettings
 	defined   map[trackerID]tracker
 	taken     map[[2]string]bool // keyword and name, of instances and sync groups
 }
 
-// parse returns the instances that have an address.
-func parse(s *scanner) []Instance {
-	p := &parser{report: s.report, scanner: s, defined: map[trackerID]tracker{}, taken: map[[2]string]bool{}}
+// parse returns the instances that have an address, and their timings.
+func parse(s *scanner) ([]Instance, map[string]Timing) {
+	p := &parser{report: s.report, scanner: s, global: timingSettings{}, defined: map[trackerID]tracker{}, taken: map[[2]string]bool{}}
 	for st, ok := p.next(); ok; st, ok = p.next() {
 		p.topLevel(st)
 	}
 	if p.err != nil {
-		return nil
+		return nil, nil
 	}
 
 	p.joinGroups()
@@ -35,12 +36,13 @@ func parse(s *scanner) []Instance {
 	}
 
 	var result []Instance
+	timings := map[string]Timing{}
 	for _, in := range p.instances {
 		if len(in.Addresses) > 0 {
-			result = append(result, in.Instance)
+			result, timings[in.Name] = append(result, in.Instance), in.timing(p.global)
 		}
 	}
-	return result
+	return result, timings
 }
 
 func (p *parser) topLevel(st statement) {
@@ -134,6 +136,8 @@ func (p *parser) skipBlock(head statement) {
 			p.scanner.includer.setChecks(st)
 		case st.is("vrrp_instance"):
 			p.unknown(st)
+		case head.is("global_defs"):
+			p.global.note(st)
 		}
 	}
 }

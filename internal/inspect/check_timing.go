@@ -1,0 +1,82 @@
+package inspect
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/keepalived"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
+	"github.com/nomadvip/nomad-vip/internal/vip"
+)
+
+// The lines of examples/keepalived/steering.conf that make a failover quick.
+var (
+	quickAdverts = []string{"version 3", "advert_int 0.1"}
+	// The kernel kills a real-time keepalived that works for longer than vrrp_rlimit_rttime, which is 10 ms by default.
+	realTime = []string{"vrrp_rt_priority 50", "vrrp_rlimit_rttime 1000000", "vrrp_no_swap"}
+)
+
+const (
+	loserAdvertises = "higher_prio_send_advert true"
+	reannounces     = "garp_master_refresh 5"
+)
+
+// slowFailover leaves out a VIP whose jobs only follow it, since they take longer than keepalived does.
+func slowFailover(exam *examination) {
+	for _, in := range exam.Instances {
+		name := vip.CleanName(in.Name)
+		timing, known := exam.Timings[in.Name]
+		if known && exam.hasRun(name) {
+			exam.deadHolder(in, timing)
+			exam.splitBrain(in, timing)
+		}
+	}
+}
+
+// hasRun reports whether some job has a `run` for a VIP.
+func (snap *Snapshot) hasRun(name string) bool {
+	return slices.ContainsFunc(snap.groups(), func(g model.Group) bool {
+		return slices.ContainsFunc(runTasks(g), func(t model.Task) bool {
+			wanted, known := literalName(t.Run.VIP)
+			return known && wanted == name
+		})
+	})
+}
+
+// deadHolder takes any interval under keepalived's default for a choice that the operator has made.
+func (exam *examination) deadHolder(in keepalived.Instance, timing keepalived.Timing) {
+	var lines []string
+	if !timing.RealTime {
+		lines = slices.Concat([]string{"# In global_defs, add:"}, realTime)
+	}
+	switch name := vip.CleanName(in.Name); {
+	case timing.Interval >= time.Second:
+		exam.advice(fmt.Sprintf("VIP %s: if its holder dies, clients wait up to %s for keepalived to take over, which could be 0.4s", name, timing.LongestTakeover()),
+			"do not change one host at a time: hosts with different VRRP versions or intervals would both take the VIP. "+
+				"Move every VIP to one host, and stop keepalived on the others. Make these changes there, and reload; then make them on the others, and start keepalived. "+
+				"VRRP 3 ignores an authentication block, and a host that stalls for 0.3 s will lose the VIP:",
+		).Lines = slices.Concat(lines, inInstance(in, quickAdverts...))
+	case lines != nil:
+		exam.advice(fmt.Sprintf("VIP %s: with adverts every %s and no real-time priority, a busy holder can lose it", name, timing.Interval),
+			"make these changes and reload keepalived, one host at a time:").Lines = lines
+	}
+}
+
+func (exam *examination) splitBrain(in keepalived.Instance, timing keepalived.Timing) {
+	var lines []string
+	if !timing.LoserAdvertises && !timing.Strict {
+		lines = append(lines, loserAdvertises)
+	}
+	if !timing.Reannounces {
+		lines = append(lines, reannounces)
+	}
+	if lines != nil {
+		exam.advice("VIP "+vip.CleanName(in.Name)+": after a split brain, clients can go on calling the loser for up to a minute, until their ARP entry lapses",
+			"make these changes and reload keepalived, one host at a time:").Lines = inInstance(in, lines...)
+	}
+}
+
+func inInstance(in keepalived.Instance, lines ...string) []string {
+	return slices.Concat([]string{fmt.Sprintf("# In vrrp_instance %s (%s), in place of any lines with these keywords:", vip.CleanName(in.Name), in.At)}, lines)
+}

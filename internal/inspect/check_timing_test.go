@@ -1,0 +1,51 @@
+package inspect
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nomadvip/nomad-vip/internal/keepalived"
+)
+
+// timed gives the VIP the recommended timing, with a change.
+func timed(change func(*keepalived.Timing)) func(*Snapshot) {
+	return func(h *Snapshot) {
+		timing := keepalived.Timing{Version: 3, Interval: 100 * time.Millisecond, Missed: 3, RealTime: true, LoserAdvertises: true, Reannounces: true}
+		change(&timing)
+		h.Instances, h.Timings = []keepalived.Instance{{Name: "web"}}, map[string]keepalived.Timing{"web": timing}
+	}
+}
+
+func runTimed(change func(*keepalived.Timing)) func(*Snapshot) {
+	return all(with(runner(), nil), timed(change))
+}
+
+var timingDiagnoses = []diagnosis{
+	{"", runTimed(func(*keepalived.Timing) {})},
+	{"", runTimed(func(t *keepalived.Timing) { t.Interval = 500 * time.Millisecond })},
+	{"", runTimed(func(t *keepalived.Timing) { t.Strict, t.LoserAdvertises = true, false })},
+	{"", all(with(follower(), nil), timed(func(t *keepalived.Timing) { *t = keepalived.Timing{Interval: time.Second} }))},
+	{"advice slow_failover: up to 7s", runTimed(func(t *keepalived.Timing) { t.Version, t.Interval = 2, 2*time.Second })},
+	{"advice slow_failover: do not change one host at a time", runTimed(func(t *keepalived.Timing) { t.Interval = time.Second })},
+	{"advice slow_failover: vrrp_rt_priority", runTimed(func(t *keepalived.Timing) { t.RealTime = false })},
+	{"advice slow_failover: higher_prio_send_advert", runTimed(func(t *keepalived.Timing) { t.LoserAdvertises = false })},
+	{"advice slow_failover: garp_master_refresh", runTimed(func(t *keepalived.Timing) { t.Reannounces = false })},
+}
+
+func TestTheREADMEAndTheExampleHaveDoctorsLines(t *testing.T) {
+	for _, path := range []string{"../../README.md", "../../examples/keepalived/steering.conf"} {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, line := range slices.Concat(quickAdverts, realTime, []string{loserAdvertises, reannounces}) {
+			if !regexp.MustCompile(`(?m)^ +` + regexp.QuoteMeta(line) + `$`).Match(text) {
+				t.Errorf("%s lacks %q", strings.TrimLeft(path, "./"), line)
+			}
+		}
+	}
+}
