@@ -72,7 +72,7 @@ demo: lab ## a drain, a crash and an update on three hosts, with what a client s
 
 bench: lab ## speed and size beside the baselines; RUN=regexp picks some (root)
 	@scripts/tools.sh bench
-	$(LAB) -tags bench -timeout 60m -parallel 1 -v -run '$(RUN)' ./e2e/bench
+	$(LAB) -tags bench -timeout 150m -parallel 1 -v -run '$(RUN)' ./e2e/bench
 
 chaos: lab ## random faults; SEEDS=1,2,3 gives a lab each, FOR=10m how long; takes RUN (root)
 	$(LAB) -tags chaos -timeout 0 -parallel $(LABS) -v -run '$(RUN)' ./e2e/chaos -seeds '$(SEEDS)' -for '$(FOR)'

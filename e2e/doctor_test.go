@@ -171,9 +171,15 @@ func purge(l *lab.Lab, jobs ...*nomad.Job) {
 	}
 }
 
+// quickConf is the plain example with the lines for which `doctor` would ask beside a `run`.
+func quickConf(t *testing.T) string {
+	return strings.Replace(lab.File(t, "examples/keepalived/keepalived.conf"), "advert_int 1", "version 3\nadvert_int 0.9", 1) +
+		"global_defs {\nvrrp_rt_priority 50\nvrrp_rlimit_rttime 1000000\n}\n"
+}
+
 // TestDoctorOnWaitingCopies has Nomad fill in each block's defaults, which most of these mistakes rest on.
 func TestDoctorOnWaitingCopies(t *testing.T) {
-	l := start(t, lab.Config{Clients: 1, NoConsul: true})
+	l := start(t, lab.Config{Clients: 1, NoConsul: true, Keepalived: quickConf(t)})
 	checked := func(more string) string {
 		return "network {\nport \"http\" { static = 80 }\n}\nservice {\nprovider = \"nomad\"\nport = \"http\"\n" + more +
 			"\ncheck {\ntype = \"tcp\"\ninterval = \"5s\"\ntimeout = \"1s\"\n}\n}\n"
@@ -252,7 +258,8 @@ func paste(l *lab.Lab, conf, printed string) string {
 }
 
 func TestDoctorSetsUpSteering(t *testing.T) {
-	l := start(t, lab.Config{NoConsul: true})
+	conf := quickConf(t)
+	l := start(t, lab.Config{NoConsul: true, Keepalived: conf})
 	l.Submit(runIdler(l, "site", "", "count = 2\nconstraint { distinct_hosts = true }\n"+shareTask, "-steer"))
 	awaitDoctor(l, l.N2, 0, "steering_off: no track_dir on n1, n2", "steering_setup: does not track /run/nomad-vip/track/web")
 
@@ -264,7 +271,7 @@ func TestDoctorSetsUpSteering(t *testing.T) {
 	for _, h := range l.Clients {
 		printed := h.Try("nomad-vip doctor").Stdout
 		t.Log("\n" + printed)
-		h.Write(lab.KeepalivedConf, paste(l, l.File("examples/keepalived/keepalived.conf"), printed))
+		h.Write(lab.KeepalivedConf, paste(l, conf, printed))
 	}
 	for _, h := range l.Clients {
 		h.ReloadKeepalived()

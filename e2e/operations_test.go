@@ -128,7 +128,7 @@ func TestOperationsDrainNodesAndAddAVIP(t *testing.T) {
 		l.Must(cmp.Or(err, lab.Contains(metrics, "nomad_vip_held")))
 	}
 
-	n3, good := l.Clients[2], l.File("examples/keepalived/steering.conf")
+	n3, good := l.Clients[2], lab.UnhurriedConf(t)
 
 	// The jobs arrive while n2 has a mistake in its file, and n3 has never had a good one.
 	l.N2.Write(lab.KeepalivedConf, good+"}}{\n")

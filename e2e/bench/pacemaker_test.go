@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/nomadvip/nomad-vip/e2e/lab"
@@ -11,29 +12,40 @@ import (
 
 // pacemaker is a lab with neither keepalived nor Nomad, in which Pacemaker keeps
 // the VIP and a program together.
-type pacemaker struct{ *lab.Lab }
+type pacemaker struct {
+	*lab.Lab
+	// totem is more lines for that block of corosync.conf.
+	totem string
+}
 
 // startPacemaker returns once n1 serves the program on the VIP's ingressPort.
-func startPacemaker(t *testing.T, p program) pacemaker {
+func startPacemaker(t *testing.T, p program, totem ...string) pacemaker {
 	l := lab.Start(t, lab.Config{NoNomad: true, NoConsul: true, NoKeepalived: true})
 	p.install(l)
-	for _, h := range l.Clients {
-		h.Write("/opt/corosync.conf", fmt.Sprintf(corosyncConf, l.N1.IP, l.N2.IP))
+	cluster := pacemaker{l, strings.Join(totem, "\n")}
+	cluster.join(l.Clients...)
+	l.N1.Write("/opt/resources.xml", pacemakerResources)
+	l.N1.Sh("crm_attribute -n stonith-enabled -v false && cibadmin --create -o resources -x /opt/resources.xml && crm_resource --ban -r web -N n2")
+	l.AwaitServing(ingressPort, l.N1)
+	cluster.awaitIdle()
+	return cluster
+}
+
+// join starts the daemons on hosts that have just booted, and waits until both nodes are online.
+func (p pacemaker) join(hosts ...*lab.Host) {
+	for _, h := range hosts {
+		h.Write("/opt/corosync.conf", fmt.Sprintf(corosyncConf, p.totem, p.N1.IP, p.N2.IP))
 		h.Sh(`set -e
 			mount -t tmpfs tmpfs /etc/init.d && cp /opt/proxy /etc/init.d/ && mount -t tmpfs tmpfs /var/log && mount -t tmpfs tmpfs /dev/shm
 			mkdir -p /var/lib/corosync /var/log/pacemaker /run/resource-agents
 			install -d -o hacluster -g haclient /var/lib/pacemaker /var/lib/pacemaker/cib /var/lib/pacemaker/pengine /var/lib/pacemaker/cores`)
 		h.Spawn("corosync", "corosync", "-f", "-c", "/opt/corosync.conf")
-		l.Await("corosync", func() error { return lab.Equal(h.Try("corosync-cfgtool -s").Code, 0) })
+		p.Await("corosync", func() error { return lab.Equal(h.Try("corosync-cfgtool -s").Code, 0) })
 		h.Spawn("pacemaker", "pacemakerd")
 	}
-	l.Await("Pacemaker's election", func() error { return lab.Contains(l.N1.Try("crm_mon -1").Stdout, "with quorum", "Online: [ n1 n2 ]") })
-	l.N1.Write("/opt/resources.xml", pacemakerResources)
-	l.N1.Sh("crm_attribute -n stonith-enabled -v false && cibadmin --create -o resources -x /opt/resources.xml && crm_resource --ban -r web -N n2")
-	cluster := pacemaker{l}
-	l.AwaitServing(ingressPort, l.N1)
-	cluster.awaitIdle()
-	return cluster
+	p.Await("Pacemaker's election", func() error {
+		return lab.Contains(hosts[0].Try("crm_mon -1").Stdout, "with quorum", "Online: [ n1 n2 ]")
+	})
 }
 
 // move starts a planned move, and does not wait for it.
@@ -57,6 +69,7 @@ func (p pacemaker) memory() (sum float64) {
 const corosyncConf = `totem {
   version: 2
   cluster_name: lab
+  %s
 }
 quorum {
   provider: corosync_votequorum

@@ -14,7 +14,7 @@ import (
 
 func TestResets(t *testing.T) {
 	const port, clients = 7, 10_000
-	l := lab.Start(t, lab.Config{Steering: true, NoConsul: true})
+	l := lab.Start(t, lab.Config{Steering: true, NoConsul: true, Keepalived: lab.RecommendedConf(t)})
 	arrived := watchArrivals(l)
 	var took samples
 	var peak float64
@@ -28,7 +28,7 @@ func TestResets(t *testing.T) {
 		waiting := l.Switch.Wait(lab.VIP, port, clients)
 		failOver("web", from, to)
 		took = append(took, waiting.AwaitEnd().Sub(arrived.of(l, to, lab.VIP)))
-		time.Sleep(3 * time.Second) // for the last round
+		time.Sleep(7 * time.Second) // for the last round
 		peak = max(peak, mebibytes(l, from.PID(lab.Plugin), "VmHWM"))
 		from.End(`^haproxy `, syscall.SIGKILL)
 	})

@@ -144,22 +144,21 @@ func TestRunTakeover(t *testing.T) {
 		}
 	}
 
-	// The watchers play no part in a takeover. But a move sets them, Nomad and Consul
-	// to work, and the lab's hosts share their cores. So that case has a row of its own.
-	l := lab.Start(t, lab.Config{NoWatcher: true})
+	l := lab.Start(t, lab.Config{Steering: true, Keepalived: lab.RecommendedConf(t)})
+	l.N2.SetFault("web", true)
 	takeOver := takeoverTimer(l, byKeepalived)
-	measure := func(p program, how string, moves int) (times, direct samples) {
-		alternate(l, moves, func(from, to *lab.Host) {
+	measure := func(p program, driver, how string) (times, direct samples) {
+		l.Submit(runJob(l, p, driver))
+		awaitWaiting(l, "ingress", ingressPort)
+		alternate(l, failovers, func(from, to *lab.Host) {
 			times, direct = append(times, takeOver(from, to)), append(direct, directStart(l, p, to))
 		})
-		tabulate(p, how, times, fmt.Sprintf("%.1f", millis(direct.median())))
+		tabulate(p, "`run`, `"+driver+"`"+how, times, fmt.Sprintf("%.1f", millis(direct.median())))
 		return times, direct
 	}
 	for _, p := range programs {
 		for _, driver := range []string{"raw_exec", "exec"} {
-			l.Submit(runJob(l, p, driver))
-			awaitWaiting(l, "ingress", ingressPort)
-			times, direct := measure(p, "`run`, `"+driver+"`", failovers)
+			times, direct := measure(p, driver, "")
 			what := p.name + ", " + driver
 			target(t, what+": over a direct start", millis(times.median()-direct.median()), 3, " ms")
 			if p.name == httpd.name {
@@ -167,10 +166,11 @@ func TestRunTakeover(t *testing.T) {
 			}
 		}
 	}
-	l.RunWatcher()
-	l.Submit(runJob(l, httpd, "exec"))
-	awaitWaiting(l, "ingress", ingressPort)
-	measure(httpd, "`run`, `exec`, beside the watchers", 20)
+	// The watchers play no part in a takeover. But a move sets them, Nomad and Consul
+	// to work, and the lab's hosts share their cores. This row shows what that costs.
+	l.N1.Sh("nomad job stop nomad-vip")
+	l.AwaitRunning("nomad-vip")
+	measure(httpd, "exec", ", with no watcher")
 
 	fmt.Printf("\nFrom the VIP's arrival to the first answer, in milliseconds:\n\n"+
 		"| Program | Started by | Moves | p50 | p99 | The first | Started directly, p50 |\n|---|---|--:|--:|--:|--:|--:|\n%s\n\n", strings.Join(table, "\n"))

@@ -97,7 +97,7 @@ func ingress(l *lab.Lab) *nomad.Job {
 }
 
 func (d disruption) measure(t *testing.T) (outages samples) {
-	l := lab.Start(t, lab.Config{Steering: true, NoConsul: true})
+	l := lab.Start(t, lab.Config{Steering: true, NoConsul: true, Keepalived: lab.RecommendedConf(t)})
 	l.Submit(ingress(l))
 	awaitAtRest(l)
 	for range handovers {

@@ -5,6 +5,7 @@ package chaos
 import (
 	"context"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -17,10 +18,29 @@ import (
 // answer returns what a client of the VIP's port is told, or "".
 func (c *cluster) answer(port int) string { return c.Probe(port, 500*time.Millisecond) }
 
-// forgetAddressesSoon has the lab's client drop a stale ARP entry within 6 s, and not within a minute. A split
-// brain whose loser faults or stops leaves one, and that is a silence which no host can see.
-func (c *cluster) forgetAddressesSoon() {
-	c.Switch.Sh("ip ntable change name arp_cache dev br0 base_reachable 1000 delay_probe 1000")
+// keepWaiting holds a connection to the steered job that asks nothing, and records on which host it waits.
+func (c *cluster) keepWaiting(ctx context.Context) {
+	addressed := func() []*lab.Host {
+		return c.hosts(func(h *lab.Host) bool { return c.history.is(h.Name, judge.HasAddress) })
+	}
+	for ; ctx.Err() == nil; time.Sleep(sampleEvery) {
+		before := addressed()
+		dialing, cancel := context.WithTimeout(ctx, time.Second)
+		conn, err := c.Switch.Dial(dialing, "tcp", fmt.Sprint(lab.VIP, ":", lab.SteeredPort))
+		if cancel(); err != nil {
+			continue
+		}
+		if len(before) == 1 && before[0].Has(lab.VIP) && slices.Equal(before, addressed()) {
+			// A keep-alive would bring a reset by itself. A dead host's connection is given up.
+			_, _ = conn.(*net.TCPConn).SetKeepAlive(false), conn.SetDeadline(time.Now().Add(30*time.Second))
+			release := context.AfterFunc(ctx, func() { _ = conn.Close() })
+			c.history.set(before[0].Name, judge.HasWaitingClient, true)
+			_, _ = conn.Read(make([]byte, 1))
+			c.history.set(before[0].Name, judge.HasWaitingClient, false)
+			release()
+		}
+		_ = conn.Close()
+	}
 }
 
 // watchRun records when a steered job's port is silent, and which host the client then calls. A silence

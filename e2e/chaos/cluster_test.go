@@ -151,7 +151,6 @@ func startCluster(t *testing.T, l layout) *cluster {
 	})
 	t.Cleanup(background(c.watchKeys))
 	c.keepDeadServers()
-	c.forgetAddressesSoon()
 	c.N1.AwaitAttribute("vip.held", "true")
 	for _, job := range []*nomad.Job{
 		c.Example("follow"), c.Example("follow-system"), c.Example("backup-only"),
@@ -183,6 +182,7 @@ func startCluster(t *testing.T, l layout) *cluster {
 		t.Cleanup(background(func(ctx context.Context) { c.watchRun(ctx, client, job) }))
 	}
 	t.Cleanup(background(c.watchStatus))
+	t.Cleanup(background(c.keepWaiting))
 	c.round.From = time.Now()
 	for _, h := range c.Clients {
 		c.plugins[h] = h.MainPIDs(lab.Plugin)

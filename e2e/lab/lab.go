@@ -46,7 +46,7 @@ type Config struct {
 	// Keepalived and Client are the text of keepalived.conf and of the Nomad
 	// client's config; by default the examples.
 	Keepalived, Client string
-	// Steering makes the examples for steering the default for those two.
+	// Steering makes UnhurriedConf and the example for steering the default for those two.
 	Steering bool
 	// Server is the Nomad server's config; by default the example.
 	Server string
@@ -98,7 +98,7 @@ func Start(t T, config Config) *Lab {
 	config.Binary = cmp.Or(config.Binary, Repo+"/bin/nomad-vip")
 	l := &Lab{t: t, Patience: time.Duration(max(90, 5*config.Clients)) * time.Second, began: time.Now()}
 	if config.Steering {
-		config.Keepalived = cmp.Or(config.Keepalived, l.File("examples/keepalived/steering.conf"))
+		config.Keepalived = cmp.Or(config.Keepalived, UnhurriedConf(t))
 		config.Client = cmp.Or(config.Client, l.File("examples/nomad/client-steering.hcl"))
 	}
 	config.Keepalived = cmp.Or(config.Keepalived, l.File("examples/keepalived/keepalived.conf"))

@@ -14,6 +14,14 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
+// RecommendedConf returns the keepalived.conf that the manual recommends.
+func RecommendedConf(t T) string { return File(t, "examples/keepalived/steering.conf") }
+
+// UnhurriedConf is RecommendedConf with the interval for hosts that can stall, as those of labs that share two cores do.
+func UnhurriedConf(t T) string {
+	return strings.Replace(RecommendedConf(t), "advert_int 0.1", "advert_int 0.9", 1)
+}
+
 // SteeredInstance is Instance with the lines that steering needs.
 func SteeredInstance(name string, routerID int, address string, preempt bool) string {
 	text := strings.NewReplacer(

@@ -30,6 +30,12 @@ var (
 	jobStop        = ending{"nomad job stop -detach run-docker", "update"}
 )
 
+const (
+	// The client sends nothing, not even a keep-alive, and so only a reset can end its connection.
+	startWaitingClient = "systemd-run --collect --property NetworkNamespacePath=/run/netns/client bash -c 'exec cat </dev/tcp/" + vip + "/80'"
+	waitingConnections = "ip netns exec client ss -Htn state established dst " + vip + " | wc -l"
+)
+
 // runInDocker fails the VIP over, and then has each ending hand it to the peer.
 func runInDocker(m *machine, network string, endings ...ending) {
 	m.moveVIP(peer)
@@ -42,7 +48,10 @@ func runInDocker(m *machine, network string, endings ...ending) {
 	for range 2 {
 		m.moveVIP(host)
 		m.awaitServing(runner)
+		m.sh(startWaitingClient)
+		m.await(waitingConnections, "1")
 		m.moveVIP(peer)
+		m.await(waitingConnections, "0")
 		m.awaitSilent(runner)
 	}
 	m.expect(runner.containers(), container)

@@ -20,7 +20,7 @@ func (m *machine) installedVersion() string {
 func install(m *machine) {
 	m.sh("tar -C / --no-overwrite-dir -xf /dev/vdb")
 	m.sh("cd /root/first\n" + m.manual("From the deb"))
-	m.sh(inShare + `cp examples/keepalived/steering.conf /etc/keepalived/keepalived.conf
+	m.sh(inShare + `sed 's/advert_int 0.1/advert_int 0.9/' examples/keepalived/steering.conf >/etc/keepalived/keepalived.conf # an emulated machine stalls
 		cp examples/nomad/server.hcl examples/nomad/client-steering.hcl /etc/nomad.d
 		sed '/^  config {/a infra_image = "pause:1"\nextra_labels = ["job_name"]' examples/nomad/client-docker.hcl >/etc/nomad.d/client-docker.hcl
 		systemctl enable test-network keepalived peer nomad

@@ -35,6 +35,8 @@ const (
 	BadVersion     State = "has a version of run's job that cannot serve"
 	HangingVersion State = "has a version of run's job that hangs"
 	InARPCache     State = "is in the client's ARP entry"
+	// HasWaitingClient lasts until the client's end of the connection has closed.
+	HasWaitingClient State = "has a client waiting on a connection"
 	// These two are states of Everyone.
 	RunSilent    State = "gets no answer from run's port"
 	ConsulSilent State = "gets no answer from Consul"

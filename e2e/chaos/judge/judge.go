@@ -100,6 +100,7 @@ func Judge(r Record, round Round) Verdict {
 	t.waits()
 	t.keys()
 	t.vacancies()
+	t.waitingClients()
 	for _, job := range SteeredJobs {
 		t.outages(job)
 	}

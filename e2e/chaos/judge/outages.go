@@ -1,6 +1,9 @@
 package judge
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// longestVacancy is how long the VIP may have no holder while some host is free
@@ -12,7 +15,7 @@ const (
 	longestOutage = 10 * time.Second
 	// firstCheck is how long a program has to pass its first -check. Until then one that hangs is like one that is slow to start.
 	firstCheck = 30 * time.Second
-	// arpLife is how long the lab's client keeps an ARP entry that no longer answers.
+	// arpLife is how long the client's ARP entry may name the loser of a split brain. The winner announces the VIP every 5 s.
 	arpLife = 7 * time.Second
 )
 
@@ -30,6 +33,25 @@ func (t *trial) vacancies() {
 		if long := vacant.and(t.free(host)).longerThan(longestVacancy); len(long) > 0 {
 			t.fail(Vacates, "%s the VIP had no holder, though %s could take it", long[0], host)
 			return
+		}
+	}
+}
+
+// waitingClients fails if a client went on waiting for a host that had lost the VIP, and could have told it.
+func (t *trial) waitingClients() {
+	for _, host := range t.Hosts {
+		rivals := onAny(t.others(host), func(rival string) periods { return t.when(rival, HasAddress) })
+		gone := onAny(t.others(host), t.held).without(t.when(host, HasAddress))
+		mute := t.when(host, slices.Concat(nomadAbsent, []State{PluginFrozen, PluginKilled})...).prolonged(agentStart).
+			or(t.when(host, HasAddress).and(rivals).longerThan(Recording))
+		for _, wait := range t.when(host, HasWaitingClient) {
+			stranded := gone.within(wait).within(t.round.Period)
+			if len(stranded) == 0 || mute.touches(wait) {
+				continue
+			}
+			if t.Acts["waiting clients reset"]++; len(stranded.longerThan(reaction)) > 0 {
+				t.fail(FailsClients, "%s a client waited on %s, which had lost the VIP", stranded.longerThan(reaction)[0], host)
+			}
 		}
 	}
 }

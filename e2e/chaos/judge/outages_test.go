@@ -36,6 +36,21 @@ func TestAHolderThatCouldServeMustAnswer(t *testing.T) {
 	}.run(t)
 }
 
+func TestAWaitingClientMustBeReset(t *testing.T) {
+	// n2 has the VIP throughout, and n1 had it when the client connected.
+	waits := func(until float64, faults ...Span) func(*scene) {
+		return func(s *scene) {
+			s.Spans = append(faults, Span{"n1", HasAddress, at(-1), at(0)}, Span{"n2", HasAddress, at(0), at(1000)})
+			s.span("n1", HasWaitingClient, -1, until)
+		}
+	}
+	cases{
+		"in time":              {waits(2.9), passes},
+		"too late":             {waits(3.1), fails(FailsClients)},
+		"with a killed plugin": {waits(20, Span{"n1", PluginKilled, at(-2), at(-2)}), passes},
+	}.run(t)
+}
+
 func TestSteeringMustFindAHostThatCouldServe(t *testing.T) {
 	cases{
 		"within the limit":            {silent(19.9), passes},
