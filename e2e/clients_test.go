@@ -165,8 +165,6 @@ func TestAnotherStopSignalHandsTheVIPOver(t *testing.T) {
 	awaitStderr(l, l.N1, "ingress", "haproxy", "SIGUSR1: waiting for web to leave this host")
 	l.N1.AwaitEvent("ingress", "haproxy", "Exit Code: 0")
 	l.AwaitServing(ingressPort, l.N2)
-	l.N1.Sh("nomad job stop -detach ingress")
-	l.N2.AwaitEvent("ingress", "haproxy", "Exit Code: 0")
 }
 
 func TestAProgramCanBindEveryAddressOfItsVIP(t *testing.T) {

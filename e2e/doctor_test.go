@@ -158,6 +158,7 @@ vrrp_script eligible {
 func runIdler(l *lab.Lab, name, job, group string, flags ...string) *nomad.Job {
 	parsed := idler(l, name, job, group, "")
 	tasks := parsed.TaskGroups[0].Tasks
+	tasks[len(tasks)-1].KillSignal = "SIGTERM"
 	tasks[len(tasks)-1].Config = map[string]any{
 		"command": lab.Binary, "args": slices.Concat([]string{"run"}, flags, []string{"web", "--", "/bin/busybox", "sleep", "3600"}),
 	}
@@ -248,7 +249,7 @@ func paste(l *lab.Lab, conf, printed string) string {
 		case strings.Contains(line, "# Above vrrp_instance web"):
 			into = &above
 		case strings.Contains(line, "in place of this host's priority"):
-			conf, into = regexp.MustCompile(`(?m)^.*priority \d+\n`).ReplaceAllString(conf, ""), &inside
+			conf, into = regexp.MustCompile(`(?m)^.* priority \d+\n`).ReplaceAllString(conf, ""), &inside
 		case strings.Contains(line, "# In vrrp_instance web"):
 			into = &inside
 		}

@@ -55,7 +55,7 @@ func TestDoctorsLinesShortenTheFailoverAndMoveNothing(t *testing.T) {
 	l.N1.Write(lab.KeepalivedConf, conf)
 	l.N1.ReloadKeepalived()
 	l.N2.Write(lab.KeepalivedConf, conf)
-	l.N2.Sh(`nft 'table inet count { chain in { type filter hook input priority 0; ip protocol 112 @th,0,4 3 counter; }; }'`)
+	l.N2.Sh(`nft 'table inet count { chain in { type filter hook prerouting priority 0; ip protocol 112 @th,0,4 3 counter; }; }'`)
 	awaitAdverts := func(digits string) {
 		l.Await("adverts of VRRP 3", func() error {
 			return lab.Equal(l.N2.Try("nft list table inet count | grep -E 'packets "+digits+" '").Code, 0)

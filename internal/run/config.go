@@ -73,14 +73,14 @@ type rules struct {
 	name                                string
 	backup, verify, check, hooks, steer bool
 	ready, releases, leased             bool
-	killSignal                          syscall.Signal
+	killSignal, stopSignal              syscall.Signal
 	killTimeout                         time.Duration
 }
 
 func (config *Config) rules() rules {
 	return rules{
 		name: config.Name, backup: config.Backup, verify: config.Verify != nil, check: config.Check != nil, hooks: config.Promote != nil,
-		steer: config.HandOver != nil, killSignal: config.KillSignal, killTimeout: config.KillTimeout,
+		steer: config.HandOver != nil, killSignal: config.KillSignal, stopSignal: config.StopSignal, killTimeout: config.KillTimeout,
 		ready: config.Ready != nil, releases: config.Release != nil, leased: config.Lease != 0,
 	}
 }

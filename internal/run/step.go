@@ -193,7 +193,8 @@ func (t *turn) settleCommand() {
 	case t.failed:
 		t.endCommand(t.killSignal)
 		t.sayf("%v: stopping COMMAND with %s", t.err, signalName(t.killSignal))
-	case t.stop != 0 && !t.holdsStop():
+	// A -stop-signal is as a rule a graceful one, which would wait for connections that cannot end once the VIP has left.
+	case t.stop != 0 && !t.holdsStop() && (t.wanted() || t.stop != t.stopSignal):
 		t.endCommand(t.stop)
 		t.sayf("%s: %s: passed %s on to COMMAND", t.name, t.reason, signalName(t.stop))
 	case !t.wanted():
