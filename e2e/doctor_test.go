@@ -175,7 +175,7 @@ func purge(l *lab.Lab, jobs ...*nomad.Job) {
 // quickConf is the plain example with the lines for which `doctor` would ask beside a `run`.
 func quickConf(t *testing.T) string {
 	return strings.Replace(lab.File(t, "examples/keepalived/keepalived.conf"), "advert_int 1", "version 3\nadvert_int 0.9", 1) +
-		"global_defs {\nvrrp_rt_priority 50\nvrrp_rlimit_rttime 1000000\n}\n"
+		"global_defs {\nvrrp_priority -20\n}\n"
 }
 
 // TestDoctorOnWaitingCopies has Nomad fill in each block's defaults, which most of these mistakes rest on.

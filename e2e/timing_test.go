@@ -68,6 +68,7 @@ func TestDoctorsLinesShortenTheFailoverAndMoveNothing(t *testing.T) {
 		awaitDoctor(l, h, 0)
 	}
 	l.Must(lab.Equal(moves.Load(), 0))
+	l.Must(lab.Equal(l.N1.Sh("ps -o ni=,cls= -p $(cat /run/vrrp.pid) | xargs"), "-20 TS\n"))
 	l.N1.PowerOff()
 	l.AwaitHolder(l.N2)
 }

@@ -53,9 +53,24 @@ func TestPowerCut(t *testing.T) {
 	target(t, "the median as a share of Pacemaker's", outages.median().Seconds()/baseline.median().Seconds(), 1.0/20, "")
 }
 
-// TestSaturation counts false failovers. Instances with shorter intervals, and a lab with no real-time priority, show the margin.
+const loadJob = `job "load" {
+  type = "batch"
+  constraint {
+    attribute = "${node.unique.name}"
+    value     = "n1"
+  }
+  task "loops" {
+    driver = "raw_exec"
+    config {
+      command = "/bin/sh"
+      args    = ["-c", %q]
+    }
+  }
+}`
+
+// TestSaturation counts false failovers. Instances with shorter intervals, and a lab whose keepalived has an ordinary priority, show the margin.
 func TestSaturation(t *testing.T) {
-	const duration, loopsPerCore = 20 * time.Minute, 16
+	const duration, loopsPerCore = 20 * time.Minute, 8
 	intervals := []string{"0.05", "0.02", "0.01"}
 	conf := lab.RecommendedConf(t)
 	for i, interval := range intervals {
@@ -64,8 +79,7 @@ func TestSaturation(t *testing.T) {
 	l := lab.Start(t, lab.Config{Steering: true, Keepalived: conf})
 	l.Submit(ingress(l))
 	awaitAtRest(l)
-	plain := lab.Start(t, lab.Config{NoNomad: true, NoConsul: true, Keepalived: strings.Replace(conf, "vrrp_rt_priority 50", "max_auto_priority -1", 1)})
-	l.Must(lab.Contains(l.N1.Sh("chrt -p $(cat /run/vrrp.pid)"), "SCHED_RR"))
+	plain := lab.Start(t, lab.Config{NoNomad: true, NoConsul: true, Keepalived: strings.Replace(conf, "vrrp_priority -20", "", 1)})
 
 	counts := func(l *lab.Lab) (all []int) {
 		for _, instance := range []string{"web", "every0", "every1", "every2"} {
@@ -74,13 +88,15 @@ func TestSaturation(t *testing.T) {
 		return all
 	}
 	before, plainBefore := counts(l), counts(plain)
-	for range loopsPerCore * runtime.NumCPU() {
-		l.N1.Spawn("load", "timeout", fmt.Sprint(duration.Seconds()), "sh", "-c", "while :; do :; done")
-	}
+	// As many loops run in a Nomad task as in keepalived's own cgroup.
+	load := fmt.Sprintf("for i in `seq %d`; do timeout %.0f sh -c 'while :; do :; done' & done; wait", loopsPerCore*runtime.NumCPU(), duration.Seconds())
+	l.Submit(l.Parse(fmt.Sprintf(loadJob, load)))
+	l.N1.AwaitTask("load", "loops", "running")
+	l.N1.Spawn("load", "sh", "-c", load)
 	time.Sleep(duration)
 	after, plainAfter := counts(l), counts(plain)
 	for i, interval := range slices.Concat([]string{"0.1"}, intervals) {
-		row("false failovers at advert_int "+interval, fmt.Sprintf("%d, and %d with no real-time priority", after[i]-before[i], plainAfter[i]-plainBefore[i]))
+		row("false failovers at advert_int "+interval, fmt.Sprintf("%d, and %d at an ordinary priority", after[i]-before[i], plainAfter[i]-plainBefore[i]))
 	}
 	target(t, "those with the recommended file", float64(after[0]-before[0]), 0, "")
 }

@@ -49,7 +49,6 @@ func makeCgroups() (string, func(), error) {
 	}
 	for _, dir := range dirs {
 		err = errors.Join(err, os.Mkdir(dir, 0o755))
-		allowRealTime(dir)
 		// A version 1 cpuset admits no process until it has CPUs and memory nodes.
 		for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
 			if value, missing := os.ReadFile(filepath.Join(dir, "..", file)); missing == nil {
@@ -58,12 +57,6 @@ func makeCgroups() (string, func(), error) {
 		}
 	}
 	return strings.Join(lines, "\n"), func() { _, _ = input.Close(), cmd.Wait() }, err
-}
-
-// allowRealTime lets keepalived have its priority in a new version 1 cgroup, which has no real-time budget.
-// Other cgroups have no such file. If the parent has none to give, keepalived says so and runs without.
-func allowRealTime(dir string) {
-	_ = os.WriteFile(filepath.Join(dir, "cpu.rt_runtime_us"), []byte("200000"), 0)
 }
 
 // ownCgroup returns this process's cgroup in the version 1 hierarchy with these
@@ -95,7 +88,6 @@ func enterCgroups() error {
 		has := func(file string) bool { _, err := os.Stat(filepath.Join(point, file)); return err == nil }
 		if has("cgroup.controllers") || has("cpu.shares") {
 			err = errors.Join(err, os.Mkdir(filepath.Join(point, "init"), 0o755), join(filepath.Join(point, "init")))
-			allowRealTime(filepath.Join(point, "init"))
 		}
 	}
 	return err

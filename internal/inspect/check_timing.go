@@ -13,8 +13,8 @@ import (
 // The lines of examples/keepalived/steering.conf that make a failover quick.
 var (
 	quickAdverts = []string{"version 3", "advert_int 0.1"}
-	// The kernel kills a real-time keepalived that works for longer than vrrp_rlimit_rttime, which is 10 ms by default.
-	realTime = []string{"vrrp_rt_priority 50", "vrrp_rlimit_rttime 1000000", "vrrp_no_swap"}
+	// Not vrrp_rt_priority, with which a reload can get keepalived killed. docs/operations.md says when.
+	favoured = []string{"vrrp_priority -20", "vrrp_no_swap"}
 )
 
 const (
@@ -47,8 +47,8 @@ func (snap *Snapshot) hasRun(name string) bool {
 // deadHolder takes any interval under keepalived's default for a choice that the operator has made.
 func (exam *examination) deadHolder(in keepalived.Instance, timing keepalived.Timing) {
 	var lines []string
-	if !timing.RealTime {
-		lines = slices.Concat([]string{"# In global_defs, add:"}, realTime)
+	if !timing.Favoured {
+		lines = slices.Concat([]string{"# In global_defs, add:"}, favoured)
 	}
 	switch name := vip.CleanName(in.Name); {
 	case timing.Interval >= time.Second:
@@ -58,7 +58,7 @@ func (exam *examination) deadHolder(in keepalived.Instance, timing keepalived.Ti
 				"VRRP 3 ignores an authentication block, and a host that stalls for 0.3 s will lose the VIP:",
 		).Lines = slices.Concat(lines, inInstance(in, quickAdverts...))
 	case lines != nil:
-		exam.advice(fmt.Sprintf("VIP %s: with adverts every %s and no real-time priority, a busy holder can lose it", name, timing.Interval),
+		exam.advice(fmt.Sprintf("VIP %s: with adverts every %s and an ordinary CPU priority, a busy holder can lose it", name, timing.Interval),
 			"make these changes and reload keepalived, one host at a time:").Lines = lines
 	}
 }

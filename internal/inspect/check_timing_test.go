@@ -14,7 +14,7 @@ import (
 // timed gives the VIP the recommended timing, with a change.
 func timed(change func(*keepalived.Timing)) func(*Snapshot) {
 	return func(h *Snapshot) {
-		timing := keepalived.Timing{Version: 3, Interval: 100 * time.Millisecond, Missed: 3, RealTime: true, LoserAdvertises: true, Reannounces: true}
+		timing := keepalived.Timing{Version: 3, Interval: 100 * time.Millisecond, Missed: 3, Favoured: true, LoserAdvertises: true, Reannounces: true}
 		change(&timing)
 		h.Instances, h.Timings = []keepalived.Instance{{Name: "web"}}, map[string]keepalived.Timing{"web": timing}
 	}
@@ -31,7 +31,7 @@ var timingDiagnoses = []diagnosis{
 	{"", all(with(follower(), nil), timed(func(t *keepalived.Timing) { *t = keepalived.Timing{Interval: time.Second} }))},
 	{"advice slow_failover: up to 7s", runTimed(func(t *keepalived.Timing) { t.Version, t.Interval = 2, 2*time.Second })},
 	{"advice slow_failover: do not change one host at a time", runTimed(func(t *keepalived.Timing) { t.Interval = time.Second })},
-	{"advice slow_failover: vrrp_rt_priority", runTimed(func(t *keepalived.Timing) { t.RealTime = false })},
+	{"advice slow_failover: vrrp_priority", runTimed(func(t *keepalived.Timing) { t.Favoured = false })},
 	{"advice slow_failover: higher_prio_send_advert", runTimed(func(t *keepalived.Timing) { t.LoserAdvertises = false })},
 	{"advice slow_failover: garp_master_refresh", runTimed(func(t *keepalived.Timing) { t.Reannounces = false })},
 }
@@ -42,7 +42,7 @@ func TestTheREADMEAndTheExampleHaveDoctorsLines(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, line := range slices.Concat(quickAdverts, realTime, []string{loserAdvertises, reannounces}) {
+		for _, line := range slices.Concat(quickAdverts, favoured, []string{loserAdvertises, reannounces}) {
 			if !regexp.MustCompile(`(?m)^ +` + regexp.QuoteMeta(line) + `$`).Match(text) {
 				t.Errorf("%s lacks %q", strings.TrimLeft(path, "./"), line)
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -14,8 +15,8 @@ type Timing struct {
 	Interval time.Duration
 	// Missed is how many adverts a backup waits for before it takes over.
 	Missed int
-	// RealTime means that the VRRP process has a real-time priority.
-	RealTime bool
+	// Favoured means that the VRRP process has a raised or a real-time priority.
+	Favoured bool
 	// Strict is strict_mode, under which keepalived ignores higher_prio_send_advert.
 	Strict bool
 	// LoserAdvertises is higher_prio_send_advert, and Reannounces is garp_master_refresh.
@@ -32,7 +33,7 @@ func (t Timing) LongestTakeover() time.Duration {
 }
 
 // timingKeywords are those of an instance and of global_defs that Timing is made from.
-var timingKeywords = wordSet(`advert_int down_timer_adverts version vrrp_version vrrp_rt_priority strict_mode vrrp_strict
+var timingKeywords = wordSet(`advert_int down_timer_adverts version vrrp_version vrrp_priority vrrp_rt_priority strict_mode vrrp_strict
 	higher_prio_send_advert vrrp_higher_prio_send_advert garp_master_refresh vrrp_garp_master_refresh`)
 
 // timingSettings has the last argument that a block gives each of those.
@@ -56,7 +57,7 @@ func (in *instance) timing(global timingSettings) Timing {
 		Version:         2,
 		Interval:        cmp.Or(time.Duration(number(own["advert_int"])*float64(time.Second)), time.Second),
 		Missed:          cmp.Or(int(number(own["down_timer_adverts"])), 3),
-		RealTime:        number(global["vrrp_rt_priority"]) > 0,
+		Favoured:        strings.HasPrefix(global["vrrp_priority"], "-") || number(global["vrrp_rt_priority"]) > 0,
 		Strict:          isOn(cmp.Or(own["strict_mode"], global["vrrp_strict"])),
 		LoserAdvertises: isOn(cmp.Or(own["higher_prio_send_advert"], global["vrrp_higher_prio_send_advert"])),
 		Reannounces:     number(cmp.Or(own["garp_master_refresh"], global["vrrp_garp_master_refresh"])) > 0,

@@ -23,12 +23,13 @@ func TestTiming(t *testing.T) {
 		{vrrp("a", "advert_int 0.1", vips("2001:db8::1")), Timing{Version: 3, Interval: tenth, Missed: 3}, 4 * tenth},
 		{
 			global("vrrp_rt_priority 50", "vrrp_higher_prio_send_advert", "vrrp_garp_master_refresh 5") + v4(),
-			Timing{Version: 2, Interval: time.Second, Missed: 3, RealTime: true, LoserAdvertises: true, Reannounces: true}, 40 * tenth,
+			Timing{Version: 2, Interval: time.Second, Missed: 3, Favoured: true, LoserAdvertises: true, Reannounces: true}, 40 * tenth,
 		},
 		{
 			global("vrrp_higher_prio_send_advert true", "vrrp_garp_master_refresh 5") + v4("higher_prio_send_advert false", "garp_master_refresh 0"),
 			Timing{Version: 2, Interval: time.Second, Missed: 3}, 40 * tenth,
 		},
+		{global("vrrp_priority -20") + v4(), Timing{Version: 2, Interval: time.Second, Missed: 3, Favoured: true}, 40 * tenth},
 		{global("vrrp_strict") + v4("higher_prio_send_advert true"), Timing{Version: 2, Interval: time.Second, Missed: 3, Strict: true}, 40 * tenth},
 	} {
 		config, _, err := read(tree{}.inMemory(c.conf), mainFile, "n1")
