@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -122,6 +123,25 @@ func TestAnOrphanServesUntilAnotherHostHasTheVIP(t *testing.T) {
 	l.AwaitServing(port, l.N2)
 	l.Await("every address to have gone", func() error { return lab.Equal(l.N1.Has(vip6), false) })
 	l.Must(lab.Equal(l.N1.Has(l.N1.IP), true))
+}
+
+func TestOneOfTwoOrphansStays(t *testing.T) {
+	l := start(t, lab.Config{NoConsul: true, NoWatcher: true})
+	l.N2.CutVRRP()
+	for _, h := range l.Clients {
+		h.AwaitAttribute("vip.web.held", "true")
+		h.Signal(lab.Keepalived, syscall.SIGSTOP)
+	}
+	var killing sync.WaitGroup
+	for _, h := range l.Clients {
+		killing.Go(func() { h.Signal(lab.Keepalived, syscall.SIGKILL) })
+	}
+	killing.Wait()
+	for _, h := range l.Clients {
+		h.AwaitAttribute("vip.web.held", "false")
+	}
+	awaitCaughtUp(l.Clients...)
+	l.Holder()
 }
 
 func TestAnAddressThatMayBeWantedIsNotDeleted(t *testing.T) {

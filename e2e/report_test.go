@@ -23,6 +23,10 @@ const (
 
 // awaitVariable waits until the host's Nomad variable has a report that says whether it holds the VIP.
 func awaitVariable(l *lab.Lab, h *lab.Host, held bool) {
+	awaitReport(l, h, func(web hostreport.VIP) error { return lab.Equal(web.Held, held) })
+}
+
+func awaitReport(l *lab.Lab, h *lab.Host, check func(web hostreport.VIP) error) {
 	path := reportsPath + h.AwaitStatus("ready").ID
 	l.Await("the report of "+h.Name+" in its variable", func() error {
 		items, _, err := l.Nomad.Variables().GetVariableItems(path, nil)
@@ -33,7 +37,7 @@ func awaitVariable(l *lab.Lab, h *lab.Host, held bool) {
 		if err != nil {
 			return err
 		}
-		return lab.Equal(r.VIPs["web"].Held, held)
+		return check(r.VIPs["web"])
 	})
 }
 

@@ -279,7 +279,9 @@ func TestPackageUpgradeFrom53507d4(t *testing.T) {
 
 	// The old run tells the new plugin of a crash. It restarts in place, since other jobs follow the VIP.
 	u.N2.End(`^/usr/sbin/haproxy -W `, syscall.SIGKILL)
-	u.Await("the plugin to hear of the crash", func() error { return lab.Contains(u.N2.Log("nomad"), "steering=failing") })
+	awaitReport(u.Lab, u.N2, func(web hostreport.VIP) error {
+		return lab.Equal(slices.ContainsFunc(web.Fitness.Copies, func(c hostreport.Copy) bool { return c.Failures == 1 }), true)
+	})
 	u.awaitSettled(u.N2, u.N1)
 	u.Await("the move to n1", func() error { return lab.Equal(u.N1.Try("nomad-vip move web n1").Code, 0) })
 	u.awaitSettled(u.N1, u.N2)
@@ -345,6 +347,7 @@ func TestPackageUpgradeKeepsTheRedisExamplesData(t *testing.T) {
 	t.Parallel()
 	c := database.New(t, database.Redis, lab.Config{})
 	old := edit(c.Lab, releaseFile(t, "53507d4", "examples/jobs/run-redis.nomad.hcl"), `"run", `, `"run", "-lease=0", `)
+	old = edit(c.Lab, old, "toJSON", `printf "%q"`) // for the lab's password, which has a "<"
 	c.Submit(c.Parse(old, c.Vars...))
 	c.AwaitWrite()
 	c.SettleOn(c.Holder())

@@ -7,6 +7,7 @@ package cleanup
 
 import (
 	"context"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"time"
@@ -25,6 +26,8 @@ const (
 	takeover = 250 * time.Millisecond
 	// retry is the pause after a try that has failed, or has left an orphan in place.
 	retry = 250 * time.Millisecond
+	// yield is the least time that an orphan leaves another to go first.
+	yield = 100 * time.Millisecond
 	// ownerPriority marks a VIP that is the host's own address.
 	ownerPriority = 255
 )
@@ -132,7 +135,13 @@ func isOwnAddress(s vip.State, r *vip.Reading) bool {
 // deleteOrphan ends when ctx does, which is once the reading no longer has the orphan.
 func (c *Cleaner) deleteOrphan(ctx context.Context, s vip.State) {
 	for told, tries := false, rate.NewLimiter(rate.Every(retry), 1); tries.Wait(ctx) == nil; {
-		err := kernel.AwaitOtherHolder(ctx, s.Link, s.Addresses)
+		higher, err := kernel.AwaitOtherHolder(ctx, s.Link, s.Addresses)
+		// The answer may come from another orphan, and one of the two must stay. The
+		// random part is for hosts that share a hardware address, as with use_vmac.
+		if err == nil && !higher {
+			time.Sleep(yield + rand.N(yield))
+			_, err = kernel.AwaitOtherHolder(ctx, s.Link, s.Addresses)
+		}
 		// A keepalived that is reloading or starting has no VRRP socket yet, and will see to the addresses itself.
 		if err == nil && !kernel.KeepalivedRuns() {
 			var deleted int

@@ -51,7 +51,10 @@ func (c *Cleaner) resetOnceTaken(ctx context.Context, s vip.State, connections [
 	ctx, cancel := context.WithTimeout(ctx, resetLimit)
 	defer cancel()
 	// The link may be down for now.
-	for len(connections) > 0 && ctx.Err() == nil && kernel.AwaitOtherHolder(ctx, s.Link, s.Addresses) != nil {
+	for len(connections) > 0 && ctx.Err() == nil {
+		if _, err := kernel.AwaitOtherHolder(ctx, s.Link, s.Addresses); err == nil {
+			break
+		}
 		time.Sleep(retry)
 	}
 	c.reset(ctx, s, connections)

@@ -25,9 +25,11 @@ const (
 // slowFailover leaves out a VIP whose jobs only follow it, since they take longer than keepalived does.
 func slowFailover(exam *examination) {
 	for _, in := range exam.Instances {
-		name := vip.CleanName(in.Name)
-		timing, known := exam.Timings[in.Name]
-		if known && exam.hasRun(name) {
+		// A sync group moves only when its slowest member does.
+		waitedFor := slices.ContainsFunc(exam.Instances, func(other keepalived.Instance) bool {
+			return (other.Name == in.Name || in.SyncGroup != "" && other.SyncGroup == in.SyncGroup) && exam.hasRun(vip.CleanName(other.Name))
+		})
+		if timing, known := exam.Timings[in.Name]; known && waitedFor {
 			exam.deadHolder(in, timing)
 			exam.splitBrain(in, timing)
 		}

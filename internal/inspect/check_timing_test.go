@@ -31,6 +31,10 @@ var timingDiagnoses = []diagnosis{
 	{"", all(with(follower(), nil), timed(func(t *keepalived.Timing) { *t = keepalived.Timing{Interval: time.Second} }))},
 	{"advice slow_failover: up to 7s", runTimed(func(t *keepalived.Timing) { t.Version, t.Interval = 2, 2*time.Second })},
 	{"advice slow_failover: do not change one host at a time", runTimed(func(t *keepalived.Timing) { t.Interval = time.Second })},
+	{"advice slow_failover: VIP db", all(runTimed(func(*keepalived.Timing) {}), func(h *Snapshot) {
+		h.Instances = []keepalived.Instance{{Name: "web", SyncGroup: "g"}, {Name: "db", SyncGroup: "g"}}
+		h.Timings["db"] = keepalived.Timing{Interval: time.Second, LoserAdvertises: true, Reannounces: true}
+	})},
 	{"advice slow_failover: vrrp_priority", runTimed(func(t *keepalived.Timing) { t.Favoured = false })},
 	{"advice slow_failover: higher_prio_send_advert", runTimed(func(t *keepalived.Timing) { t.LoserAdvertises = false })},
 	{"advice slow_failover: garp_master_refresh", runTimed(func(t *keepalived.Timing) { t.Reannounces = false })},

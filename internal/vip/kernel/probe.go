@@ -34,26 +34,31 @@ type prober interface {
 	Close() error
 }
 
-// AwaitOtherHolder returns nil once another host on a link says that it has a VIP. The question
+// AwaitOtherHolder returns once another host on a link says that it has a VIP. The question
 // changes no neighbour's cache of the VIP. It is about the first address, since they move together.
-func AwaitOtherHolder(ctx context.Context, linkName string, addresses []netip.Addr) error {
-	p, err := newProber(linkName, addresses[0])
+// higher means that the other host has the higher hardware address.
+func AwaitOtherHolder(ctx context.Context, linkName string, addresses []netip.Addr) (higher bool, err error) {
+	link, err := askingLink(linkName)
 	if err != nil {
-		return err
+		return false, err
+	}
+	p, err := newProber(link, addresses[0])
+	if err != nil {
+		return false, err
 	}
 	defer p.Close()
 	for pause := askFirst; ctx.Err() == nil; pause = backoff.Next(pause, askFirst, askMost) {
 		for err = errors.Join(p.SetReadDeadline(time.Now().Add(pause)), p.ask()); err == nil; {
 			var mac net.HardwareAddr
 			if mac, err = p.hear(); mac != nil && isForeign(mac) {
-				return ctx.Err()
+				return bytes.Compare(mac, link.HardwareAddr) > 0, ctx.Err()
 			}
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			return err
+			return false, err
 		}
 	}
-	return ctx.Err()
+	return false, ctx.Err()
 }
 
 // isForeign is false for an answer from this host, which may have two links to one network.
@@ -62,8 +67,8 @@ func isForeign(mac net.HardwareAddr) bool {
 	return bytes.HasPrefix(mac, virtualMAC) || err == nil && !slices.ContainsFunc(links, func(l net.Interface) bool { return bytes.Equal(l.HardwareAddr, mac) })
 }
 
-func newProber(linkName string, ip netip.Addr) (prober, error) {
-	found, err := netlink.LinkByName(linkName)
+func askingLink(name string) (*net.Interface, error) {
+	found, err := netlink.LinkByName(name)
 	if err != nil {
 		return nil, err
 	}
@@ -72,10 +77,10 @@ func newProber(linkName string, ip netip.Addr) (prober, error) {
 	if parent := toLink(found).Parent; parent != 0 && bytes.HasPrefix(found.Attrs().HardwareAddr, virtualMAC) {
 		index = parent
 	}
-	link, err := net.InterfaceByIndex(index)
-	if err != nil {
-		return nil, err
-	}
+	return net.InterfaceByIndex(index)
+}
+
+func newProber(link *net.Interface, ip netip.Addr) (prober, error) {
 	if ip.Is4() {
 		conn, err := arp.Dial(link)
 		return arpProber{conn, link.HardwareAddr, ip}, err
