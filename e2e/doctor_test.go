@@ -90,6 +90,7 @@ func TestDoctorOnBrokenHosts(t *testing.T) {
 		awaitDoctor(l, h, 2, noWatcher, disagreement, byN1, byN2, ownAddress, "vip_held_everywhere: n1, n2")
 	}
 
+	l.N2.SetFault("web", true) // or the orphan would be deleted
 	l.N1.End(lab.Keepalived, syscall.SIGKILL)
 	l.N1.Write(lab.KeepalivedConf, "vrrp_instance web {\n")
 	awaitDoctor(l, l.N1, 2, noWatcher, disagreement, byN1, byN2, ownAddress,

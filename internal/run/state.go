@@ -13,8 +13,9 @@ import (
 const provenAfter = 10 * time.Second
 
 // addressWait is how long after the VIP's arrival the command's start waits for its other addresses. keepalived
-// adds hundreds in a few milliseconds, and the kernel takes up to 2 s to see that an IPv6 address is no duplicate.
-var addressWait = map[vip.Reason]time.Duration{vip.Absent: 250 * time.Millisecond, vip.Tentative: 2500 * time.Millisecond}
+// adds hundreds in a few milliseconds, unless a busy host interrupts it.
+// The kernel takes up to 2 s to see that an IPv6 address is no duplicate.
+var addressWait = map[vip.Reason]time.Duration{vip.Absent: time.Second, vip.Tentative: 2500 * time.Millisecond}
 
 // stage is where a copy of the command is in its life.
 type stage int
