@@ -3,12 +3,13 @@ package cleanup
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net"
 	"time"
 
-	"github.com/gopacket/gopacket"
-	"github.com/gopacket/gopacket/layers"
+	"github.com/soypat/lneto"
+	"github.com/soypat/lneto/ipv4"
+	"github.com/soypat/lneto/ipv6"
+	"github.com/soypat/lneto/tcp"
 	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 
@@ -30,24 +31,41 @@ var pauses = []time.Duration{0, 300 * time.Millisecond, 2 * time.Second, 4 * tim
 //
 // Without FIN, this host's conntrack would take the packet for a new connection and change its port,
 // and a Linux client would answer only one in half a second.
-func tickle(buffer gopacket.SerializeBuffer, c kernel.Connection) ([]byte, error) {
-	const hops = 64
-	from, to := c.Server.Addr().AsSlice(), c.Client.Addr().AsSlice()
-	var ip interface {
-		gopacket.NetworkLayer
-		gopacket.SerializableLayer
-	} = &layers.IPv6{Version: 6, HopLimit: hops, NextHeader: layers.IPProtocolTCP, SrcIP: from, DstIP: to}
-	if c.Server.Addr().Is4() {
-		ip = &layers.IPv4{Version: 4, TTL: hops, Protocol: layers.IPProtocolTCP, SrcIP: from, DstIP: to}
+func tickle(c kernel.Connection) []byte {
+	const ipv4Size, ipv6Size, tcpSize, hops = 20, 40, 20, 64
+	var packet []byte
+	var checksum lneto.CRC791
+	// NewFrame fails only on a buffer that is too short.
+	if from, to := c.Server.Addr(), c.Client.Addr(); from.Is4() {
+		packet = make([]byte, ipv4Size+tcpSize)
+		ip, _ := ipv4.NewFrame(packet) // the kernel fills in its checksum
+		ip.SetVersionAndIHL(4, ipv4Size/4)
+		ip.SetTotalLength(ipv4Size + tcpSize)
+		ip.SetTTL(hops)
+		ip.SetProtocol(lneto.IPProtoTCP)
+		*ip.SourceAddr(), *ip.DestinationAddr() = from.As4(), to.As4()
+		ip.CRCWriteTCPPseudo(&checksum)
+	} else {
+		packet = make([]byte, ipv6Size+tcpSize)
+		ip, _ := ipv6.NewFrame(packet)
+		ip.SetVersionTrafficAndFlow(6, 0, 0)
+		ip.SetPayloadLength(tcpSize)
+		ip.SetHopLimit(hops)
+		ip.SetNextHeader(lneto.IPProtoTCP)
+		*ip.SourceAddr(), *ip.DestinationAddr() = from.As16(), to.As16()
+		ip.CRCWritePseudo(&checksum)
 	}
-	tcp := &layers.TCP{SrcPort: layers.TCPPort(c.Server.Port()), DstPort: layers.TCPPort(c.Client.Port()), ACK: true, FIN: true}
-	err := errors.Join(tcp.SetNetworkLayerForChecksum(ip), gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, ip, tcp))
-	return buffer.Bytes(), err
+	segment, _ := tcp.NewFrame(packet[len(packet)-tcpSize:])
+	segment.SetSourcePort(c.Server.Port())
+	segment.SetDestinationPort(c.Client.Port())
+	segment.SetOffsetAndFlags(tcpSize/4, tcp.FlagACK|tcp.FlagFIN)
+	segment.SetCRC(checksum.PayloadSum16(segment.RawData()))
+	return packet
 }
 
 // tickleAll goes on after a client that it cannot reach, and returns the first such error.
 func tickleAll(ctx context.Context, link string, all []kernel.Connection, limiter *rate.Limiter) (first error) {
-	s := sender{sockets: map[int]int{}, buffer: gopacket.NewSerializeBuffer()}
+	s := sender{sockets: map[int]int{}}
 	defer s.close()
 	if l, err := net.InterfaceByName(link); err == nil {
 		s.zone = uint32(l.Index)
@@ -68,8 +86,7 @@ func tickleAll(ctx context.Context, link string, all []kernel.Connection, limite
 type sender struct {
 	sockets map[int]int
 	// zone is the link of a client that has a link-local address.
-	zone   uint32
-	buffer gopacket.SerializeBuffer
+	zone uint32
 }
 
 func (s *sender) send(c kernel.Connection) error {
@@ -87,11 +104,7 @@ func (s *sender) send(c kernel.Connection) error {
 		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, 8<<20) // without that, the later rounds make up for more
 		s.sockets[family] = fd
 	}
-	packet, err := tickle(s.buffer, c)
-	if err != nil {
-		return err
-	}
-	return unix.Sendto(s.sockets[family], packet, 0, to)
+	return unix.Sendto(s.sockets[family], tickle(c), 0, to)
 }
 
 func (s *sender) close() {
