@@ -28,13 +28,16 @@ func plannedMoves(c *database.Cluster) (outages samples) {
 func TestLease(t *testing.T) {
 	var without samples
 	if !t.Run("without", func(t *testing.T) {
-		// No -release either, as before there were leases.
+		// With only -promote and -demote.
 		c := database.New(t, database.Redis, lab.Config{})
 		job := c.Job()
 		config := job.TaskGroups[0].Tasks[1].Config
 		args := config["args"].([]any)
-		release := slices.Index(args, "-release")
-		config["args"] = slices.Replace(args, release, release+2, "-lease=0")
+		for _, flag := range []any{"-state-dir", "-ready", "-release"} {
+			i := slices.Index(args, flag)
+			args = slices.Delete(args, i, i+2)
+		}
+		config["args"] = slices.Insert(args, 1, "-lease=0")
 		c.Submit(job)
 		c.AwaitWrite()
 		c.SettleOn(c.Holder())
