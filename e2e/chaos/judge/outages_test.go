@@ -40,7 +40,7 @@ func TestAWaitingClientMustBeReset(t *testing.T) {
 	// n2 has the VIP throughout, and n1 had it when the client connected.
 	waits := func(until float64, faults ...Span) func(*scene) {
 		return func(s *scene) {
-			s.Spans = append(faults, Span{"n1", HasAddress, at(-1), at(0)}, Span{"n2", HasAddress, at(0), at(1000)})
+			s.Spans = append([]Span{{"n1", HasAddress, at(-1), at(0)}, {"n2", HasAddress, at(0), at(1000)}}, faults...)
 			s.span("n1", HasWaitingClient, -1, until)
 		}
 	}
