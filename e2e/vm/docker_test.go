@@ -2,10 +2,7 @@
 
 package vm
 
-import (
-	"fmt"
-	"strconv"
-)
+import "fmt"
 
 var (
 	runner   = job{"run-docker", 80}
@@ -20,14 +17,11 @@ func (m *machine) startRunner(network string) {
 	m.await(api("/v1/job/run-docker/deployment", ".Status"), "successful")
 }
 
-// ending is a way to end the runner's program, and the cause that the plugin should log.
-type ending struct{ script, cause string }
-
+// These are ways to end the runner's program.
 var (
-	programCrash   = ending{"kill -KILL $(docker top $(" + runner.containers() + `) -o pid,args | awk '$2 == "httpd" { print $1 }')`, "crash"}
-	containerCrash = ending{"docker kill $(" + runner.containers() + ")", "crash"}
-	containerStop  = ending{"docker stop $(" + runner.containers() + ")", "update"}
-	jobStop        = ending{"nomad job stop -detach run-docker", "update"}
+	programCrash   = "kill -KILL $(docker top $(" + runner.containers() + `) -o pid,args | awk '$2 == "httpd" { print $1 }')`
+	containerCrash = "docker kill $(" + runner.containers() + ")"
+	containerStop  = "docker stop $(" + runner.containers() + ")"
 )
 
 const (
@@ -36,8 +30,8 @@ const (
 	waitingConnections = "ip netns exec client ss -Htn state established dst " + vip + " | wc -l"
 )
 
-// runInDocker fails the VIP over, and then has each ending hand it to the peer.
-func runInDocker(m *machine, network string, endings ...ending) {
+// runInDocker fails the VIP over, and then tries each ending. The peer runs no job, so the program restarts in place.
+func runInDocker(m *machine, network string, endings ...string) {
 	m.moveVIP(peer)
 	m.startRunner(network)
 	m.await(trackValue, "1")
@@ -57,19 +51,18 @@ func runInDocker(m *machine, network string, endings ...ending) {
 	m.expect(runner.containers(), container)
 	m.expect(trackValue, "1")
 
-	for _, end := range append(endings, jobStop) {
-		m.await(trackValue, "1")
+	m.moveVIP(host)
+	for _, end := range endings {
+		m.awaitServing(runner)
 		// On a busy machine Nomad may yet give up on a container that has started.
 		m.await(api("/v1/job/run-docker/allocations", `.[].TaskStates.server.State | select(. == "running")`), "running")
-		m.moveVIP(host)
+		ended := m.sh(runner.containers())
+		m.sh(end)
+		m.await(runner.containers()+" | { grep -vc "+ended+" || true; }", "1")
 		m.awaitServing(runner)
-		handovers := logged("nomad", "handing the vip over.*cause="+end.cause)
-		before, err := strconv.Atoi(m.sh(handovers))
-		m.must(err)
-		m.sh(end.script)
-		m.awaitHolder(peer)
-		m.await(handovers, fmt.Sprint(before+1))
+		m.expect(holders, string(host))
 	}
+	m.sh("nomad job stop -detach run-docker")
 	m.await(runner.running(), "0")
 	m.await(trackValue, "0")
 }

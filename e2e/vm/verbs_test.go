@@ -99,11 +99,6 @@ func attribute(name string) string {
 	return api("/v1/node/$(cat /opt/nomad/data/client/client-id)", `.Attributes["`+name+`"]`)
 }
 
-// logged counts the lines that a unit has logged since the boot and that match a pattern.
-func logged(unit, pattern string) string {
-	return "journalctl --boot --unit " + unit + " --output cat | { grep -c '" + pattern + "' || true; }"
-}
-
 // manual returns the first shell block under a heading of docs/operations.md.
 func (m *machine) manual(heading string) string {
 	m.t.Helper()

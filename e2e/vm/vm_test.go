@@ -13,7 +13,6 @@ func TestRealHost(t *testing.T) {
 	m := boot(t)
 	m.step("install", install)
 	m.step("plugin", loadPlugin)
-	// A watcher would see no other Nomad node, and tell the plugin to hand nothing over.
 	m.step("run on the host's network", func(m *machine) { runInDocker(m, "host", programCrash, containerStop) })
 	m.step("run on a bridge network", func(m *machine) { runInDocker(m, "bridge", containerCrash) })
 	m.step("watcher", startWatcher)
