@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 func cases(t *testing.T) []string {
@@ -78,7 +79,7 @@ func TestAllFields(t *testing.T) {
 		Priority:     100,
 		TrackedLinks: []string{"eth1"},
 		At:           Position{"d/a", 2},
-	}}, Timings: config.Timings}
+	}}, Timings: map[string]Timing{"a.b": {Version: 2, Interval: time.Second, Missed: 3}}}
 	if !reflect.DeepEqual(config, want) {
 		t.Errorf("got %+v, want %+v", config, want)
 	}
