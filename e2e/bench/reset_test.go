@@ -13,14 +13,12 @@ import (
 )
 
 func TestResets(t *testing.T) {
-	const clients = 10_000
+	const port, clients = 7, 10_000
 	l := lab.Start(t, lab.Config{Steering: true, NoConsul: true, Keepalived: lab.RecommendedConf(t)})
 	arrived := watchArrivals(l)
 	var took samples
 	var peak float64
-	port := 8000
 	alternate(l, 4, func(from, to *lab.Host) {
-		port++ // so that no client meets a socket that an earlier round has left
 		// It waits for a request that never comes. This process has no descriptors to spare for a server.
 		from.Write("/tmp/waits.cfg", fmt.Sprintf("global\nmaxconn %d\nulimit-n %d\nno strict-limits\nfrontend f\nmode http\nbind :%d\ntimeout client 1h\n", clients+100, clients+1000, port))
 		from.Spawn("haproxy", "haproxy", "-db", "-f", "/tmp/waits.cfg")

@@ -44,19 +44,17 @@ func outage(l *lab.Lab, to *lab.Host, cause func()) time.Duration {
 // A disruption is one of an ordinary day's reasons for the VIP to move.
 type disruption struct {
 	name string
-	// share is the most of Pacemaker's outage that it may cost.
-	share float64
 	// begin returns what undoes it, if anything must.
 	begin func(l *lab.Lab, from, to *lab.Host) (undo func())
 }
 
 var disruptions = []disruption{
-	{"move", 1.0 / 3, func(l *lab.Lab, _, to *lab.Host) func() {
+	{"move", func(l *lab.Lab, _, to *lab.Host) func() {
 		// In the background, since the command also waits for the servers to hear of the result.
 		l.N1.Spawn("move", slices.Concat([]string{"env"}, l.N1.OperatorEnv(), []string{"nomad-vip", "move", "web", to.Name})...)
 		return nil
 	}},
-	{"drain", 0.5, func(l *lab.Lab, from, _ *lab.Host) func() {
+	{"drain", func(l *lab.Lab, from, _ *lab.Host) func() {
 		id := from.AwaitStatus("ready").ID
 		_, err := l.Nomad.Nodes().UpdateDrain(id, &nomad.DrainSpec{Deadline: time.Hour}, false, nil)
 		l.Must(err)
@@ -66,7 +64,7 @@ var disruptions = []disruption{
 			l.Must(err)
 		}
 	}},
-	{"update", 0.5, func(l *lab.Lab, _, _ *lab.Host) func() {
+	{"update", func(l *lab.Lab, _, _ *lab.Host) func() {
 		l.Submit(ingress(l))
 		// The VIP may move once more, for the new version's trial.
 		return func() {
@@ -76,7 +74,7 @@ var disruptions = []disruption{
 			})
 		}
 	}},
-	{"crash", 0.5, func(_ *lab.Lab, from, _ *lab.Host) func() {
+	{"crash", func(_ *lab.Lab, from, _ *lab.Host) func() {
 		from.Signal(`^/usr/sbin/haproxy -W`, syscall.SIGKILL)
 		// Two crashes in a row would keep the VIP away, but a clean stop wipes the slate.
 		return func() {
@@ -104,12 +102,7 @@ func (d disruption) measure(t *testing.T) (outages samples) {
 		from := l.Holder()
 		to := l.Clients[1-slices.Index(l.Clients, from)]
 		l.Await("a failover to be ready", func() error {
-			// For a minute, `status` takes the two restarts of the last crash for a loop. Steering does not.
-			shown := strings.Join(strings.Fields(l.N1.Try("nomad-vip status").Stdout), " ")
-			if d.name == "crash" {
-				shown = strings.Replace(shown, "not_ready", "ready", 1)
-			}
-			return lab.Contains(shown, "web held "+from.Name, "web ready "+to.Name)
+			return lab.Contains(strings.Join(strings.Fields(l.N1.Try("nomad-vip status").Stdout), " "), "web held "+from.Name, "web ready "+to.Name)
 		})
 		time.Sleep(time.Second) // keepalived takes over promptly only once it has heard the master
 
@@ -151,7 +144,7 @@ func TestSteering(t *testing.T) {
 		t.Run(d.name, func(t *testing.T) {
 			outages := d.measure(t)
 			row(fmt.Sprint("a client's whole outage: ", d.name), outages.String())
-			target(t, d.name+", median as a share of Pacemaker's", outages.median().Seconds()/baseline.median().Seconds(), d.share, "")
+			target(t, d.name+", median as a share of Pacemaker's", outages.median().Seconds()/baseline.median().Seconds(), 1.0/5, "")
 		})
 	}
 }
