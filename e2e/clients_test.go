@@ -4,12 +4,14 @@ package e2e
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 
@@ -24,6 +26,18 @@ const (
 // silentServer returns run's arguments for a server that accepts connections and says nothing.
 func silentServer(port int) []string {
 	return strings.Fields(fmt.Sprintf("web -- /bin/busybox nc -ll -p %d -e /bin/busybox sleep 3600", port))
+}
+
+func awaitAccepting(l *lab.Lab, port int) {
+	l.Await(fmt.Sprint("a server on port ", port), func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		conn, err := l.Switch.Dial(ctx, "tcp", fmt.Sprint(lab.VIP, ":", port))
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
 }
 
 func TestCoreAMoveResetsWaitingClients(t *testing.T) {
@@ -49,13 +63,7 @@ func TestCoreAMoveResetsWaitingClients(t *testing.T) {
 
 	waiting := []*lab.Waiting{l.Switch.Wait(lab.VIP, echoPort, 20), l.N1.Wait(lab.VIP, echoPort, 1), l.N2.Wait(lab.VIP, echoPort, 1)}
 	for port := 8001; port <= 8003; port++ {
-		l.Await(fmt.Sprint("a server on port ", port), func() error {
-			conn, err := l.Switch.Dial(t.Context(), "tcp", fmt.Sprint(lab.VIP, ":", port))
-			if err != nil {
-				return err
-			}
-			return conn.Close()
-		})
+		awaitAccepting(l, port)
 		waiting = append(waiting, l.Switch.Wait(lab.VIP, port, 2))
 	}
 	six, own, other := l.Switch.Wait(vip6, echoPort, 20), l.Switch.Wait(l.N1.IP, echoPort, 1), l.Switch.Wait(otherVIP, echoPort, 1)
@@ -74,6 +82,31 @@ func TestCoreAMoveResetsWaitingClients(t *testing.T) {
 	l.MoveVIP(l.N1)
 	l.N2.AwaitAttribute("vip.web.held", "false")
 	l.Must(lab.Equal(kept.Ended(), 0))
+}
+
+// Each host in turn gets the VIP back while it could still have sockets, or tracked flows, with the clients' ports.
+func TestClientsThatReuseTheirPortsAreResetAtEachMove(t *testing.T) {
+	const forwarded = 8003
+	l := start(t, lab.Config{NoConsul: true, NoWatcher: true, Keepalived: lab.Instance("web", 51, lab.VIP+"/24", "virtual_ipaddress_excluded {", vip6+"/64", "}")})
+	job := idler(l, "forwarded", "", "count = 2\nconstraint { distinct_hosts = true }", "")
+	job.TaskGroups[0].Networks = []*nomad.NetworkResource{{Mode: "bridge", ReservedPorts: []nomad.Port{{Label: "p", Value: forwarded, To: 80}}}}
+	job.TaskGroups[0].Tasks[0].Config = map[string]any{"command": "/bin/busybox", "args": silentServer(80)[3:]}
+	l.Submit(job)
+	l.AwaitRunning("forwarded", l.Clients...)
+	for _, h := range l.Clients {
+		h.Echo(echoPort)
+	}
+	for i := range 4 {
+		awaitAccepting(l, forwarded)
+		waiting := []*lab.Waiting{
+			l.Switch.WaitFrom(2000, lab.VIP, echoPort, 20), l.Switch.WaitFrom(3000, vip6, echoPort, 20), l.Switch.WaitFrom(4000, lab.VIP, forwarded, 2),
+		}
+		l.MoveVIP(l.Clients[1-i%2])
+		for _, w := range waiting {
+			w.AwaitEnd()
+		}
+	}
+	l.Await("n2 to have no socket on the VIP", func() error { return lab.Equal(l.N2.Sh("ss -Htna src "+lab.VIP+" or src ["+vip6+"]"), "") })
 }
 
 func TestNothingIsResetUntilAnotherHostHasTheVIP(t *testing.T) {

@@ -45,10 +45,24 @@ type Waiting struct {
 // Wait returns once count clients on the host have connected.
 func (h *Host) Wait(ip string, port, count int) *Waiting {
 	h.lab.t.Helper()
+	return h.WaitFrom(0, ip, port, count)
+}
+
+// WaitFrom is Wait with the clients' own ports counted up from first, or picked by the kernel if that is 0.
+func (h *Host) WaitFrom(first int, ip string, port, count int) *Waiting {
+	h.lab.t.Helper()
 	w := &Waiting{lab: h.lab, address: net.JoinHostPort(ip, fmt.Sprint(port)), count: count}
-	for range count {
+	for i := range count {
+		var dialer net.Dialer
+		if first != 0 {
+			dialer.LocalAddr = &net.TCPAddr{Port: first + i}
+		}
+		var conn net.Conn
 		ctx, cancel := context.WithTimeout(context.Background(), h.lab.Patience)
-		conn, err := h.Dial(ctx, "tcp", w.address)
+		err := h.inside(func() (err error) {
+			conn, err = dialer.DialContext(ctx, "tcp", w.address)
+			return err
+		})
 		cancel()
 		h.lab.Must(err)
 		h.lab.Must(conn.(*net.TCPConn).SetKeepAlive(false))

@@ -72,18 +72,18 @@ func (c *Cleaner) Run(ctx context.Context) {
 				go c.deleteOrphan(begin(s.Name), s)
 			}
 			// The list is made now, since a program that is being stopped may destroy its sockets.
-			served, _ := c.listConnections(plan.left)
+			traffic := c.listTraffic(plan.left)
 			for _, s := range plan.left {
-				go c.resetOnceTaken(begin(s.Name), s, clientsOf(s.VIP, served))
+				go c.resetOnceTaken(begin(s.Name), s, clientsOf(s.VIP, traffic.Served), deadSockets(before[s.Name], traffic.Sockets))
 			}
 		}
 		select {
 		case <-changed:
 		case <-settled:
 			// This host drops what the old holder sends, since the source is now its own address. So it sees to its own clients.
-			served, made := c.listConnections(arrived)
+			traffic := c.listTraffic(arrived)
 			for _, s := range arrived {
-				go c.reset(begin(s.Name), s, clientsOf(s.VIP, without(made, served)))
+				go c.reset(begin(s.Name), s, clientsOf(s.VIP, without(traffic.Made, traffic.Served)))
 			}
 			arrived, settled = nil, nil
 		case <-ctx.Done():

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/keepalived"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
 	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
 )
 
@@ -48,6 +49,21 @@ func TestAHostsOwnAddressIsNeverDeleted(t *testing.T) {
 	for _, r := range []*vip.Reading{owner, only} {
 		if got := planned(vip.Held, r); got != "stop 1, delete 0, reset 0" {
 			t.Errorf("%+v: got %s", r, got)
+		}
+	}
+}
+
+func TestSocketsStayWhileTheirAddressIsOnAnotherLink(t *testing.T) {
+	for reason, want := range map[vip.Reason]int{vip.Absent: 1, vip.LinkDown: 1, vip.Loopback: 0, vip.OtherInterface: 0} {
+		state := reading(reason).States[0]
+		own, other := netip.AddrPortFrom(state.Addresses[0], 80), netip.MustParseAddrPort("198.51.100.1:4000")
+		sockets := []kernel.Socket{
+			{Connection: kernel.Connection{Client: other, Server: own}},
+			{Connection: kernel.Connection{Client: own, Server: own}},
+			{Connection: kernel.Connection{Client: own, Server: other}},
+		}
+		if got := deadSockets(state, sockets); len(got) != want {
+			t.Errorf("%s: got %v, want %d", reason, got, want)
 		}
 	}
 }

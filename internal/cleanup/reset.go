@@ -13,29 +13,42 @@ import (
 // resetLimit is how long after a VIP has left its connections may still be reset.
 const resetLimit = 2 * time.Minute
 
-func (c *Cleaner) listConnections(moved []vip.State) (served, made []kernel.Connection) {
+func (c *Cleaner) listTraffic(moved []vip.State) kernel.Traffic {
 	if len(moved) == 0 || c.KeepConnections {
-		return nil, nil
+		return kernel.Traffic{}
 	}
 	var addresses []netip.Addr
 	for _, s := range moved {
 		addresses = append(addresses, s.Addresses...)
 	}
-	served, made, err := kernel.Connections(addresses)
+	traffic, err := kernel.ListTraffic(addresses)
 	if err != nil {
 		c.Log.Warn("cannot list every connection to a vip that has moved, so some clients may hang", "error", err)
 	}
-	return served, made
+	return traffic
 }
 
-// clientsOf leaves out a client that used the VIP as its own address, since no packet can reach it once that has left.
+// isClient leaves out one that used the VIP as its own address, since no packet can reach it once that has left.
+func isClient(v vip.VIP, c kernel.Connection) bool {
+	return slices.Contains(v.Addresses, c.Server.Addr()) && !slices.Contains(v.Addresses, c.Client.Addr())
+}
+
 func clientsOf(v vip.VIP, all []kernel.Connection) (own []kernel.Connection) {
 	for _, c := range all {
-		if slices.Contains(v.Addresses, c.Server.Addr()) && !slices.Contains(v.Addresses, c.Client.Addr()) {
+		if isClient(v, c) {
 			own = append(own, c)
 		}
 	}
 	return own
+}
+
+// deadSockets returns those that a VIP's leaving has cut off. There are none if the
+// address is still on another link, as it is for direct routing behind a load balancer.
+func deadSockets(now vip.State, all []kernel.Socket) []kernel.Socket {
+	if now.Reason == vip.Loopback || now.Reason == vip.OtherInterface {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(s kernel.Socket) bool { return !isClient(now.VIP, s.Connection) })
 }
 
 func without(all, others []kernel.Connection) []kernel.Connection {
@@ -46,18 +59,27 @@ func without(all, others []kernel.Connection) []kernel.Connection {
 	return slices.DeleteFunc(slices.Clone(all), func(c kernel.Connection) bool { return excluded[c] })
 }
 
-// resetOnceTaken waits until another host has the VIP.
-func (c *Cleaner) resetOnceTaken(ctx context.Context, s vip.State, connections []kernel.Connection) {
+// resetOnceTaken waits until another host has the VIP, and then ends both sides of each connection.
+func (c *Cleaner) resetOnceTaken(ctx context.Context, s vip.State, connections []kernel.Connection, sockets []kernel.Socket) {
 	ctx, cancel := context.WithTimeout(ctx, resetLimit)
 	defer cancel()
-	// The link may be down for now.
-	for len(connections) > 0 && ctx.Err() == nil {
-		if _, err := kernel.AwaitOtherHolder(ctx, s.Link, s.Addresses); err == nil {
+	if len(connections)+len(sockets) == 0 {
+		return
+	}
+	for {
+		if _, err := kernel.AwaitOtherHolder(ctx, s.Link, s.Addresses); ctx.Err() != nil {
+			return
+		} else if err == nil {
 			break
 		}
-		time.Sleep(retry)
+		time.Sleep(retry) // the link may be down for now
 	}
 	c.reset(ctx, s, connections)
+	// When the VIP is next here, a socket that was left would answer for any client that has reused its port, which would then
+	// get no reset. They go last, or as soon as the VIP is back, when the kernel can tell a client that the resets have missed.
+	if err := kernel.Destroy(sockets); err != nil {
+		c.Log.Debug("cannot destroy the sockets that a move has left behind", "vip", s.Name, "error", err)
+	}
 }
 
 func (c *Cleaner) reset(ctx context.Context, s vip.State, connections []kernel.Connection) {

@@ -71,7 +71,11 @@ func tickleAll(ctx context.Context, link string, all []kernel.Connection, limite
 		s.zone = uint32(l.Index)
 	}
 	for _, pause := range pauses {
-		time.Sleep(pause)
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 		for _, c := range all {
 			if err := limiter.Wait(ctx); err != nil {
 				return err

@@ -15,21 +15,37 @@ import (
 // Connection is a TCP connection as its client sees it.
 type Connection struct{ Client, Server netip.AddrPort }
 
-// Connections returns those to some addresses, as far as it can. This host is the server of those in served, and the
-// client of those in made. Either end may be behind its NAT, as a task in bridge mode is, and then only conntrack has it.
-func Connections(addresses []netip.Addr) (served, made []Connection, err error) {
-	add := func(list *[]Connection, client net.IP, clientPort uint16, server net.IP, serverPort uint16) {
-		if slices.Contains(addresses, ToAddr(server)) {
-			*list = append(*list, Connection{netip.AddrPortFrom(ToAddr(client), clientPort), netip.AddrPortFrom(ToAddr(server), serverPort)})
+func toConnection(client net.IP, clientPort uint16, server net.IP, serverPort uint16) Connection {
+	return Connection{netip.AddrPortFrom(ToAddr(client), clientPort), netip.AddrPortFrom(ToAddr(server), serverPort)}
+}
+
+// Traffic is this host's part in the TCP connections to some addresses.
+type Traffic struct {
+	// This host is the server of those in Served, and the client of those in Made. Either end
+	// may be behind its NAT, as a task in bridge mode is, and then only conntrack has it.
+	Served, Made []Connection
+	// Sockets are bound to one of the addresses. They include those that have closed and linger, but no listener.
+	Sockets []Socket
+}
+
+// ListTraffic returns as much as it can, also with an error.
+func ListTraffic(addresses []netip.Addr) (t Traffic, err error) {
+	add := func(list *[]Connection, c Connection) {
+		if slices.Contains(addresses, c.Server.Addr()) {
+			*list = append(*list, c)
 		}
 	}
 	// An IPv6 socket may have an IPv4 connection.
 	for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
 		sockets, socketsErr := netlink.SocketDiagTCP(family)
-		for _, s := range sockets {
-			if id := s.ID; s.State != netlink.TCP_LISTEN && s.State != netlink.TCP_TIME_WAIT {
-				add(&served, id.Destination, id.DestinationPort, id.Source, id.SourcePort)
-				add(&made, id.Source, id.SourcePort, id.Destination, id.DestinationPort)
+		for _, listed := range sockets {
+			s := toSocket(listed)
+			if listed.State != netlink.TCP_LISTEN && slices.Contains(addresses, s.Server.Addr()) {
+				t.Sockets = append(t.Sockets, s)
+			}
+			if listed.State != netlink.TCP_LISTEN && listed.State != netlink.TCP_TIME_WAIT {
+				add(&t.Served, s.Connection)
+				add(&t.Made, Connection{Client: s.Server, Server: s.Client})
 			}
 		}
 		flows, flowsErr := trackedFlows(family)
@@ -37,14 +53,14 @@ func Connections(addresses []netip.Addr) (served, made []Connection, err error) 
 			switch f := flow.Forward; {
 			case !isOpen(flow):
 			case !f.DstIP.Equal(flow.Reverse.SrcIP):
-				add(&served, f.SrcIP, f.SrcPort, f.DstIP, f.DstPort)
+				add(&t.Served, toConnection(f.SrcIP, f.SrcPort, f.DstIP, f.DstPort))
 			case !f.SrcIP.Equal(flow.Reverse.DstIP):
-				add(&made, f.SrcIP, f.SrcPort, f.DstIP, f.DstPort)
+				add(&t.Made, toConnection(f.SrcIP, f.SrcPort, f.DstIP, f.DstPort))
 			}
 		}
 		err = errors.Join(err, socketsErr, flowsErr)
 	}
-	return served, made, err
+	return t, err
 }
 
 // trackedFlows does not ask a kernel that tracks none, since that would load conntrack's modules.
