@@ -17,7 +17,7 @@ LAB     := go test -count=1 -exec '$(AS_ROOT)'
 # The linter and the lab's agents spend less time collecting garbage. nomad-vip sets its own rate.
 test lint e2e chaos compat: export GOGC := 400
 
-.PHONY: help build install dist test lint unit alerts e2e demo bench chaos compat vm lab origins releases proto clean
+.PHONY: help build install dist test lint unit alerts e2e demo bench chaos compat vm lab origins releases man proto clean
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -107,6 +107,9 @@ origins:
 releases:
 	@scripts/tools.sh apt /usr/bin/git:git
 	scripts/releases.sh
+
+man: ## regenerate the man page from the text of -help
+	go test ./cmd/nomad-vip -run ManPage -write-man
 
 proto: ## regenerate the plugin's wire code
 	@scripts/tools.sh apt /usr/bin/protoc:protobuf-compiler

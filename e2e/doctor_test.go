@@ -183,7 +183,7 @@ func quickConf(t *testing.T) string {
 func TestDoctorOnWaitingCopies(t *testing.T) {
 	l := start(t, lab.Config{Clients: 1, NoConsul: true, Keepalived: quickConf(t)})
 	checked := func(more string) string {
-		return "network {\nport \"http\" { static = 80 }\n}\nservice {\nprovider = \"nomad\"\nport = \"http\"\n" + more +
+		return "network {\nport \"http\" { static = 80 }\n}\nservice {\nport = \"http\"\n" + more +
 			"\ncheck {\ntype = \"tcp\"\ninterval = \"5s\"\ntimeout = \"1s\"\n}\n}\n"
 	}
 	const byTaskStates = "update { health_check = \"task_states\" }\n"
@@ -193,6 +193,8 @@ func TestDoctorOnWaitingCopies(t *testing.T) {
 		"run_check_restarts":        runIdler(l, "restarts", "", byTaskStates+checked("check_restart { limit = 3 }")),
 		"run_update_stalls":         runIdler(l, "checks", "", checked("")),
 		"drain_stalls":              runIdler(l, "drain", "", "count = 2\n"+noDeployments+checked("")),
+		"service_lists_standbys":    runIdler(l, "listed", "", byTaskStates+checked(`provider = "nomad"`)),
+		"needs_servers":             runIdler(l, "stops", "", `disconnect { stop_on_client_after = "1m" }`),
 		"copies_not_distinct":       runIdler(l, "heap", "", "count = 2\n"+noDeployments),
 		"run_kill_timeout":          runIdler(l, "slow", "", "", "-kill-timeout", "20s"),
 		"share_missing":             runIdler(l, "bridged", "", `network { mode = "bridge" }`),
@@ -221,7 +223,14 @@ func TestDoctorOnWaitingCopies(t *testing.T) {
 	l.N1.Sh("sed -i 's/vrrp_instance web/vrrp_instance www/' " + lab.KeepalivedConf)
 	awaitDoctor(l, l.N1, 0, "keepalived_not_reloaded: declares www=192.0.2.100@eth0, but web=")
 	l.N1.ReloadKeepalived()
-	awaitDoctor(l, l.N1, 2, "vip_renamed: it uses ${attr.vip.web.held}", "vip_renamed: job waiter")
+	renamed := []string{"vip_renamed: it uses ${attr.vip.web.held}", "vip_renamed: job waiter"}
+	awaitDoctor(l, l.N1, 2, renamed...)
+
+	// Only the recommended config keeps a template from ending its task when the servers are away.
+	submitUnplaced(l, l.Example("run", "vip=www", "candidates=1", "steer=false", "backend=app"))
+	l.Must(lab.Equal(codesBesides(l, l.N1, "copy_missing", "vip_renamed"), ""))
+	restartAgentWith(l.N1, pluginBlock(""))
+	awaitDoctor(l, l.N1, 2, append(renamed, "copy_missing", "needs_servers: a template of task haproxy reads from Nomad")...)
 }
 
 // codesBesides returns the codes that `doctor` gives now, but for some.
@@ -298,7 +307,7 @@ func TestDoctorSetsUpSteering(t *testing.T) {
 		name := strings.TrimSuffix(filepath.Base(file), ".nomad.hcl")
 		example := l.Example(name, map[string][]string{"run-redis": {"password=example"}, "run-postgres": {"password=example"}}[name]...)
 		submitUnplaced(l, example)
-		want := map[string]string{"web-device": "unknown_vip", "web-meta": "unknown_vip"}[*example.ID]
+		want := map[string]string{"web-device": "unknown_vip", "web-meta": "unknown_vip", "sites": "unknown_vip"}[*example.ID]
 		l.Must(lab.Equal(file+": "+codesBesides(l, l.N1, "copy_missing"), file+": "+want))
 		purge(l, example)
 	}

@@ -302,7 +302,7 @@ func canaryWithNoSpareHost(w *twins) {
 	awaitFinding := func() {
 		w.Await("doctor to object", func() error {
 			r := w.N1.Try("nomad-vip doctor -json")
-			return cmp.Or(lab.Contains(r.Stdout, `"run_canary"`), lab.Equal(r.Code, 2))
+			return cmp.Or(lab.Contains(r.Stdout, `"run_update_stalls"`), lab.Equal(r.Code, 2))
 		})
 	}
 	w.compare("a canary that cannot be placed", func() {

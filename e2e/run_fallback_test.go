@@ -17,7 +17,7 @@ func TestRunRestartsWhileThePluginIsFrozen(t *testing.T) {
 	// Nomad adds up to a quarter to the restart delay, and a busy machine some more.
 	const restartDelay, twinPort, limit = time.Second, 8001, 3 * time.Second
 	const twinProgram lab.Program = `^/bin/busybox httpd -f -p 8001`
-	l := start(t, lab.Config{NoConsul: true, Steering: true, Client: lab.File(t, "examples/nomad/client-steering.hcl")})
+	l := start(t, lab.Config{NoConsul: true, Steering: true})
 	l.Submit(l.SteeredJob("count = 2"))
 	twin := runJob(l, "twin", "raw_exec", true, httpdAfter("web", twinPort)...)
 	twin.TaskGroups[0].Tasks[1].RestartPolicy = &nomad.RestartPolicy{Attempts: new(10), Delay: new(restartDelay)}
@@ -104,7 +104,7 @@ func TestRunDoesWithoutTheKernelOrTheSocketOrSaysWhyNot(t *testing.T) {
 }
 
 func TestRunIsNotReadyWhileAReloadFailsItsVerify(t *testing.T) {
-	l := start(t, lab.Config{NoConsul: true, Steering: true, Client: lab.File(t, "examples/nomad/client-steering.hcl")})
+	l := start(t, lab.Config{NoConsul: true, Steering: true})
 	l.Submit(runJob(l, "verified", "raw_exec", true, append([]string{"-verify", "test ! -e " + lab.Broken}, httpdAfter("-steer web", 8001)...)...))
 	l.AwaitRunning("verified", l.Clients...)
 	l.SettleOn(l.N1)

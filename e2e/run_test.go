@@ -192,8 +192,7 @@ func firstToUpdate(l *lab.Lab) (first, second *lab.Host) {
 func TestCoreRunServesThroughUpdatesARollbackAReloadAndADrain(t *testing.T) {
 	// A handover loses a few probes, and more on a busy machine. A rollback takes longer than these.
 	const handover, lostAfter = 400, 20 * time.Millisecond
-	client := lab.File(t, "examples/nomad/client-steering.hcl") + lab.File(t, "examples/nomad/client-templates.hcl")
-	l := start(t, lab.Config{NoConsul: true, Steering: true, Client: client})
+	l := start(t, lab.Config{NoConsul: true, Steering: true})
 	example := l.File("examples/jobs/run.nomad.hcl")
 	l.Run("run")
 	awaitRolledOut(l, 0)

@@ -25,7 +25,7 @@ const (
 
 func startSecured(t *testing.T) *lab.Lab {
 	t.Helper()
-	return start(t, lab.Config{Secure: true, Client: lab.File(t, "examples/nomad/client-secrets.hcl")})
+	return start(t, lab.Config{Secure: true})
 }
 
 func TestSecuredClusterFollowsThroughRotation(t *testing.T) {

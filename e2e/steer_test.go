@@ -155,7 +155,7 @@ func TestCoreSteeringOfTwoVIPsOnTwoHostsThatPreempt(t *testing.T) {
 	s.Await("db on n2", func() error { return lab.Equal(s.N2.Has(otherVIP), true) })
 
 	// Turned off, steering leaves keepalived as it was.
-	s.N1.Write(lab.ClientConf, s.File("examples/nomad/client.hcl"))
+	s.N1.Write(lab.ClientConf, lab.ForThisNomad(s.File("examples/nomad/client.hcl")))
 	s.N1.End(lab.NomadAgent, syscall.SIGINT)
 	s.N1.StartNomad()
 	s.N1.AwaitTrackValue("web", "0")

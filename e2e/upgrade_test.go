@@ -333,7 +333,7 @@ func TestPackageUpgradeLeftHalfDone(t *testing.T) {
 	l.Await("the report in a variable", func() error {
 		return lab.Contains(l.N1.Try("nomad var list nomad/jobs/nomad-vip/reports").Stdout, "nomad/jobs/nomad-vip/reports/")
 	})
-	l.Must(lab.Contains(l.N1.Try("nomad-vip doctor").Stdout, "broken: lease_unprepared", "hooks", "-lease=0"))
+	l.Must(lab.Contains(l.N1.Try("nomad-vip doctor").Stdout, "broken: lease_setup", "hooks", "-lease=0"))
 	l.Submit(l.Parse(edit(l, hooksJob, `"run", `, `"run", "-lease=0", `)))
 	l.Note(awaitStatus(l, l.N1, "", 0, "*hooks *n1 *active*"))
 

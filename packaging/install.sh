@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs nomad-vip, or replaces one that is running. It starts and stops nothing.
 #
-#   PREFIX      /usr/local               for bin, lib/systemd, lib/tmpfiles.d and share/nomad-vip
+#   PREFIX      /usr/local               for bin, lib/systemd, lib/tmpfiles.d, share/man and share/nomad-vip
 #   PLUGIN_DIR  /opt/nomad/data/plugins  Nomad's plugin_dir
 #   DESTDIR                              a root to put all of it under
 #
@@ -29,13 +29,14 @@ ln -sf "$binary" "$DESTDIR$PLUGIN_DIR/nomad-vip"
 ln -sf "$binary" "$DESTDIR$PLUGIN_DIR/nomad-vip-device"
 
 cp -R LICENSE README.md CHANGELOG.md docs examples jobs "$share"
-cp packaging/uninstall.sh packaging/postinst packaging/prerm packaging/tmpfiles.conf "$share/packaging"
+cp packaging/uninstall.sh packaging/postinst packaging/prerm packaging/tmpfiles.conf packaging/nomad-vip.1 "$share/packaging"
 # For uninstall.sh, which must also find the links of an earlier installation.
 printf '%s\n' "$PREFIX" >"$share/packaging/prefix"
 grep -qsxF "$PLUGIN_DIR" "$share/packaging/plugin-dirs" || printf '%s\n' "$PLUGIN_DIR" >>"$share/packaging/plugin-dirs"
 chmod -R a+rX "$share"
 sed "s|/usr/local/bin/nomad-vip|$binary|" examples/systemd/nomad-vip.service >"$units/nomad-vip.service"
 
+install -D -m 644 packaging/nomad-vip.1 "$DESTDIR$PREFIX/share/man/man1/nomad-vip.1"
 install -D -m 644 packaging/tmpfiles.conf "$DESTDIR$PREFIX/lib/tmpfiles.d/nomad-vip.conf"
 case $PREFIX in
 /usr | /usr/local) ;;

@@ -41,7 +41,7 @@ func TestInstallGoesWhereItIsTold(t *testing.T) {
 	if unit := file(os.ReadFile(root + "/usr/lib/systemd/system/nomad-vip.service")); !bytes.Contains(unit, []byte("\nExecStart=/usr/bin/nomad-vip watch")) {
 		t.Errorf("the unit runs another path:\n%s", unit)
 	}
-	for _, path := range []string{"README.md", "CHANGELOG.md", "docs/operations.md", "jobs/watcher.nomad.hcl", "examples/jobs/follow.nomad.hcl"} {
+	for _, path := range []string{"../man/man1/nomad-vip.1", "README.md", "CHANGELOG.md", "docs/operations.md", "jobs/watcher.nomad.hcl", "examples/jobs/follow.nomad.hcl"} {
 		file(os.ReadFile(root + "/usr/share/nomad-vip/" + path))
 	}
 }

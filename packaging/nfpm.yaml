@@ -28,6 +28,8 @@ contents:
     dst: /usr/local/lib/systemd/system/nomad-vip.service
   - src: usr/local/lib/tmpfiles.d/nomad-vip.conf
     dst: /usr/local/lib/tmpfiles.d/nomad-vip.conf
+  - src: usr/local/share/man/man1/nomad-vip.1
+    dst: /usr/local/share/man/man1/nomad-vip.1
   - src: usr/local/share/nomad-vip
     dst: /usr/local/share/nomad-vip
     type: tree

@@ -14,6 +14,7 @@ set --
 while IFS= read -r dir; do set -- "$@" "$dir"; done <"$share/packaging/plugin-dirs"
 DPKG_ROOT=$root sh "$share/packaging/prerm" remove "$prefix/bin/nomad-vip" "$@"
 
-rm -f "$root$prefix/bin/nomad-vip" "$root$prefix/lib/systemd/system/nomad-vip.service" "$root$prefix/lib/tmpfiles.d/nomad-vip.conf"
+rm -f "$root$prefix/bin/nomad-vip" "$root$prefix/lib/systemd/system/nomad-vip.service" "$root$prefix/lib/tmpfiles.d/nomad-vip.conf" \
+	"$root$prefix/share/man/man1/nomad-vip.1"
 rm -r "$share"
 echo "Removed $root$prefix/bin/nomad-vip, its links and $share."

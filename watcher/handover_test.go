@@ -178,7 +178,7 @@ func TestDryRunHandsNothingOverAndEndsNoSession(t *testing.T) {
 	r := newRig(t, Config{Consul: store, NodeName: "n1", DryRun: true})
 	r.read(holding("web"))
 	stop := r.start(r.publish)
-	r.awaitLog("reason=adopted")
+	r.awaitLog("reason=corrected")
 	consul.put("web/holder", "n2", "theirs")
 	consul.put("web/nodes/n2", "{}", "theirs")
 	r.awaitMetric(`nomad_vip_claims{vip="web"} 1`)

@@ -13,8 +13,11 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/posener/complete/cmd/install"
 
 	"github.com/nomadvip/nomad-vip/internal/printable"
 	"github.com/nomadvip/nomad-vip/internal/run/cmdline"
@@ -52,7 +55,10 @@ var commands = []command{
 	{"status", "", "show each VIP's holder and the jobs that follow it; exit 2 on a problem", 0, defineStatus},
 	{"doctor", "", "say what is wrong with this host's set-up, and the fix; exit 2 if it is broken", 0, defineDoctor},
 	{"run", cmdline.Arguments, "run COMMAND exactly while this host holds the VIP", math.MaxInt, defineRun},
-	{"move", "NAME NODE", "move the VIP to a node and keep it there; exit 2 if the node cannot take it", 2, defineMove},
+	{"move", "NAME [NODE]", "move the VIP to NODE, or to the best other host, and pin it there; exit 2 if it cannot go", 2, defineMove},
+	{"pause", "NAME", "stop steering the VIP; keepalived still fails over", 1, definePause},
+	{"resume", "NAME", "steer the VIP again", 1, defineResume},
+	{"history", "[NAME]", "list the recent moves, with their causes and how long the VIP had no holder", 1, defineHistory},
 	{"version", "", "print the version", 0, defineVersion},
 }
 
@@ -65,6 +71,10 @@ func main() {
 	runtime.GOMAXPROCS(1)
 	if plugin.Launched() {
 		plugin.Serve(version())
+		return
+	}
+	if os.Getenv("COMP_LINE") != "" {
+		completeLine(os.Stdout)
 		return
 	}
 	os.Exit(execute(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
@@ -94,6 +104,10 @@ func dispatch(ctx context.Context, name string, args []string, stdout, stderr io
 		return nil
 	case "-version", "--version":
 		name = "version"
+	case installCompletion:
+		return install.Install("nomad-vip")
+	case uninstallCompletion:
+		return install.Uninstall("nomad-vip")
 	}
 	var names []string
 	for _, c := range commands {
@@ -105,10 +119,22 @@ func dispatch(ctx context.Context, name string, args []string, stdout, stderr io
 	return fmt.Errorf("%q is not a command: use one of %s", name, strings.Join(names, ", "))
 }
 
-func (c command) run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+func (c command) flags() (*flag.FlagSet, runner) {
 	flags := flag.NewFlagSet(c.name, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	run := c.define(flags)
+	return flags, c.define(flags)
+}
+
+// misplacedFlag returns the first flag among a command's arguments, or "". What follows "--" is another program's.
+func misplacedFlag(args []string) string {
+	if i := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-") }); i > 0 && args[i] != "--" {
+		return args[i]
+	}
+	return ""
+}
+
+func (c command) run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	flags, run := c.flags()
 	switch err := flags.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Fprintf(stdout, "Usage: nomad-vip %s [flags] %s\n\n  %s\n\n", c.name, c.arguments, c.summary)
@@ -117,8 +143,10 @@ func (c command) run(ctx context.Context, args []string, stdout, stderr io.Write
 		return nil
 	case err != nil:
 		return fmt.Errorf("%w: see nomad-vip %s -help", err, c.name)
+	case misplacedFlag(flags.Args()) != "":
+		return fmt.Errorf("unexpected argument %.200q: flags come first, as in nomad-vip %s [flags] %s", misplacedFlag(flags.Args()), c.name, c.arguments)
 	case flags.NArg() > c.maxArgs:
-		return fmt.Errorf("unexpected argument %q: flags come before arguments; see nomad-vip %s -help", flags.Arg(c.maxArgs), c.name)
+		return fmt.Errorf("unexpected argument %.200q: see nomad-vip %s -help", flags.Arg(c.maxArgs), c.name)
 	}
 	// The supervisor handles signals itself, and would miss one that was caught here.
 	if c.name != "run" {
@@ -129,10 +157,15 @@ func (c command) run(ctx context.Context, args []string, stdout, stderr io.Write
 	return run(ctx, flags.Args(), stdout, stderr)
 }
 
+const epilogue = `Flags come before arguments, and nomad-vip COMMAND -help lists them.
+nomad-vip ` + installCompletion + ` turns on completion for bash, zsh and fish, and ` + uninstallCompletion + ` turns it off.
+In Nomad's plugin_dir this file is the plugin.
+`
+
 func usage(out io.Writer) {
 	fmt.Fprint(out, "Usage: nomad-vip COMMAND [flags] [arguments]\n\n")
 	for _, c := range commands {
 		fmt.Fprintf(out, "  %-9s%s\n", c.name, c.summary)
 	}
-	fmt.Fprint(out, "\nRun nomad-vip COMMAND -help for its flags. In Nomad's plugin_dir this file is the plugin.\n")
+	fmt.Fprint(out, "\n", epilogue)
 }

@@ -14,13 +14,38 @@ import (
 )
 
 func defineMove(flags *flag.FlagSet) runner {
-	connect := nomadFlag(flags)
-	clearing := flags.Bool("clear", false, "take only NAME, and stop keeping it on the node of the last move")
+	clearing := flags.Bool("clear", false, "take only NAME, and end the pin that the last move made")
 	force := flags.Bool("force", false, "promote NODE's copy though it is not in step, which loses the writes that it lacks")
+	return steeringCommand(flags, func(ctx context.Context, mover move.Mover, node []string) (string, error) {
+		switch named := len(node) > 0; {
+		case *clearing && (named || *force), *force && !named:
+			return "", errors.New("write nomad-vip move NAME [NODE], nomad-vip move -force NAME NODE, or nomad-vip move -clear NAME")
+		case *clearing:
+			return mover.Clear(ctx)
+		case *force:
+			return mover.Force(ctx, node[0])
+		case named:
+			return mover.To(ctx, node[0])
+		}
+		return mover.Away(ctx)
+	})
+}
+
+func definePause(flags *flag.FlagSet) runner {
+	return steeringCommand(flags, func(ctx context.Context, mover move.Mover, _ []string) (string, error) { return mover.Pause(ctx) })
+}
+
+func defineResume(flags *flag.FlagSet) runner {
+	return steeringCommand(flags, func(ctx context.Context, mover move.Mover, _ []string) (string, error) { return mover.Resume(ctx) })
+}
+
+// steeringCommand makes a command whose first argument is a VIP's name. ask gets the other arguments.
+func steeringCommand(flags *flag.FlagSet, ask func(context.Context, move.Mover, []string) (string, error)) runner {
+	connect := nomadFlag(flags)
 	namespace := flags.String("watcher-namespace", "default", "the `namespace` of the watcher's job")
 	return func(ctx context.Context, args []string, stdout, _ io.Writer) error {
-		if *clearing && (len(args) != 1 || *force) || !*clearing && len(args) != 2 {
-			return errors.New("write nomad-vip move [-force] NAME NODE, or nomad-vip move -clear NAME")
+		if len(args) == 0 {
+			return fmt.Errorf("NAME is missing: see nomad-vip %s -help", flags.Name())
 		}
 		client, err := connect()
 		if err != nil {
@@ -28,15 +53,7 @@ func defineMove(flags *flag.FlagSet) runner {
 		}
 		reports := &nomad.ReportList{Client: client, Namespace: *namespace}
 		mover := move.Mover{Cluster: client, Reports: reports.Read, Namespace: *namespace, VIP: vip.CleanName(args[0])}
-		var result string
-		switch {
-		case *clearing:
-			result, err = mover.Clear(ctx)
-		case *force:
-			result, err = mover.Force(ctx, args[1])
-		default:
-			result, err = mover.To(ctx, args[1])
-		}
+		result, err := ask(ctx, mover, args[1:])
 		if errors.As(err, new(move.Refusal)) {
 			fmt.Fprintln(stdout, printable.Line(fmt.Sprintf("%.200s: %s", mover.VIP, err)))
 			return errProblem

@@ -70,7 +70,7 @@ func TestRunRefusesBadInputOnAHostWithoutTheVIP(t *testing.T) {
 		",--,true":                                       "NAME is missing",
 		"web,--":                                         "COMMAND is missing",
 		"web,--,":                                        "COMMAND is missing",
-		"web,-backup,--,true":                            `unexpected argument "-backup" after NAME`,
+		"web,-backup,--,true":                            `unexpected argument "-backup": flags come first`,
 		"db,--,true":                                     `VIP "db" is not declared: the declared names are web`,
 		"-vip,db,web,--,true":                            `"db" is not an IP address`,
 		"web,--,no-such-program":                         `COMMAND: cannot run "no-such-program": executable file not found`,

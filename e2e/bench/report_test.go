@@ -24,7 +24,7 @@ func startReporting(t *testing.T, hosts int) *lab.Lab {
 	// A hundred agents fit on two cores only if they gather no statistics, and nothing is restarted for being slow to start.
 	l := lab.Start(t, lab.Config{
 		Clients: hosts, Steering: true, NoConsul: true, NoWatcher: true,
-		Client: lab.File(t, "examples/nomad/client-steering.hcl") + `telemetry { collection_interval = "1h" }`,
+		Client: lab.SteeringClient(t) + `telemetry { collection_interval = "1h" }`,
 		Server: "server {\nenabled = true\nheartbeat_grace = \"1h\"\n}",
 	})
 	watcher := l.Parse(l.File("jobs/watcher.nomad.hcl"), "consul_address=", "driver=raw_exec")

@@ -120,9 +120,8 @@ func (l layout) running(jobs ...string) []string {
 
 func startCluster(t *testing.T, l layout) *cluster {
 	t.Helper()
-	server := lab.File(t, "examples/nomad/server.hcl") + lab.File(t, "examples/nomad/rpc.hcl")
 	c := &cluster{
-		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true, Server: server, Steering: l.steering}), t: t, layout: l,
+		Lab: lab.Start(t, lab.Config{Clients: 3, Combined: true, Steering: l.steering}), t: t, layout: l,
 		deployed: map[string]bool{}, spoilt: map[string]bool{},
 		loadable: map[*lab.Host]string{}, reloaded: map[*lab.Host]bool{},
 		consuls: map[*lab.Host]*consul.Client{}, nomads: map[*lab.Host]*nomad.Client{}, unrecord: map[*lab.Host]func(){},

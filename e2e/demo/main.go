@@ -1,11 +1,10 @@
-// Command demo plays an operator's day in the lab, and prints what follows from
-// each step as it happens. `make demo` runs it.
+// Command demo plays the README's two set-ups in the lab, and prints what follows
+// from each step as it happens. `make demo` runs it.
 package main
 
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/nomadvip/nomad-vip/e2e/lab"
@@ -17,61 +16,76 @@ const (
 	ingressPort  = 80
 )
 
-func main() { lab.Main(run) }
+func main() {
+	lab.Main(func() int {
+		for _, part := range []func(*script){follow, takeOver} {
+			s := &script{}
+			part(s)
+			s.end()
+		}
+		return 0
+	})
+}
 
-func run() int {
-	s := &script{}
-	defer s.end()
-	fmt.Println("Starting three hosts in network namespaces: the server s1, and n1 and n2 with keepalived.")
-	l := lab.Start(s, lab.Config{Steering: true})
-	fmt.Println("Running examples/jobs/run.nomad.hcl, which is HAProxy under `nomad-vip run`, and examples/jobs/follow.nomad.hcl.")
-	l.Run("run", "follow")
-	following := true
-	settle := func() (holder, backup *lab.Host) {
+func follow(s *script) {
+	fmt.Println("1. Run a job where the VIP is")
+	fmt.Println("\nStarting the server s1, and n1 and n2 with keepalived, the plugin and the watcher.")
+	l := lab.Start(s, lab.Config{})
+	fmt.Println("Running examples/jobs/follow.nomad.hcl, which has a constraint on ${attr.vip.held}.")
+	l.Run("follow")
+	l.AwaitServing(followerPort, l.N1)
+
+	t := newTimeline(l, followerPort, "the job")
+	t.step("Having keepalived on n1 give the VIP up", func() {
+		l.MoveVIP(l.N2)
+		l.AwaitServing(followerPort, l.N2)
+	})
+	t.stop()
+	l.Await("status to be ok", func() error { return lab.Equal(l.N2.Try("nomad-vip status").Code, 0) })
+	show(l.N2, "nomad-vip status")
+}
+
+func takeOver(s *script) {
+	fmt.Println("\n2. Take over in milliseconds")
+	fmt.Println("\nStarting the same hosts with steering, and the recommended keepalived.conf.")
+	l := lab.Start(s, lab.Config{Steering: true, Keepalived: lab.RecommendedConf(s)})
+	fmt.Println("Running examples/jobs/run.nomad.hcl, which is HAProxy under `nomad-vip run`.")
+	l.Run("run")
+	var holder, backup *lab.Host
+	settle := func() {
 		l.AwaitRunning("ingress", l.Clients...)
 		for _, h := range l.Clients {
 			h.AwaitTrackValue("web", "1")
 			h.AwaitSteering("web", vip.SteeringFit)
 		}
 		holder = l.Holder()
+		backup = l.Clients[1-slices.Index(l.Clients, holder)]
 		l.AwaitServing(ingressPort, holder)
-		if following {
-			l.AwaitServing(followerPort, holder)
-		}
-		return holder, l.Clients[1-slices.Index(l.Clients, holder)]
 	}
-	holder, backup := settle()
+	settle()
 
-	t := newTimeline(l)
-	step := func(title string, do func()) {
-		fmt.Printf("\n%s.\n", title)
-		t.restart()
-		do()
-		holder, backup = settle()
-		t.catchUp()
-	}
-	step("Draining "+holder.Name+", and making it eligible again", func() {
+	t := newTimeline(l, ingressPort, "HAProxy")
+	t.step("Running nomad-vip move web", func() {
+		holder.Sh("nomad-vip move web && nomad-vip move -clear web")
+		settle()
+	})
+	t.step("Draining "+holder.Name+", and making it eligible again", func() {
 		holder.Sh("nomad node drain -self -enable -yes && nomad node eligibility -self -enable")
+		settle()
 	})
-	step("Stopping the job that follows. For its sake, a crash would not move the VIP", func() {
-		following = false
-		holder.Sh("nomad job stop web")
-		for _, h := range l.Clients {
-			l.Await("no follower in the report of "+h.Name, func() error {
-				return lab.Equal(strings.Contains(h.Sh("nomad var get -item=report nomad/jobs/nomad-vip/reports/"+h.AwaitStatus("ready").ID), `"followers"`), false)
-			})
-		}
-	})
-	step("Killing HAProxy on "+holder.Name, func() {
+	t.step("Killing HAProxy on "+holder.Name, func() {
 		holder.Signal(`^/usr/sbin/haproxy -W`, syscall.SIGKILL)
 		l.AwaitServing(ingressPort, backup)
+		settle()
 	})
-	step("Rolling out a new version of the job", func() {
+	t.step("Rolling out a new version of the job", func() {
 		job := l.Example("run")
 		job.TaskGroups[0].Tasks[1].Env = map[string]string{"VERSION": "2"}
 		l.AwaitDeployment("ingress", l.Deploy(job))
+		settle()
 	})
 	t.stop()
-	fmt.Println("\nNo agent was restarted. Cleaning up.")
-	return 0
+	show(holder, "nomad-vip history")
 }
+
+func show(h *lab.Host, command string) { fmt.Printf("\n$ %s\n%s", command, h.Sh(command)) }

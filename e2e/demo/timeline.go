@@ -18,7 +18,8 @@ type timeline struct {
 	stop      func()
 }
 
-func newTimeline(l *lab.Lab) *timeline {
+// newTimeline watches the kernel, Consul, and the program that answers on a port of the VIP.
+func newTimeline(l *lab.Lab, port int, program string) *timeline {
 	t := &timeline{}
 	t.restart()
 	l.OnAddress(func(e lab.AddressEvent) {
@@ -44,15 +45,9 @@ func newTimeline(l *lab.Lab) *timeline {
 		return "nomad-vip/web/holder is " + cmp.Or(holder, "absent")
 	})
 	running.Go(func() {
-		l.OnNewServer(ctx, ingressPort, func(name string, outage time.Duration) {
-			t.print("client", fmt.Sprintf("HAProxy answers from %s, after an outage of %d ms", name, outage.Milliseconds()))
+		l.OnNewServer(ctx, port, func(name string, outage time.Duration) {
+			t.print("client", fmt.Sprintf("%s answers from %s, after an outage of %d ms", program, name, outage.Milliseconds()))
 		})
-	})
-	observe("follower", 50*time.Millisecond, func() string {
-		if name := l.Probe(followerPort, 50*time.Millisecond); name != "" {
-			return "the job that follows ${attr.vip.held} answers from " + name
-		}
-		return ""
 	})
 	return t
 }
@@ -71,7 +66,11 @@ func (t *timeline) observer(source string, read func() string) func() {
 	}
 }
 
-func (t *timeline) catchUp() {
+// step counts the time from 0 again, and returns once all that do has brought about is printed.
+func (t *timeline) step(title string, do func()) {
+	fmt.Printf("\n%s.\n", title)
+	t.restart()
+	do()
 	for _, observer := range t.observers {
 		observer()
 	}

@@ -50,12 +50,12 @@ func (h *Host) install() {
 		h.installTLS()
 	}
 	if h.isServer() {
-		h.store(NomadDir+"/server.hcl", l.config.Server)
+		h.store(NomadDir+"/server.hcl", ForThisNomad(l.config.Server))
 	}
 	if !h.isClient() {
 		return
 	}
-	h.store(ClientConf, l.config.Client)
+	h.store(ClientConf, ForThisNomad(l.config.Client))
 	h.store(KeepalivedConf, l.config.Keepalived)
 	l.Must(copyProgram(l.config.Binary, h.dir+Binary))
 	l.Must(os.MkdirAll(h.dir+PluginDir, 0o755))
@@ -66,6 +66,19 @@ func (h *Host) install() {
 		}
 	}
 }
+
+// ForThisNomad leaves the rpc block out of an agent's config where the examples say to.
+func ForThisNomad(config string) string {
+	if refusesRPCBlock() {
+		return regexp.MustCompile(`(?ms)^rpc \{.*?^\}`).ReplaceAllString(config, "")
+	}
+	return config
+}
+
+var refusesRPCBlock = sync.OnceValue(func() bool {
+	version, _ := exec.Command("nomad", "version").Output() // if it cannot run, no agent will start
+	return regexp.MustCompile(`^Nomad v1\.\d\.`).Match(version)
+})
 
 // serverList leaves out the host, if one is given. An agent that can join itself
 // stops retrying, and stays alone if it has started while its link was down.

@@ -99,7 +99,7 @@ func Start(t T, config Config) *Lab {
 	l := &Lab{t: t, Patience: time.Duration(max(90, 5*config.Clients)) * time.Second, began: time.Now()}
 	if config.Steering {
 		config.Keepalived = cmp.Or(config.Keepalived, UnhurriedConf(t))
-		config.Client = cmp.Or(config.Client, l.File("examples/nomad/client-steering.hcl"))
+		config.Client = cmp.Or(config.Client, SteeringClient(t))
 	}
 	config.Keepalived = cmp.Or(config.Keepalived, l.File("examples/keepalived/keepalived.conf"))
 	config.Client = cmp.Or(config.Client, l.File("examples/nomad/client.hcl"))

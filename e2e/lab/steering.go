@@ -22,6 +22,11 @@ func UnhurriedConf(t T) string {
 	return strings.Replace(RecommendedConf(t), "advert_int 0.1", "advert_int 0.9", 1)
 }
 
+// SteeringClient returns the recommended client config, with steering turned on.
+func SteeringClient(t T) string {
+	return strings.Replace(File(t, "examples/nomad/client.hcl"), "# track_dir", "track_dir", 1)
+}
+
 // SteeredInstance is Instance with the lines that steering needs.
 func SteeredInstance(name string, routerID int, address string, preempt bool) string {
 	text := strings.NewReplacer(

@@ -104,10 +104,7 @@ func TestOnlyForcePromotesACopyThatIsBehind(t *testing.T) {
 }
 
 func TestAnOrdinaryDayKeepsTheLeaseAndNoServerEndsIt(t *testing.T) {
-	rpc := lab.File(t, "examples/nomad/rpc.hcl")
-	c := start(t, database.Redis, lab.Config{
-		Servers: 3, Server: lab.File(t, "examples/nomad/server.hcl") + rpc, Client: lab.File(t, "examples/nomad/client-steering.hcl") + rpc,
-	})
+	c := start(t, database.Redis, lab.Config{Servers: 3})
 	primary, began := c.AwaitSettled(), time.Now()
 	c.Must(lab.Contains(primary.Sh("nomad-vip doctor"), "ok:"))
 	term := c.Record().Term

@@ -21,7 +21,8 @@ func install(m *machine) {
 	m.sh("tar -C / --no-overwrite-dir -xf /dev/vdb")
 	m.sh("cd /root/first\n" + m.manual("From the deb"))
 	m.sh(inShare + `sed 's/advert_int 0.1/advert_int 0.9/' examples/keepalived/steering.conf >/etc/keepalived/keepalived.conf # an emulated machine stalls
-		cp examples/nomad/server.hcl examples/nomad/client-steering.hcl /etc/nomad.d
+		cp examples/nomad/server.hcl /etc/nomad.d
+		sed 's/# track_dir/track_dir/' examples/nomad/client.hcl >/etc/nomad.d/client.hcl
 		sed '/^  config {/a infra_image = "pause:1"\nextra_labels = ["job_name"]' examples/nomad/client-docker.hcl >/etc/nomad.d/client-docker.hcl
 		systemctl enable test-network keepalived peer nomad
 		systemctl start test-network keepalived peer nomad`)
@@ -126,7 +127,7 @@ func remove(m *machine) {
 	m.stop(standby)
 	m.stop(runner)
 	m.moveVIP(host)
-	m.sh("echo 'client { enabled = true }' >/etc/nomad.d/client-steering.hcl; systemctl restart nomad")
+	m.sh("echo 'client { enabled = true }' >/etc/nomad.d/client.hcl; systemctl restart nomad")
 	m.await(attribute("vip.held"), "null")
 	m.sh(m.manual("Removing a package"))
 	// Nomad would not start with a link left in its plugin_dir.

@@ -1,6 +1,12 @@
 # An unchanged Docker image on the VIP. Its container runs on every candidate,
 # so a failover pulls nothing and does not wait for Docker.
 
+variable "vip" {
+  description = "The VIP's name, as `nomad-vip list` shows it."
+  type        = string
+  default     = "web"
+}
+
 variable "candidates" {
   description = "How many nodes run keepalived."
   type        = number
@@ -83,7 +89,7 @@ job "run-docker" {
     service {
       name     = "run-docker"
       provider = "nomad"
-      address  = "${attr.vip.web.address}"
+      address  = format("$${attr.vip.%s.address}", var.vip)
       port     = "http"
     }
 
@@ -111,7 +117,7 @@ job "run-docker" {
 
       config {
         image      = var.image
-        entrypoint = ["/alloc/vip/nomad-vip", "run", "-steer=${var.steer}", "web", "--"]
+        entrypoint = ["/alloc/vip/nomad-vip", "run", "-steer=${var.steer}", var.vip, "--"]
         args       = var.command
 
         # Docker's `ports` would bind the node's own address, not the VIP. With

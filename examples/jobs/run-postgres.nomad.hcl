@@ -16,6 +16,12 @@ variable "synchronous" {
   default = false
 }
 
+variable "vip" {
+  description = "The VIP's name, as `nomad-vip list` shows it."
+  type        = string
+  default     = "web"
+}
+
 variable "candidates" {
   description = "How many nodes run keepalived."
   type        = number
@@ -100,7 +106,7 @@ job "postgres" {
     service {
       name     = "postgres"
       provider = "nomad"
-      address  = "${attr.vip.web.address}"
+      address  = format("$${attr.vip.%s.address}", var.vip)
       port     = "postgres"
     }
 
@@ -136,7 +142,7 @@ job "postgres" {
           "-ready", "sh /local/role.sh ready",
           "-release", "sh /local/role.sh release",
           "-check", "sh /local/role.sh check",
-          "web", "--",
+          var.vip, "--",
           "sh", "/local/role.sh", "serve",
         ]
       }
@@ -166,7 +172,7 @@ job "postgres" {
           listen_addresses = '*'
           unix_socket_directories = '/local'
           hba_file = '/local/pg_hba.conf'
-          primary_conninfo = 'host={{ env "attr.vip.web.address" }}'
+          primary_conninfo = 'host={{ env "attr.vip.${var.vip}.address" }}'
           synchronous_standby_names = '${var.synchronous ? "${var.candidates - 1} (walreceiver)" : ""}'
 
           # For pg_rewind, and for a standby that has been away.

@@ -10,6 +10,12 @@
 # Redis has no synchronous mode. A client gets one by sending `WAIT N 0` after each write, with
 # N the number of replicas, and counting the write as done only once that has answered.
 
+variable "vip" {
+  description = "The VIP's name, as `nomad-vip list` shows it."
+  type        = string
+  default     = "web"
+}
+
 variable "candidates" {
   description = "How many nodes run keepalived."
   type        = number
@@ -88,7 +94,7 @@ job "redis" {
     service {
       name     = "redis"
       provider = "nomad"
-      address  = "${attr.vip.web.address}"
+      address  = format("$${attr.vip.%s.address}", var.vip)
       port     = "redis"
     }
 
@@ -124,7 +130,7 @@ job "redis" {
           "-ready", "sh /local/role.sh ready",
           "-release", "sh /local/role.sh release",
           "-check", "sh /local/role.sh check",
-          "web", "--",
+          var.vip, "--",
           "redis-server", "/secrets/redis.conf",
         ]
       }
@@ -152,7 +158,7 @@ job "redis" {
           user replica off {{ env "REDISCLI_AUTH" | print ">" | printf "%q" }} +psync +replconf +ping
           masteruser replica
           masterauth {{ env "REDISCLI_AUTH" | printf "%q" }}
-          replicaof {{ env "attr.vip.web.address" }} 6379
+          replicaof {{ env "attr.vip.${var.vip}.address" }} 6379
           dir /data
           appendonly yes
           appendfsync always

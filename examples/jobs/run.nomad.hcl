@@ -2,6 +2,12 @@
 # `nomad-vip run` starts HAProxy on the one that holds the VIP, with or without
 # Nomad's servers. The hosts need haproxy, and busybox for the check.
 
+variable "vip" {
+  description = "The VIP's name, as `nomad-vip list` shows it."
+  type        = string
+  default     = "web"
+}
+
 variable "candidates" {
   description = "How many nodes run keepalived."
   type        = number
@@ -25,8 +31,7 @@ variable "provider" {
   default     = "nomad"
 }
 
-# Nomad kills a task whose template has not reached the servers for five minutes.
-# If you set this, add examples/nomad/client-templates.hcl to the clients' config.
+# With this the template reads from Nomad, so use the template block of examples/nomad/client.hcl.
 variable "backend" {
   description = "The Nomad service that gets every request but those for /."
   type        = string
@@ -86,7 +91,7 @@ job "ingress" {
     service {
       name     = "ingress"
       provider = var.provider
-      address  = var.provider == "nomad" ? "$${attr.vip.web.address}" : ""
+      address  = var.provider == "nomad" ? format("$${attr.vip.%s.address}", var.vip) : ""
       port     = "http"
 
       check {
@@ -124,7 +129,7 @@ job "ingress" {
           "run", "-steer=${var.steer}",
           "-verify", "/usr/sbin/haproxy -c -f ${NOMAD_TASK_DIR}/haproxy.cfg",
           "-check", "/bin/busybox wget -q -O /dev/null http://127.0.0.1:${NOMAD_PORT_http}/",
-          "web", "--",
+          var.vip, "--",
           "/usr/sbin/haproxy", "-W", "-db", "-f", "${NOMAD_TASK_DIR}/haproxy.cfg",
         ]
       }
@@ -158,9 +163,9 @@ job "ingress" {
             default_backend app
 
           backend app
-          {{- if "${var.backend}" }}{{ range $i, $app := nomadService "${var.backend}" }}
+          %{if var.backend != ""}{{ range $i, $app := nomadService "${var.backend}" }}
             server app{{ $i }} {{ $app.Address }}:{{ $app.Port }}
-          {{- end }}{{ end }}
+          {{ end }}%{endif}
         EOF
       }
 

@@ -5,6 +5,12 @@
 # The cost: with no Nomad server in reach for about 13 s, it runs nowhere.
 # With ACLs, apply jobs/lease.policy.hcl for this job.
 
+variable "vip" {
+  description = "The VIP's name, as `nomad-vip list` shows it."
+  type        = string
+  default     = "web"
+}
+
 variable "candidates" {
   description = "How many nodes run keepalived."
   type        = number
@@ -81,7 +87,7 @@ job "writer" {
       config {
         command = "${NOMAD_ALLOC_DIR}/vip/nomad-vip"
         args = [
-          "run", "-steer", "-lease=15s", "web", "--",
+          "run", "-steer", "-lease=15s", var.vip, "--",
           "/bin/busybox", "httpd", "-f", "-p", "${NOMAD_PORT_http}", "-h", "${NOMAD_TASK_DIR}",
         ]
       }

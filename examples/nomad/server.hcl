@@ -11,3 +11,9 @@ server {
   # lower: a client may leave 20 s between two heartbeats.
   failover_heartbeat_ttl = "30s"
 }
+
+# As in client.hcl. Nomad 1.9 and earlier refuse this block, so leave it out there.
+rpc {
+  keep_alive_interval      = "3s"
+  connection_write_timeout = "5s"
+}

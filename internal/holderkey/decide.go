@@ -30,12 +30,10 @@ type Stake struct {
 // KeyReason says why a key is or is not written.
 type KeyReason string
 
-// The reasons. The first six change the key.
+// The reasons. The first four change the key.
 const (
 	KeyGained     KeyReason = "gained"      // written whatever it holds
-	KeyVacant     KeyReason = "vacant"      // written unless it has changed since the read
-	KeyAdopted    KeyReason = "adopted"     // likewise
-	KeyCorrected  KeyReason = "corrected"   // likewise
+	KeyCorrected  KeyReason = "corrected"   // written unless it has changed since the read
 	KeyReleased   KeyReason = "released"    // deleted unless it has changed since the read
 	KeyHandedOver KeyReason = "handed_over" // marked, unless it has changed since the read
 	KeyCurrent    KeyReason = "current"
@@ -60,14 +58,8 @@ func Publish(s Stake, k Key) KeyReason {
 		return KeyReleased
 	case !s.Held && absent, ours && k.Value == s.Value:
 		return KeyCurrent
-	case !s.Held:
-		return KeyNotOurs
-	case ours:
+	case s.Held && (ours || inherited || unattended):
 		return KeyCorrected
-	case inherited:
-		return KeyAdopted
-	case unattended:
-		return KeyVacant
 	}
 	return KeyNotOurs
 }

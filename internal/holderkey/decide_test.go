@@ -18,16 +18,16 @@ func TestPublish(t *testing.T) {
 		key  Key
 		want []KeyReason // for each of the stakes
 	}{
-		{"absent", Key{}, []KeyReason{KeyGained, KeyVacant, KeyVacant, KeyCurrent, KeyCurrent}},
+		{"absent", Key{}, []KeyReason{KeyGained, KeyCorrected, KeyCorrected, KeyCurrent, KeyCurrent}},
 		{"ours", Key{1, "ours", "n1", "right", false}, []KeyReason{KeyGained, KeyCurrent, KeyCurrent, KeyReleased, KeyReleased}},
 		{"ours, out of date", Key{1, "ours", "n1", "wrong", false}, []KeyReason{KeyGained, KeyCorrected, KeyCorrected, KeyReleased, KeyReleased}},
 		{"ours, overwritten", Key{1, "ours", "n2", "n2", false}, []KeyReason{KeyGained, KeyCorrected, KeyCorrected, KeyReleased, KeyReleased}},
 		{"another node's", Key{1, "other", "n2", "n2", false}, []KeyReason{KeyGained, KeyNotOurs, KeyNotOurs, KeyNotOurs, KeyNotOurs}},
-		{"another watcher's for this node", Key{1, "other", "n1", "right", false}, []KeyReason{KeyGained, KeyNotOurs, KeyAdopted, KeyNotOurs, KeyReleased}},
-		{"put by hand for this node", Key{1, "", "n1", "right", false}, []KeyReason{KeyGained, KeyAdopted, KeyAdopted, KeyReleased, KeyReleased}},
-		{"put by hand for another", Key{1, "", "n2", "n2", false}, []KeyReason{KeyGained, KeyVacant, KeyVacant, KeyNotOurs, KeyNotOurs}},
-		{"handed over on this node", Key{1, "other", "n1", "right", true}, []KeyReason{KeyGained, KeyAdopted, KeyAdopted, KeyReleased, KeyReleased}},
-		{"handed over on another", Key{1, "other", "n2", "n2", true}, []KeyReason{KeyGained, KeyVacant, KeyVacant, KeyNotOurs, KeyNotOurs}},
+		{"another watcher's for this node", Key{1, "other", "n1", "right", false}, []KeyReason{KeyGained, KeyNotOurs, KeyCorrected, KeyNotOurs, KeyReleased}},
+		{"put by hand for this node", Key{1, "", "n1", "right", false}, []KeyReason{KeyGained, KeyCorrected, KeyCorrected, KeyReleased, KeyReleased}},
+		{"put by hand for another", Key{1, "", "n2", "n2", false}, []KeyReason{KeyGained, KeyCorrected, KeyCorrected, KeyNotOurs, KeyNotOurs}},
+		{"handed over on this node", Key{1, "other", "n1", "right", true}, []KeyReason{KeyGained, KeyCorrected, KeyCorrected, KeyReleased, KeyReleased}},
+		{"handed over on another", Key{1, "other", "n2", "n2", true}, []KeyReason{KeyGained, KeyCorrected, KeyCorrected, KeyNotOurs, KeyNotOurs}},
 	} {
 		for i, s := range stakes {
 			stake := Stake{Node: "n1", Session: "ours", Value: "right", Held: s.held, Gained: s.gained, Adopting: s.adopting}
@@ -68,7 +68,7 @@ func TestHandOver(t *testing.T) {
 
 func TestKeyReasonChanges(t *testing.T) {
 	for reason, want := range map[KeyReason]bool{
-		"gained": true, "vacant": true, "adopted": true, "corrected": true, "released": true, "handed_over": true,
+		"gained": true, "corrected": true, "released": true, "handed_over": true,
 		"current": false, "not_ours": false,
 	} {
 		if got := reason.Changes(); got != want {

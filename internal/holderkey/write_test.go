@@ -50,11 +50,10 @@ func TestOnlyAGainOverwritesWhatWasNotRead(t *testing.T) {
 	s := c.store(t, DefaultPrefix)
 	const node = "rack 1/../é?#%"
 	for change, want := range map[Change]string{
-		{Reason: KeyGained, Index: 7}:   "delete 0, lock v s1",
-		{Reason: KeyVacant}:             "check-not-exists 0, lock v s1",
-		{Reason: KeyVacant, Index: 7}:   "delete-cas 7, lock v s1",
-		{Reason: KeyAdopted, Index: 7}:  "delete-cas 7, lock v s1",
-		{Reason: KeyReleased, Index: 7}: "delete-cas 7",
+		{Reason: KeyGained, Index: 7}:    "delete 0, lock v s1",
+		{Reason: KeyCorrected}:           "check-not-exists 0, lock v s1",
+		{Reason: KeyCorrected, Index: 7}: "delete-cas 7, lock v s1",
+		{Reason: KeyReleased, Index: 7}:  "delete-cas 7",
 	} {
 		change.Key, change.Value = s.ClaimKey("web", node), "v"
 		var txn api.TxnOps

@@ -128,7 +128,7 @@ var runDiagnoses = []diagnosis{
 	{"", running(waitsForChecks, func(g *model.Group) { g.Checks = nil })},
 	{"advice run_update_stalls: only 2 of its 3", running(func(g *model.Group) { g.Count, g.Migrate.MaxParallel = 3, 3 })},
 	{"", running(func(g *model.Group) { g.Count, g.Migrate.MaxParallel, g.Update.MaxParallel = 3, 3, 2 })},
-	{"broken run_canary: VIP web has 2", running(func(g *model.Group) { g.Update.Canary = 1 })},
+	{"broken run_update_stalls: VIP web has 2", running(func(g *model.Group) { g.Update.Canary = 1 })},
 	{`broken run_stop_signal: with "SIGUSR1"`, running(func(g *model.Group) { g.Tasks[0].KillSignal, g.Tasks[0].Run.MissesStop = "SIGUSR1", true })},
 	{"", running(func(g *model.Group) { g.Tasks[0].Driver, g.Tasks[0].Run.StopSignal = "podman", true })},
 	{"advice run_stop_signal: STOPSIGNAL", running(func(g *model.Group) { g.Tasks[0].Driver = "docker" })},
@@ -140,4 +140,28 @@ var runDiagnoses = []diagnosis{
 		g.Constraints = constrained("${attr.vip.web.held}", "is_set", "").Constraints
 	})},
 	{"advice ports_unreachable: task main", running(func(g *model.Group) { g.Needs.Ports, g.Tasks[0].MapsPorts = staticPort, true })},
+}
+
+func templated(systems ...string) func(*Snapshot) {
+	return running(func(g *model.Group) { g.Tasks[0].TemplatesRead = systems })
+}
+
+func serving(s model.Service) func(*model.Group) {
+	return func(g *model.Group) { g.Services = []model.Service{s} }
+}
+
+var outageDiagnoses = []diagnosis{
+	{"broken needs_servers: reads from Nomad and Consul", templated("Nomad", "Consul")},
+	{"broken needs_servers: reads from Consul", all(templated("Nomad", "Consul"), func(h *Snapshot) { h.Agent.RetriesForever = []string{"Nomad"} })},
+	{"", all(templated("Nomad"), func(h *Snapshot) { h.Agent.RetriesForever = []string{"Nomad"} })},
+	{"broken needs_servers: after 1m0s without", running(func(g *model.Group) { g.Disconnect.StopAfter = time.Minute })},
+
+	{`broken service_lists_standbys: "${attr.vip.web.address}"`, running(serving(model.Service{Name: "site"}))},
+	{"broken service_lists_standbys: site", running(serving(model.Service{Name: "site", Address: "${attr.unique.network.ip-address}"}))},
+	{"", running(serving(model.Service{Name: "site", Address: "${attr.vip.web.address}"}))},
+	{"", running(serving(model.Service{Name: "site", Address: "www.example.com"}))},
+	{"", running(serving(model.Service{Name: "site", Filtered: true}))},
+	{"", running(serving(model.Service{Name: "site"}), func(g *model.Group) { g.Tasks = append(g.Tasks, model.Task{Name: "exporter"}) })},
+	{"broken service_lists_standbys: site", with(standby(), serving(model.Service{Name: "site"}))},
+	{"", with(standby(), serving(model.Service{Name: "site", Task: "main", InTask: true}))},
 }

@@ -1,11 +1,13 @@
 package inspect
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/placement"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
@@ -35,20 +37,34 @@ func shareMissing(exam *examination, g model.Group) {
 	}
 }
 
-// activeOnlyChecks returns the checks that fail while a `run` waits. A check is
-// left out when that cannot be told: it is a script, it asks the VIP and so the
-// holder, or it may be answered by a task that always runs.
+// onlyActiveAnswers reports whether every task that could answer for a service is a `run` that waits. task may be empty.
+func onlyActiveAnswers(g model.Group, task string) bool {
+	answering := where(g.Tasks, func(t model.Task) bool {
+		return (t.Hook == "" || t.Sidecar) && t.Driver != attribute.Driver && (task == "" || task == t.Name)
+	})
+	return len(answering) > 0 && every(answering, func(t model.Task) bool { return t.Run != nil && !t.Run.Promotes })
+}
+
+// isVIP reports whether a service's address is a VIP, and so leads to the holder from any copy.
+func (snap *Snapshot) isVIP(address string) bool {
+	return strings.Contains(address, ".vip.") || slices.ContainsFunc(snap.vips, func(v VIP) bool { return slices.Contains(v.Addresses, addressIn(address)) })
+}
+
+// activeOnlyChecks returns the checks that fail while a `run` waits. Of a script, that cannot be told.
 func (snap *Snapshot) activeOnlyChecks(g model.Group) []model.Check {
-	waits := func(t model.Task) bool { return t.Run != nil && !t.Run.Promotes }
-	serving := where(g.Tasks, func(t model.Task) bool {
-		return (t.Hook == "" || t.Sidecar) && t.Driver != attribute.Driver
-	})
-	return where(g.Checks, func(c model.Check) bool {
-		asksVIP := strings.Contains(c.Address, ".vip.") ||
-			slices.ContainsFunc(snap.vips, func(v VIP) bool { return slices.Contains(v.Addresses, addressIn(c.Address)) })
-		answering := where(serving, func(t model.Task) bool { return c.Task == "" || c.Task == t.Name })
-		return !c.Script && !asksVIP && len(answering) > 0 && len(where(answering, waits)) == len(answering)
-	})
+	return where(g.Checks, func(c model.Check) bool { return !c.Script && !snap.isVIP(c.Address) && onlyActiveAnswers(g, c.Task) })
+}
+
+// serviceListsStandbys leaves alone a service with an address of its own, which may be a name for the VIP.
+func serviceListsStandbys(exam *examination, g model.Group) {
+	for _, s := range g.Services {
+		nodesAddress := s.Address == "" || strings.Contains(s.Address, "${") && !exam.isVIP(s.Address) && !strings.Contains(s.Address, "meta")
+		if waitsEverywhere(g) && nodesAddress && !s.Filtered && (onlyActiveAnswers(g, s.Task) || g.StandsBy() && !s.InTask) {
+			name, _ := literalName(cmp.Or(append(awaitedVIPs(g, nomad.Node{}), "NAME")...))
+			exam.broken("its service "+s.Name+" lists every copy, also the waiting ones, where nothing listens",
+				fmt.Sprintf(`give the service address = "${attr.%s}"; or, with Consul, a tcp check`, attribute.Key(cmp.Or(name, "NAME"), "address")))
+		}
+	}
 }
 
 func countsForHealth(c model.Check) bool { return !c.IgnoredOnUpdate }

@@ -157,18 +157,20 @@ var checks = []check{
 	{"standby_update_stalls", inDoctor, eachGroup(standbyUpdateStalls), needsServers},
 	{"drain_stalls", inDoctor, eachGroup(drainStalls), needsServers},
 	{"run_update_stalls", inDoctor, eachGroup(runUpdateStalls), needsServers},
-	{"run_canary", inDoctor, eachGroup(runCanary), needsServers},
+	{"run_update_stalls", inDoctor, eachGroup(runCanary), needsServers},
 	{"run_check_restarts", inDoctor, eachGroup(runCheckRestarts), needsServers},
 	{"run_kill_timeout", inDoctor, eachGroup(runKillTimeout), needsServers},
 	{"run_stop_signal", inDoctor, eachGroup(runStopSignal), needsServers},
 	{"run_follows", inDoctor, eachGroup(runFollows), needsServers},
-	{"lease_unprepared", inDoctor, eachGroup(leaseUnprepared), needsServers},
-	{"lease_at_risk", inDoctor, eachGroup(leaseAtRisk), needsServers},
-	{"slow_server_failover", inDoctor, slowServerFailover, needsServers},
+	{"lease_setup", inDoctor, eachGroup(leaseUnprepared), needsServers},
+	{"lease_setup", inDoctor, eachGroup(leaseAtRisk), needsServers},
+	{"needs_servers", inDoctor, eachGroup(needsItsServers), needsServers},
+	{"service_lists_standbys", inDoctor, eachGroup(serviceListsStandbys), needsServers},
 
 	{"", inStatus, eachVIP(holderAndFailover), nil},
 	{"orphaned_address", inStatus, reportedOrphans, nil},
 	{"flapping", inStatus, eachVIP(flapping), nil},
+	{"", inStatus, eachVIP(steeringNotes), nil},
 	{"no_copy_in_step", inStatus, noCopyInStep, nil},
 	{"", inStatus, stuckJobs, nil},
 	{"drain_stalls", inStatus, drainOverdue, nil},
@@ -185,7 +187,7 @@ func (snap *Snapshot) check(in view) (findings []Finding, gaps []Gap) {
 	hidden := map[string][]string{} // by the code that hides them
 	for _, c := range where(checks, func(c check) bool { return c.in&in != 0 }) {
 		if i := slices.IndexFunc(failed, func(code string) bool { return slices.Contains(c.after, code) }); i >= 0 {
-			hidden[failed[i]] = append(hidden[failed[i]], c.code)
+			hidden[failed[i]] = slices.Compact(append(hidden[failed[i]], c.code))
 			continue
 		}
 		exam := examination{Snapshot: snap}

@@ -200,7 +200,7 @@ var diagnoses = []diagnosis{
 
 func TestDiagnoses(t *testing.T) {
 	var seen []string
-	for i, c := range slices.Concat(diagnoses, hostDiagnoses, steeringDiagnoses, nameDiagnoses, copyDiagnoses, runDiagnoses, leaseDiagnoses, timingDiagnoses) {
+	for i, c := range slices.Concat(diagnoses, hostDiagnoses, steeringDiagnoses, nameDiagnoses, copyDiagnoses, runDiagnoses, leaseDiagnoses, outageDiagnoses, timingDiagnoses) {
 		h := healthyHost()
 		c.change(&h)
 		d := h.Diagnosis()

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/nomadvip/nomad-vip/internal/inspect/page"
@@ -56,19 +55,9 @@ func (b backup) obstacles() []string {
 	return append([]string{}, slices.Concat(b.lasting, b.passing, b.doubts)...)
 }
 
-// steeringRank orders hosts as their track files do. Every other state is 0.
-var steeringRank = map[vip.SteeringState]int{vip.SteeringChosen: 2, vip.SteeringFit: 1, vip.SteeringAvoided: -1}
-
-// beats reports whether b is sure to win an election against another. Between
-// equal priorities the addresses decide, and those are not known here.
+// beats reports whether b is sure to win an election against another.
 func (b backup) beats(other backup) bool {
-	if b.mayBeAbsent || !b.Keepalived.CanTakeOver() || !other.Reported {
-		return false
-	}
-	if order := cmp.Compare(steeringRank[b.Steering], steeringRank[other.Steering]); order != 0 {
-		return order > 0
-	}
-	return other.Priority > 0 && b.Priority > other.Priority
+	return !b.mayBeAbsent && b.Keepalived.CanTakeOver() && other.Reported && b.Outranks(other.Candidacy) > 0
 }
 
 // addFailover fills in the readiness of a VIP and its candidates, which are in the order of its candidacies.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nomadvip/nomad-vip/internal/hostreport"
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
@@ -23,8 +24,9 @@ func TestWhoWouldTakeOver(t *testing.T) {
 	}
 	steering := func(n2, n3 vip.SteeringState) func(*Snapshot) {
 		return func(c *Snapshot) {
-			stand(c, 1, func(s *vip.Standing) { s.Steering = n2 })
-			stand(c, 2, func(s *vip.Standing) { s.Steering = n3 })
+			values := map[vip.SteeringState]int{vip.SteeringChosen: 2, vip.SteeringFit: 1, vip.SteeringAvoided: -1}
+			reportOf(c, 1, func(v *hostreport.VIP) { v.Steering, v.Fitness.Value = n2, values[n2] })
+			reportOf(c, 2, func(v *hostreport.VIP) { v.Steering, v.Fitness.Value = n3, values[n3] })
 		}
 	}
 	overdueStop := func(c *Snapshot) {
@@ -57,7 +59,11 @@ func TestWhoWouldTakeOver(t *testing.T) {
 		"fit beats priority": {steering(vip.SteeringNoOpinion, vip.SteeringFit), "ready [n3] []", ""},
 		"chosen beats fit":   {steering(vip.SteeringFit, vip.SteeringChosen), "ready [n3] []", ""},
 		"avoided is last":    {steering(vip.SteeringAvoided, vip.SteeringOff), "ready [n3] []", ""},
-		"both broken":        {steering(vip.SteeringBroken, vip.SteeringBroken), "not_ready [n2] [no_ready_candidate]", "keeps crashing"},
+		"a value that a pause has kept": {func(c *Snapshot) {
+			steering(vip.SteeringFit, vip.SteeringBroken)(c)
+			reportOf(c, 2, func(v *hostreport.VIP) { v.Paused, v.Fitness.Value = true, 2 })
+		}, "not_ready [n3] [successor_not_ready]", "keeps crashing"},
+		"both broken": {steering(vip.SteeringBroken, vip.SteeringBroken), "not_ready [n2] [no_ready_candidate]", "keeps crashing"},
 
 		"the first has a dead agent": {func(c *Snapshot) { c.Nodes[1].Ready = false }, "unknown [n2 n3] []", "n2 (its Nomad agent is down)"},
 		"the last has":               {func(c *Snapshot) { c.Nodes[2].Ready = false }, "ready [n2] []", ""},

@@ -115,7 +115,7 @@ func healthy() Snapshot {
 // tell makes a node report only whether it holds the VIP.
 func tell(c *Snapshot, i int, held bool, at time.Time) {
 	c.Nodes[i] = node(c.Nodes[i].Name, webSpec+map[bool]string{true: "*"}[held])
-	reportOf(c, i, func(v *hostreport.VIP) { v.Since = at })
+	reportOf(c, i, func(v *hostreport.VIP) { v.Since, v.Recorded = at, at })
 }
 
 // claim gives a node a claim on the VIP web in Consul, and the holder key.

@@ -31,6 +31,11 @@ func (snap *Snapshot) addUpVIP(name string, candidacies []candidacy) VIP {
 		if s.claimed && s.Held {
 			claims++
 		}
+		if !snap.unreachable(s.node) {
+			if v.Paused = v.Paused || s.Paused; s.Steering == vip.SteeringChosen {
+				v.Pinned = s.node.Name
+			}
+		}
 		if s.stale {
 			stale = append(stale, s.node.Name)
 		}
@@ -61,7 +66,7 @@ func (snap *Snapshot) addUpVIP(name string, candidacies []candidacy) VIP {
 	default:
 		v.State = Held
 	}
-	v.LastMove = lastMove(candidacies)
+	v.LastMove = snap.lastMove(candidacies, v.Holders)
 	snap.addFailover(&v, candidacies)
 	return v
 }

@@ -145,19 +145,3 @@ func leaseAtRisk(exam *examination, g model.Group) {
 		}
 	}
 }
-
-// leaseOutlastsRPC is the shortest lease that bears the 40 s which a client waits on a dead server by default.
-const leaseOutlastsRPC = time.Minute
-
-func slowServerFailover(exam *examination) {
-	if exam.Agent == nil || exam.Agent.RPCTimeout > 0 && exam.Agent.RPCTimeout <= 8*time.Second || len(exam.Servers) < 2 {
-		return
-	}
-	for _, g := range exam.groups() {
-		if slices.ContainsFunc(runTasks(g), func(t model.Task) bool { return t.Run.Lease != 0 && t.Run.Lease < leaseOutlastsRPC }) {
-			exam.advice("when a server loses power this agent waits on it for up to 40 s, in which "+page.Group(g)+" loses its lease",
-				`add rpc { keep_alive_interval = "3s" connection_write_timeout = "5s" }, a key on each line, to every agent; or, if your Nomad has no such block, give -lease=60s`)
-			return
-		}
-	}
-}

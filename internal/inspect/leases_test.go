@@ -38,14 +38,14 @@ func threeServers(h *Snapshot) { h.Servers = make([]nomad.Server, 3) }
 
 var leaseDiagnoses = []diagnosis{
 	{"", steered(func(*model.Task, *model.Run) {})},
-	{"broken lease_unprepared: no -ready", steered(func(_ *model.Task, r *model.Run) { r.Ready = false })},
+	{"broken lease_setup: no -ready", steered(func(_ *model.Task, r *model.Run) { r.Ready = false })},
 	{"", steered(func(t *model.Task, r *model.Run) { t.Identity, r.Ready, r.Lease = false, false, 0 })},
-	{"broken lease_unprepared: identity {", steered(func(t *model.Task, _ *model.Run) { t.Identity = false })},
-	{"advice lease_unprepared: a script hides", steered(func(_ *model.Task, r *model.Run) { r.Program, r.Lease = "", 0 })},
-	{"advice lease_at_risk: no -release", steered(func(_ *model.Task, r *model.Run) { r.Releases = false })},
-	{"advice lease_at_risk: no -state-dir", steered(func(_ *model.Task, r *model.Run) { r.OwnStateDir = false })},
-	{"advice lease_at_risk: no -steer", steered(func(_ *model.Task, r *model.Run) { r.Steer = false })},
-	{"advice slow_server_failover: keep_alive_interval", steered(func(*model.Task, *model.Run) {}, threeServers)},
+	{"broken lease_setup: identity {", steered(func(t *model.Task, _ *model.Run) { t.Identity = false })},
+	{"advice lease_setup: a script hides", steered(func(_ *model.Task, r *model.Run) { r.Program, r.Lease = "", 0 })},
+	{"advice lease_setup: no -release", steered(func(_ *model.Task, r *model.Run) { r.Releases = false })},
+	{"advice lease_setup: no -state-dir", steered(func(_ *model.Task, r *model.Run) { r.OwnStateDir = false })},
+	{"advice lease_setup: no -steer", steered(func(_ *model.Task, r *model.Run) { r.Steer = false })},
+	{"advice needs_servers: the rpc block", steered(func(*model.Task, *model.Run) {}, threeServers)},
 	{"", steered(func(_ *model.Task, r *model.Run) { r.Lease = time.Minute }, threeServers)},
 	{"", steered(func(*model.Task, *model.Run) {}, threeServers, func(h *Snapshot) { h.Agent.RPCTimeout = 8 * time.Second })},
 }

@@ -4,26 +4,32 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/nomadvip/nomad-vip/internal/holderkey"
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
 
 func TestTheManualExplainsEveryWord(t *testing.T) {
-	var rows []string
-	for _, word := range constants(t, "../verdict", "Reason") {
-		rows = append(rows, "| `"+word+"` | "+string(verdict.Reason(word).Progress())+" |")
-	}
-	for _, words := range [][]string{
-		constants(t, "../holderkey", "KeyReason"), constants(t, "../vip", "Reason"),
-		constants(t, ".", "VIPState"),
-	} {
-		for _, word := range words {
-			rows = append(rows, "| `"+word+"` |")
+	manual := read(t, "../../docs/troubleshooting.md") + read(t, "../../docs/following.md") + read(t, "../../docs/gates.md")
+	requireRow := func(word, next string) {
+		if !regexp.MustCompile("(?m)^\\| [^|]*`" + word + "`[^|]* \\| " + next).MatchString(manual) {
+			t.Errorf("no row starts with %s, and then %q", word, next)
 		}
 	}
-	requireInManual(t, rows, "troubleshooting.md", "gates.md")
+	for _, word := range constants(t, "../verdict", "Reason") {
+		requireRow(word, string(verdict.Reason(word).Progress()))
+	}
+	for _, word := range slices.Concat(constants(t, "../vip", "Reason"), constants(t, ".", "VIPState")) {
+		requireRow(word, "")
+	}
+	for _, word := range constants(t, "../holderkey", "KeyReason") {
+		if holderkey.KeyReason(word).Changes() { // the others are never shown
+			requireInManual(t, []string{"`" + word + "`"}, "troubleshooting.md")
+		}
+	}
 }
 
 func TestTheManualListsEveryCode(t *testing.T) {

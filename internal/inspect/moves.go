@@ -7,65 +7,49 @@ import (
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
-	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
-// Move is a change of holder.
-type Move struct {
-	At time.Time `json:"at"`
-	// From is empty when no host is known to have held it just before, and To when none holds it now.
-	From  string    `json:"from"`
-	To    string    `json:"to"`
-	Cause vip.Cause `json:"cause"`
-}
-
-// causeNodeDown is worked out here, since a host that is down cannot report it.
-const causeNodeDown vip.Cause = "node_down"
-
-// lastMove pairs the newest arrival with the departure that goes with it.
-func lastMove(candidacies []candidacy) *Move {
-	var move Move
-	var left candidacy
-	var held bool
-	for _, s := range candidacies {
-		if s.Left.After(left.Left) {
-			left = s
-		}
-		arrived := s.LastArrival()
-		if !s.saidHeld && s.Reported {
-			arrived = s.Since // its claim is ahead of its report
-		}
-		if held = held || s.Held; s.Held && arrived.After(move.At) {
-			move.At, move.To = arrived, s.node.Name
-		}
-	}
-	if !held {
-		move.At = left.Left
-	}
-	if move.At.IsZero() {
+// lastMove returns the last row of a VIP's history, if that ends where the VIP is now.
+func (snap *Snapshot) lastMove(candidacies []candidacy, holders []string) *Move {
+	moves := snap.movesOf(candidacies)
+	if len(moves) == 0 {
 		return nil
 	}
-	move.Cause = vip.CauseUnknown
-	if move.At.Sub(left.Left).Abs() < attribute.Lag {
-		move.From, move.Cause = left.node.Name, cmp.Or(left.Cause, vip.CauseUnknown)
-	}
-	// A former holder that still claims to hold the VIP in Nomad has not said when or why it lost it.
-	for _, s := range candidacies {
-		switch {
-		case !s.saidHeld || s.Held:
-		case !held && s.LastArrival().After(move.At.Add(-attribute.Lag)):
-			return nil // it took the VIP over and went down with it, at a time that nobody has told
-		case held && move.From == "":
-			if move.From = s.node.Name; s.stale {
-				move.Cause = causeNodeDown
-			}
-		}
+	move := moves[len(moves)-1].Move
+	if !slices.Contains(holders, move.To) && (move.To != "" || len(holders) > 0) {
+		return nil
 	}
 	if move.From == move.To {
-		move.From = "" // it came back, with no other holder that is known in between
+		move.From = ""
 	}
-	move.At = move.At.UTC().Truncate(time.Second)
+	move.At = move.At.Truncate(time.Second)
 	return &move
+}
+
+// steeringNotes tells of a pause, and of VIPs that keepalived.conf spreads over hosts and that have gathered on one.
+func steeringNotes(exam *examination, v VIP) {
+	if v.Paused {
+		exam.note(fmt.Sprintf("VIP %s: steering is paused, so no crash, update or drain moves it until `nomad-vip resume %[1]s`", v.Name))
+	}
+	home := v.preferred()
+	if len(v.Holders) != 1 || v.Paused || v.Pinned != "" || home.Readiness != Prepared || !home.Steering.Works() {
+		return
+	}
+	if i := slices.IndexFunc(exam.vips, func(other VIP) bool {
+		return slices.Equal(other.Holders, v.Holders) && other.preferred().Node != "" && other.preferred().Node != home.Node
+	}); i >= 0 {
+		exam.note(fmt.Sprintf("%s holds both %s and %s, which keepalived.conf spreads over hosts: run `nomad-vip move %[2]s %[4]s`",
+			v.Holders[0], v.Name, exam.vips[i].Name, home.Node))
+	}
+}
+
+// preferred returns the candidate with the highest priority in keepalived.conf, or the zero value if several have that.
+func (v VIP) preferred() Candidate {
+	first := slices.MaxFunc(v.Candidates, func(a, b Candidate) int { return cmp.Compare(a.Priority, b.Priority) })
+	if len(where(v.Candidates, func(c Candidate) bool { return c.Priority == first.Priority })) > 1 {
+		return Candidate{}
+	}
+	return first
 }
 
 // A VIP flaps when it has left one host flapDepartures times within flapWindow, and

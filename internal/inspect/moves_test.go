@@ -21,10 +21,7 @@ func TestTheLastMove(t *testing.T) {
 			moved(c, 1, 2, minuteAgo, vip.CauseRequest)
 		},
 			"1m0s ago from n2 to n3 (request)"},
-		"to nowhere": {func(c *Snapshot) {
-			tell(c, 0, false, minuteAgo)
-			stand(c, 0, func(s *vip.Standing) { s.Left, s.Cause = minuteAgo, vip.CauseKeepalivedGone })
-		}, "1m0s ago from n1 to no host (keepalived gone)"},
+		"to nowhere": {func(c *Snapshot) { left(c, 0, minuteAgo, vip.CauseKeepalivedGone) }, "1m0s ago from n1 to no host (keepalived gone)"},
 		"from a host that lost power": {func(c *Snapshot) {
 			moved(c, 1, 0, longAgo, vip.CauseDrain)
 			c.Nodes[0].Ready = false

@@ -50,6 +50,9 @@ type VIP struct {
 	Failover Failover `json:"failover"`
 	// LastMove is nil when no host has told of one.
 	LastMove *Move `json:"last_move"`
+	// Pinned is the node on which a `move` keeps it, or empty. Paused means that steering is, on some host.
+	Pinned string `json:"pinned"`
+	Paused bool   `json:"paused"`
 }
 
 // NodeState is what Nomad says of a candidate's node.

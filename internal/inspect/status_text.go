@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +29,7 @@ func (s Status) Text(now time.Time, coloured bool) string {
 		leases = append(leases, l.row())
 	}
 	p.Table([]string{"VIP", "STATE", "HOLDER", "SINCE", "ADDRESSES", "OTHER CANDIDATES"}, "STATE", vips)
-	p.Table([]string{"VIP", "FAILOVER", "TO", "LAST MOVE"}, "FAILOVER", failovers)
+	p.Table([]string{"VIP", "FAILOVER", "TO", "LAST MOVE", "STEERING"}, "FAILOVER", failovers)
 	p.Table([]string{"JOB", "GROUP", "WAY", "NODE", "ALLOCATION", "STATE", "REASON"}, "STATE", jobs)
 	p.Table([]string{"LEASE OF", "VIP", "HOLDER", "IN STEP", "BEHIND", "UNKNOWN"}, "HOLDER", leases)
 	if len(s.Problems)+len(s.Notes) > 0 {
@@ -81,7 +82,23 @@ func (v VIP) failoverRow(now time.Time) page.Row {
 		}
 	}
 	c := cmp.Or(map[Readiness]page.Colour{Prepared: page.Green, Unprepared: page.Red}[v.Failover.State], page.Yellow)
-	return page.Row{Colour: c, Cells: []string{v.Name, string(v.Failover.State), vip.Abridge(v.Failover.To), move}}
+	return page.Row{Colour: c, Cells: []string{v.Name, string(v.Failover.State), vip.Abridge(v.Failover.To), move, v.steeringText()}}
+}
+
+func (v VIP) steeringText() string {
+	switch {
+	case v.Paused && v.Pinned != "":
+		return "paused, pinned to " + v.Pinned
+	case v.Paused:
+		return "paused"
+	case v.Pinned != "":
+		return "pinned to " + v.Pinned
+	case slices.ContainsFunc(v.Candidates, func(c Candidate) bool { return c.Steering.Works() }):
+		return "on"
+	case slices.ContainsFunc(v.Candidates, func(c Candidate) bool { return c.Steering != "" }):
+		return "off"
+	}
+	return ""
 }
 
 // text returns the node's name, and what is amiss with it.

@@ -24,8 +24,8 @@ func TestStatusText(t *testing.T) {
 	const want = `VIP  STATE  HOLDER  SINCE                          ADDRESSES    OTHER CANDIDATES
 web  held   n1      2026-01-02T02:00:00Z (1h0m0s)  192.0.2.100  n2 (ineligible, no watcher)
 
-VIP  FAILOVER   TO  LAST MOVE
-web  not_ready  n2  1h0m0s ago from n2 to n1 (drain)
+VIP  FAILOVER   TO  LAST MOVE                         STEERING
+web  not_ready  n2  1h0m0s ago from n2 to n1 (drain)  off
 
 JOB  GROUP  WAY     NODE  ALLOCATION  STATE  REASON
 app  app    follow  n2    app-n2      stuck  misplaced
@@ -50,7 +50,7 @@ func TestTheJSONIsStable(t *testing.T) {
 		`"silent":false,"keepalived":"running","priority":150,"steering":"off","readiness":"","obstacles":[]},` +
 		`{"node":"n2","node_id":"id-n2","state":"ineligible","held":false,"claimed":false,"stale":false,"watcher":"missing",` +
 		`"silent":false,"keepalived":"running","priority":140,"steering":"off","readiness":"not_ready","obstacles":["it is ineligible"]}],"detail":"",` +
-		`"failover":{"state":"not_ready","to":["n2"]},"last_move":{"at":"2026-01-02T02:00:00Z","from":"n2","to":"n1","cause":"drain"}}],` +
+		`"failover":{"state":"not_ready","to":["n2"]},"last_move":{"at":"2026-01-02T02:00:00Z","from":"n2","to":"n1","cause":"drain"},"pinned":"","paused":false}],` +
 		`"jobs":[{"namespace":"default","job":"app","group":"app","way":"follow","node":"n2","allocation":"app-n2","state":"stuck",` +
 		`"reason":"misplaced","detail":"no watcher runs on n2 to move it"}],"leases":[],` +
 		`"problems":["VIP web: no candidate is ready to take over: n2 (it is ineligible)","job app: no watcher runs on n2 to move it"],` +

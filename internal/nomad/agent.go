@@ -21,6 +21,8 @@ type Agent struct {
 	FailoverHeartbeatTTL time.Duration
 	// RPCTimeout is how long it waits on a dead server, or zero where that is not set.
 	RPCTimeout time.Duration
+	// RetriesForever has "Nomad" and "Consul" if its templates never give up on those servers.
+	RetriesForever []string
 	// Advertised has the addresses in use by the keys of the advertise block.
 	Advertised map[string]string
 	PluginDir  string
@@ -42,9 +44,12 @@ func (c *Client) Agent(ctx context.Context) (Agent, error) {
 		Config struct {
 			PluginDir      string
 			AdvertiseAddrs struct{ HTTP, RPC, Serf string }
-			Client         struct{ Options map[string]string }
-			RPC            struct{ KeepAliveInterval, ConnectionWriteTimeout time.Duration }
-			Server         struct {
+			Client         struct {
+				Options        map[string]string
+				TemplateConfig struct{ NomadRetry, ConsulRetry struct{ Attempts *int } }
+			}
+			RPC    struct{ KeepAliveInterval, ConnectionWriteTimeout time.Duration }
+			Server struct {
 				Enabled              bool
 				FailoverHeartbeatTTL time.Duration
 			}
@@ -73,6 +78,13 @@ func (c *Client) Agent(ctx context.Context) (Agent, error) {
 	}
 	if rpc := config.RPC; rpc.KeepAliveInterval > 0 && rpc.ConnectionWriteTimeout > 0 {
 		agent.RPCTimeout = rpc.KeepAliveInterval + rpc.ConnectionWriteTimeout
+	}
+	for system, attempts := range map[string]*int{
+		systemNomad: config.Client.TemplateConfig.NomadRetry.Attempts, systemConsul: config.Client.TemplateConfig.ConsulRetry.Attempts,
+	} {
+		if attempts != nil && *attempts == 0 {
+			agent.RetriesForever = append(agent.RetriesForever, system)
+		}
 	}
 	if agent.Server {
 		agent.Advertised["rpc"], agent.Advertised["serf"] = config.AdvertiseAddrs.RPC, config.AdvertiseAddrs.Serf

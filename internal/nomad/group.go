@@ -34,13 +34,13 @@ type wireGroup struct {
 	Update, Migrate  model.Rollout
 	ReschedulePolicy struct{ Delay time.Duration }
 	Disconnect       struct {
-		LostAfter time.Duration
-		Replace   *bool
+		LostAfter, StopOnClientAfter time.Duration
+		Replace                      *bool
 	}
-	MaxClientDisconnect     time.Duration
-	PreventRescheduleOnLost bool
-	EphemeralDisk           struct{ SizeMB int }
-	Networks                []struct {
+	MaxClientDisconnect, StopAfterClientDisconnect time.Duration
+	PreventRescheduleOnLost                        bool
+	EphemeralDisk                                  struct{ SizeMB int }
+	Networks                                       []struct {
 		Mode, Hostname              string
 		ReservedPorts, DynamicPorts []api.Port
 	}
@@ -53,8 +53,8 @@ type wireGroup struct {
 }
 
 type wireService struct {
-	Name, TaskName, Address string
-	Checks                  []struct {
+	Name, TaskName, Address, Provider, PortLabel string
+	Checks                                       []struct {
 		Type, TaskName, OnUpdate string
 		CheckRestart             struct{ Limit int }
 	}
@@ -68,9 +68,10 @@ func (j wireJob) group(w wireGroup) model.Group {
 		Revision: model.Revision{Created: j.CreateIndex, Version: j.Version}, Submitted: time.Unix(0, j.SubmitTime),
 		Name: w.Name, Type: j.Type, Datacenters: j.Datacenters, Pool: j.NodePool,
 		Follow: cmp.Or(w.Meta[followKey], j.Meta[followKey]), Needs: model.Needs{Resources: w.resources()},
-		Count: w.Count, Update: w.Update, Migrate: w.Migrate, Checks: checks("", w.Services),
+		Count: w.Count, Update: w.Update, Migrate: w.Migrate, Services: services("", w.Services), Checks: checks("", w.Services),
 		Disconnect: model.Disconnect{
 			LostAfter:     cmp.Or(w.Disconnect.LostAfter, w.MaxClientDisconnect),
+			StopAfter:     cmp.Or(w.Disconnect.StopOnClientAfter, w.StopAfterClientDisconnect),
 			NoReplacement: w.PreventRescheduleOnLost || w.Disconnect.Replace != nil && !*w.Disconnect.Replace,
 		},
 	}
@@ -91,6 +92,7 @@ func (j wireJob) group(w wireGroup) model.Group {
 	for _, t := range w.Tasks {
 		constraints = append(constraints, t.Constraints...)
 		g.Tasks, g.Checks = append(g.Tasks, j.task(w, t, g.Bridged)), append(g.Checks, checks(t.Name, t.Services)...)
+		g.Services = append(g.Services, services(t.Name, t.Services)...)
 		g.StopTime = max(g.StopTime, w.ShutdownDelay+t.ShutdownDelay+t.KillTimeout)
 		if t.Driver != "" && !slices.Contains(g.Needs.Drivers, t.Driver) {
 			g.Needs.Drivers = append(g.Needs.Drivers, t.Driver)
@@ -109,6 +111,18 @@ func (j wireJob) group(w wireGroup) model.Group {
 		}
 	}
 	return g
+}
+
+// services leaves out those with no port, which nobody connects to.
+func services(task string, list []wireService) (all []model.Service) {
+	for _, s := range list {
+		if s.PortLabel != "" {
+			all = append(all, model.Service{
+				Name: s.Name, Task: cmp.Or(task, s.TaskName), Address: s.Address, InTask: task != "", Filtered: s.Provider != "nomad" && len(s.Checks) > 0,
+			})
+		}
+	}
+	return all
 }
 
 func checks(task string, services []wireService) (all []model.Check) {

@@ -1,6 +1,7 @@
 package nomad
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -156,9 +157,20 @@ type Candidacy struct {
 	Held bool
 	// Since is when Held last changed. Without a report it is the node's last update of any kind.
 	Since time.Time
-	// Standing is zero unless Reported.
+	// Standing and Fitness are zero unless Reported.
 	vip.Standing
+	Fitness  hostreport.Fitness
 	Reported bool
+}
+
+// Outranks orders two candidates as keepalived does: by their track files, and then by
+// priority. It returns 0 if a priority is unknown or they are equal, when the addresses decide.
+func (c Candidacy) Outranks(other Candidacy) int {
+	order := cmp.Compare(c.Fitness.Value, other.Fitness.Value)
+	if order == 0 && c.Priority > 0 && other.Priority > 0 {
+		return cmp.Compare(c.Priority, other.Priority)
+	}
+	return order
 }
 
 // VIPs returns the VIPs that the node declares by its attributes, or else its devices, or else its
@@ -182,7 +194,7 @@ func (n Node) VIPs() []Candidacy {
 		all[i] = Candidacy{VIP: v, Held: held(v.Name), Since: since}
 		if n.Report != nil {
 			if r, ok := n.Report.VIPs[v.Name]; ok {
-				all[i] = Candidacy{v, r.Held, r.Since, r.Standing, true}
+				all[i] = Candidacy{v, r.Held, r.Since, r.Standing, r.Fitness, true}
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package nomad
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,11 @@ import (
 // requestsPath is the Nomad variable that has the latest `move` of each VIP. The
 // watcher's tasks may read it with no policy, since it is named after their group.
 // Each item is a VIP's name, with "SERIAL NODE-ID" or, after -clear, "SERIAL".
+// While a VIP is paused there is also an item of its name and pausedSuffix.
 const requestsPath = "nomad/jobs/nomad-vip/watcher"
+
+// pausedSuffix has a character that no VIP's name has.
+const pausedSuffix = ".paused"
 
 // writeTries bounds how often a request is repeated because another came first.
 const writeTries = 10
@@ -28,15 +33,22 @@ type MoveRequest struct {
 	Serial uint64
 	// NodeID is empty after -clear.
 	NodeID string
+	// Paused is set from `pause` until `resume`.
+	Paused bool
 }
 
 func parseRequests(v api.Variable) map[string]MoveRequest {
 	requests := map[string]MoveRequest{}
 	for name, item := range v.Items {
+		name, paused := strings.CutSuffix(name, pausedSuffix)
+		r := requests[name]
 		number, node, _ := strings.Cut(item, " ")
-		if serial, err := strconv.ParseUint(number, 10, 64); err == nil { // else not written by nomad-vip
-			requests[name] = MoveRequest{serial, node}
+		if serial, err := strconv.ParseUint(number, 10, 64); paused {
+			r.Paused = true
+		} else if err == nil { // else not written by nomad-vip
+			r.Serial, r.NodeID = serial, node
 		}
+		requests[name] = r
 	}
 	return requests
 }
@@ -48,31 +60,55 @@ func (c *Client) MoveRequests(ctx context.Context, namespace string, block remot
 }
 
 // ErrSuperseded means that a request is no longer the latest for its VIP.
-var ErrSuperseded = errors.New("another move was asked for meanwhile")
+var ErrSuperseded = errors.New("another request was made meanwhile")
 
 // RequestMove stores a request for a node, or with an empty ID to clear, and returns
 // its serial. Unless replaces is 0, it must be the serial of the VIP's latest request.
-func (c *Client) RequestMove(ctx context.Context, namespace, name, nodeID string, replaces uint64) (uint64, error) {
+func (c *Client) RequestMove(ctx context.Context, namespace, name, nodeID string, replaces uint64) (serial uint64, err error) {
+	err = c.editRequests(ctx, namespace, func(items api.VariableItems, index uint64) error {
+		requests := parseRequests(api.Variable{Items: items})
+		if replaces != 0 && requests[name].Serial != replaces {
+			return ErrSuperseded
+		}
+		serial = index + 1 // Raft's index keeps the serials growing even if the variable is deleted
+		for _, r := range requests {
+			serial = max(serial, r.Serial+1)
+		}
+		items[name] = strings.TrimSpace(fmt.Sprint(serial, " ", nodeID))
+		return nil
+	})
+	return serial, err
+}
+
+// SetPaused pauses or resumes steering for the VIPs of these names.
+func (c *Client) SetPaused(ctx context.Context, namespace string, names []string, paused bool) error {
+	return c.editRequests(ctx, namespace, func(items api.VariableItems, _ uint64) error {
+		for _, name := range names {
+			if delete(items, name+pausedSuffix); paused {
+				items[name+pausedSuffix] = "true"
+			}
+		}
+		items[names[0]] = cmp.Or(items[names[0]], "0") // Nomad refuses a variable with no items
+		return nil
+	})
+}
+
+// editRequests calls edit again if someone else has written the variable since it was read.
+func (c *Client) editRequests(ctx context.Context, namespace string, edit func(items api.VariableItems, index uint64) error) error {
 	rule, path := ruleVariables(namespace, requestsPath, `"read", "write"`), variablePath(namespace, requestsPath)
 	for try := 1; ; try++ {
 		v, index, err := c.variable(ctx, rule, path, remote.Block{})
 		if err != nil {
-			return 0, err
-		}
-		// Raft's index keeps the serials growing even if the variable is deleted.
-		requests, serial := parseRequests(v), index+1
-		if replaces != 0 && requests[name].Serial != replaces {
-			return 0, ErrSuperseded
-		}
-		for _, r := range requests {
-			serial = max(serial, r.Serial+1)
+			return err
 		}
 		items := api.VariableItems{}
 		maps.Copy(items, v.Items)
-		items[name] = strings.TrimSpace(fmt.Sprint(serial, " ", nodeID))
+		if err := edit(items, index); err != nil {
+			return err
+		}
 		err = put(ctx, c, rule, ifUnchanged(path, v), api.Variable{Items: items}, remote.Timeout)
 		if try == writeTries || !hasStatus(err, http.StatusConflict) {
-			return serial, err
+			return err
 		}
 	}
 }

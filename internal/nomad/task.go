@@ -22,6 +22,7 @@ type wireTask struct {
 	Lifecycle                      api.TaskLifecycle
 	Identity                       struct{ Env, File bool }
 	Services                       []wireService
+	Templates                      []wireTemplate
 	Config                         struct {
 		WaitFor             configText `json:"wait_for"`
 		ExitWithout         configText `json:"exit_without"`
@@ -58,6 +59,7 @@ func (j wireJob) task(g wireGroup, w wireTask, bridged bool) model.Task {
 		KillSignal: w.KillSignal, KillTimeout: w.KillTimeout, OwnNetwork: bridged, ConnectProxy: strings.HasPrefix(w.Kind, "connect-proxy:"),
 		DoesNothing: len(words) == 1 && path.Base(words[0]) == "true", Identity: w.Identity.Env || w.Identity.File,
 	}
+	t.TemplatesRead = systemsRead(w.Templates)
 	switch w.Driver {
 	case "docker", "podman":
 		t.OwnNetwork = w.Config.NetworkMode != "host"

@@ -27,13 +27,25 @@ type Peer struct {
 	hostreport.Fitness
 }
 
-// Request is the latest `move` or `move -clear`.
+// Request is the latest `move` or `move -clear`, and whether steering is paused.
 type Request struct {
 	// Serial grows with each request for any VIP. It is 0 before the first.
 	Serial uint64 `json:"serial"`
 	// Target is ThisHost only while the request is new, and not if it was made before the
 	// watcher started. Any other request ends an earlier one and starts nothing here.
 	Target string `json:"target,omitempty"`
+	// Paused is set from `pause` until `resume`.
+	Paused bool `json:"paused,omitempty"`
+}
+
+// Merge returns the later of two requests that are for the same VIP or sync group. It is paused if either is.
+func (r Request) Merge(other Request) Request {
+	paused := r.Paused || other.Paused
+	if other.Serial > r.Serial {
+		r = other
+	}
+	r.Paused = paused
+	return r
 }
 
 // ThisHost is the Target of a request that starts a move to this host.

@@ -71,14 +71,14 @@ func (s *State) decideHandover(c comparison, in Input, wasHeld, live bool) Hando
 		return forget || !slices.ContainsFunc(c.peers, func(p share.Peer) bool { return p.ID == id })
 	})
 
-	wanted := func(p share.Peer) bool { return s.wants(c, p, live) }
+	wanted := func(p share.Peer) bool { return !s.Paused && s.wants(c, p, live) }
 	untried := slices.ContainsFunc(c.peers, func(p share.Peer) bool { return wanted(p) && !slices.Contains(h.Tried, p.ID) })
 	serves := slices.ContainsFunc(c.self.Copies, hostreport.Copy.Ready)
 	h.HeldSince = since(h.HeldSince, s.Held, now)
 	h.BetterSince = since(h.BetterSince, s.Held && untried, now)
 	h.IdleSince = since(h.IdleSince, s.Held && !serves && !c.followed, now)
 	h.Refused = h.Refused && untried && now.Sub(h.RefusedAt) < releaseRetry && (s.hasRelease(share.ReleaseNeeded) || s.hasRelease(share.ReleaseFailed))
-	if !s.Held || h.Fault != "" || h.Refused {
+	if !s.Held || s.Paused || h.Fault != "" || h.Refused {
 		h.Releasing = ""
 		return h
 	}

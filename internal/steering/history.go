@@ -18,9 +18,18 @@ const (
 // Record returns a host's history of a VIP, given whether it holds it now. cause is
 // why it would have left, as far as that is known at this moment.
 func Record(history vip.Standing, wasHeld, held bool, at time.Time, cause vip.Cause) vip.Standing {
+	if history.Recorded.IsZero() {
+		history.Recorded = at.UTC().Truncate(time.Millisecond)
+		if history.Departures == nil && !history.Left.IsZero() { // a file in the first format has only the last one
+			history.Departures = []vip.Departure{{At: history.Left, Cause: history.Cause}}
+		}
+	}
 	switch {
 	case held && !wasHeld:
 		kept := history.Arrivals[max(0, len(history.Arrivals)+1-keptMoves):]
+		if len(kept) < len(history.Arrivals) {
+			history.Recorded = kept[0]
+		}
 		history.Arrivals = append(slices.Clone(kept), at.UTC().Truncate(time.Millisecond))
 	case !held && wasHeld:
 		history.Left, history.Cause = at.UTC().Truncate(time.Millisecond), cause

@@ -32,6 +32,7 @@ type world struct {
 	// serial and target are the latest request.
 	serial uint64
 	target *host
+	paused bool
 
 	// moves has each host that the VIP has come to.
 	moves []string
@@ -147,6 +148,11 @@ func (w *world) request(target *host) {
 	w.adviseAll()
 }
 
+func (w *world) setPaused(paused bool) {
+	w.paused = paused
+	w.adviseAll()
+}
+
 // VRRP.
 
 func (h *host) electable() bool { return h.keepalived && !h.hiddenFault && h.file != ValueFault }
@@ -239,7 +245,7 @@ func (h *host) advice() *share.Advice {
 	if !h.watcher || h.noServers {
 		return nil
 	}
-	a := &share.Advice{Ineligible: !h.eligible, Draining: h.draining, Peers: []share.Peer{}, Request: &share.Request{Serial: h.serial}}
+	a := &share.Advice{Ineligible: !h.eligible, Draining: h.draining, Peers: []share.Peer{}, Request: &share.Request{Serial: h.serial, Paused: h.paused}}
 	for _, p := range h.hosts {
 		if p != h && p.published != nil {
 			a.Peers = append(a.Peers, *p.published)

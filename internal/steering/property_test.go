@@ -62,6 +62,26 @@ func TestKillingThePluginOrTheWatcherMovesNothing(t *testing.T) {
 	})
 }
 
+func TestAPausedVIPStaysWhateverHappensToItsJobs(t *testing.T) {
+	actions := map[string]func(*host){
+		"crash":  func(h *host) { h.tasks[h.jobs[0]].crash() },
+		"break":  func(h *host) { h.jobs[1].breakOn(h) },
+		"update": func(h *host) { h.jobs[0].update(behaviour{}, h.hosts...) },
+		"drain":  func(h *host) { h.setDrained(true) },
+		"return": func(h *host) { h.setDrained(false) },
+		"move":   func(h *host) { h.request(h) },
+	}
+	maps.Copy(actions, restarts)
+	rapid.Check(t, func(t *rapid.T) {
+		w := anyWorld(t)
+		w.setPaused(true)
+		play(t, w, actions)
+		if w.run(time.Minute); len(w.moves) > 0 || slices.ContainsFunc(w.hosts, func(h *host) bool { return h.file != valueFit }) {
+			t.Fatal(w)
+		}
+	})
+}
+
 // The job "a" is sound on one host at least, so it must end up serving whatever happens to "b".
 func TestAnyHistorySettlesOnAHostThatServes(t *testing.T) {
 	actions := map[string]func(*host){
@@ -76,6 +96,8 @@ func TestAnyHistorySettlesOnAHostThatServes(t *testing.T) {
 		"return":           func(h *host) { h.setDrained(false) },
 		"move":             func(h *host) { h.request(h) },
 		"clear":            func(h *host) { h.request(nil) },
+		"pause":            func(h *host) { h.setPaused(true) },
+		"resume":           func(h *host) { h.setPaused(false) },
 		"stop keepalived":  func(h *host) { h.setKeepalived(false) },
 		"start keepalived": func(h *host) { h.setKeepalived(true) },
 		"kill the plugin in its next handover": func(h *host) {
@@ -86,10 +108,11 @@ func TestAnyHistorySettlesOnAHostThatServes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := anyWorld(t)
 		play(t, w, actions)
-		w.onFault, w.noServers = nil, false
+		w.onFault, w.noServers, w.paused = nil, false, false
 		sound := w.hosts[rapid.IntRange(0, len(w.hosts)-1).Draw(t, "sound")]
 		for _, h := range w.hosts {
 			h.setPlugin(true)
+			h.setWatcher(h.eligible || h.state.Paused) // a host must hear of the resume
 			h.setWatcher(h.eligible)
 		}
 		sound.setKeepalived(true)

@@ -58,6 +58,8 @@ type State struct {
 	// Request is the serial of the last request. Chosen means that it names this host, and still stands.
 	Request uint64 `json:"Request"`
 	Chosen  bool   `json:"Chosen"`
+	// Paused means that the host hands nothing over, asks for nothing and keeps its Value.
+	Paused bool `json:"Paused,omitempty"`
 
 	// Value is what the track file holds, but for the moment of a handover. It does not change until FrozenUntil.
 	Value       int       `json:"Value"`
@@ -105,6 +107,9 @@ func (s *State) hearAdvice(a *share.Advice) (live bool) {
 		recovered := s.Chosen && s.Request == 0 // FromValue could not know which request chose this host
 		s.Request, s.Chosen, s.Tried = r.Serial, r.Target == share.ThisHost || recovered, nil
 	}
+	if a.Request != nil {
+		s.Paused = a.Request.Paused
+	}
 	if a.Peers != nil {
 		s.Peers = a.Peers
 	}
@@ -114,7 +119,7 @@ func (s *State) hearAdvice(a *share.Advice) (live bool) {
 // asks returns why this host wants the VIP though it is no better than the holder.
 func (s *State) asks(c comparison) vip.Cause {
 	switch {
-	case s.Held || c.holder == nil && !s.Chosen:
+	case s.Held || s.Paused || c.holder == nil && !s.Chosen:
 		return ""
 	case s.Chosen:
 		return vip.CauseRequest
@@ -149,6 +154,7 @@ func (s *State) setValue(c comparison, vacant, wasHeld bool, now time.Time) {
 	switch {
 	case s.hasPrimary(): // no peer may preempt it
 		s.Value = valueTop
+	case s.Paused:
 	case now.Before(s.FrozenUntil) && wasHeld == s.Held:
 	case s.sparesFollowers(c) && !c.fit(): // a lower priority would let a peer preempt
 	case c.fit() && (s.Chosen || s.Asks != "" || s.keeps(c)):

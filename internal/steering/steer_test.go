@@ -341,3 +341,21 @@ func TestABackupThatWaitsToTakeOverKeepsItsPriority(t *testing.T) {
 	w.hosts[0].setKeepalived(false)
 	w.expect(t, time.Minute, 1, advert)
 }
+
+func TestAPauseLeavesUpdatesAndFailoversWorking(t *testing.T) {
+	inEachWorld(t, "a", func(t *testing.T, w *world) {
+		w.setPaused(true)
+		a := w.jobs[0]
+		a.update(behaviour{}, w.last(), w.hosts[0])
+		w.expect(t, 2*time.Minute, 0, 3*time.Second)
+		w.hosts[0].setKeepalived(false)
+		w.expect(t, time.Minute, 1, handover)
+		a.breakOn(w.hosts[1])
+		w.hosts[0].setKeepalived(true)
+		w.run(time.Minute)
+		w.setPaused(false)
+		w.run(5 * time.Second)
+		w.reset()
+		w.expect(t, time.Minute, 0, 0)
+	})
+}

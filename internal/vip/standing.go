@@ -11,6 +11,10 @@ type Standing struct {
 	// Priority is the one in keepalived's config, or 0 where that is not known.
 	Priority int           `json:"priority,omitempty"`
 	Steering SteeringState `json:"steering"`
+	// Paused is set once the host has heard of a `pause`.
+	Paused bool `json:"paused,omitempty"`
+	// Recorded is the time from which Arrivals and Departures are complete.
+	Recorded time.Time `json:"recorded,omitzero"`
 	// Arrivals are the last few times that the VIP came to this host, oldest first.
 	Arrivals []time.Time `json:"arrivals,omitempty"`
 	// Left is when it last went, or zero, and Cause is why.

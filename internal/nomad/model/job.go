@@ -40,6 +40,7 @@ type Group struct {
 	// Bridged means that it has a network namespace of its own.
 	Bridged  bool
 	Hostname string
+	Services []Service
 	Checks   []Check
 }
 
@@ -53,6 +54,18 @@ type Rollout struct {
 type Disconnect struct {
 	LostAfter     time.Duration
 	NoReplacement bool
+	// StopAfter is how long it runs on a client that has lost the servers, or 0 for ever.
+	StopAfter time.Duration
+}
+
+// Service is one that Nomad registers for each allocation.
+type Service struct {
+	// Task is empty for a group's service that names none, and Address unless the job gives one.
+	Name, Task, Address string
+	// InTask means that it is registered only while its task runs.
+	InTask bool
+	// Filtered means that a copy whose port does not answer is left out. Only Consul does that, given a check.
+	Filtered bool
 }
 
 // Check is a check of a service.
@@ -88,6 +101,8 @@ type Task struct {
 	ConnectProxy          bool
 	// Identity means that it is given its workload identity.
 	Identity bool
+	// TemplatesRead has "Nomad" and "Consul" if its templates ask those servers.
+	TemplatesRead []string
 	// DoesNothing means that its whole command line is `true`.
 	DoesNothing bool
 }

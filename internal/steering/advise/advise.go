@@ -126,15 +126,13 @@ func advise(vips []vip.VIP, nodeID string, nodes []nomad.Node, requests map[stri
 	for _, v := range vips {
 		a := share.Advice{Ineligible: !nodes[self].Eligible, Draining: nodes[self].Draining, Peers: peersOf(v, nodeID, nodes)}
 		if requests != nil {
-			r := requests[v.Name]
-			for _, name := range v.FormerNames {
-				if requests[name].Serial > r.Serial {
-					r = requests[name]
+			a.Request = &share.Request{}
+			for _, name := range append([]string{v.Name}, v.FormerNames...) {
+				r := share.Request{Serial: requests[name].Serial, Paused: requests[name].Paused}
+				if requests[name].NodeID == nodeID {
+					r.Target = share.ThisHost
 				}
-			}
-			a.Request = &share.Request{Serial: r.Serial}
-			if r.NodeID == nodeID {
-				a.Request.Target = share.ThisHost
+				*a.Request = a.Request.Merge(r)
 			}
 		}
 		advice[v.Name] = a

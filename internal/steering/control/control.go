@@ -54,7 +54,7 @@ type Published struct {
 type Controller struct {
 	Config
 	Published latest.Value[Published]
-	// DrainedFile, if set, exists while the node is drained. Unlike the state file, it must outlast a reboot.
+	// DrainedFile, if set, exists while the node is drained and steering is not paused. Unlike the state file, it must outlast a reboot.
 	DrainedFile string
 
 	trials    latest.Value[trials]
@@ -203,7 +203,7 @@ func (c *Controller) standing(u unit, s vip.State, state steering.State, shown v
 	before, known := c.memory.recall(s.VIP)
 	standing := steering.Record(before.Standing, before.Held || !known && s.Held(), s.Held(), now, cmp.Or(before.Steering.Fault, cause))
 	standing.Keepalived, standing.Steering, standing.Priority, standing.Problem = keepalived, shown, 0, ""
-	standing.Orphaned = s.Reason == vip.Orphaned
+	standing.Orphaned, standing.Paused = s.Reason == vip.Orphaned, state.Paused
 	if s.Instance != nil {
 		standing.Priority = s.Instance.Priority
 	}
@@ -250,6 +250,9 @@ func (c *Controller) logChanges(next memory) {
 		before, known := c.memory.VIPs[name]
 		if now.Steering.Fault != "" && before.Steering.Fault == "" {
 			c.log.Info("handing the vip over", "vip", name, "cause", string(now.Steering.Fault))
+		}
+		if now.Steering.Paused != before.Steering.Paused {
+			c.log.Info("pause changed", "vip", name, "paused", now.Steering.Paused)
 		}
 		if now.Steering.Refused && !before.Steering.Refused {
 			c.log.Warn("not handing the vip over, since a job's -release has failed", "vip", name)

@@ -108,7 +108,7 @@ func (c *Controller) save(m memory) error {
 	m.Format = memoryFormat
 	data, _ := json.Marshal(m) // none of its fields can fail
 	err := atomicfile.Write(c.stateFile, data)
-	drained := slices.ContainsFunc(slices.Collect(maps.Values(m.VIPs)), func(r remembered) bool { return r.Steering.Drained })
+	drained := slices.ContainsFunc(slices.Collect(maps.Values(m.VIPs)), func(r remembered) bool { return r.Steering.Drained && !r.Steering.Paused })
 	switch _, missing := os.Stat(c.DrainedFile); {
 	case drained && missing != nil && c.DrainedFile != "":
 		return errors.Join(err, atomicfile.Write(c.DrainedFile, nil))

@@ -40,9 +40,10 @@ func (u unit) held() bool { return slices.ContainsFunc(u, vip.State.Held) }
 func (u unit) advice(byName map[string]share.Advice) *share.Advice {
 	var advice *share.Advice
 	for _, s := range u {
-		a, ok := byName[s.Name]
-		if ok && (advice == nil || a.Request != nil && advice.Request != nil && a.Request.Serial > advice.Request.Serial) {
+		if a, ok := byName[s.Name]; ok && advice == nil {
 			advice = &a
+		} else if a.Request != nil && advice.Request != nil {
+			advice.Request = new(advice.Request.Merge(*a.Request))
 		}
 	}
 	return advice

@@ -21,21 +21,20 @@ func (r Refusal) Error() string { return string(r) }
 type host struct {
 	nomad.Node
 	vip.Standing
+	candidacy       nomad.Candidacy
 	declared        vip.VIP
 	declares, holds bool
-	// refused is when a -release last failed there.
-	refused time.Time
-	leases  []hostreport.Leased
+	leases          []hostreport.Leased
 }
+
+// refused returns when a -release last failed there.
+func (h host) refused() time.Time { return h.candidacy.Fitness.Refused }
 
 func hostsOf(nodes []nomad.Node, name string) []host {
 	hosts := make([]host, len(nodes))
 	for i, n := range nodes {
 		c, declares := n.VIP(name)
-		hosts[i] = host{Node: n, Standing: c.Standing, declared: c.VIP, declares: declares, holds: n.Ready && c.Held}
-		if n.Report != nil {
-			hosts[i].refused = n.Report.VIPs[name].Fitness.Refused
-		}
+		hosts[i] = host{Node: n, Standing: c.Standing, candidacy: c, declared: c.VIP, declares: declares, holds: n.Ready && c.Held}
 		hosts[i].leases = slices.DeleteFunc(n.Report.Leases(), func(l hostreport.Leased) bool { return l.VIP != name && !slices.Contains(c.FormerNames, l.VIP) })
 	}
 	return hosts
@@ -95,23 +94,59 @@ func findTarget(hosts []host, written string) (host, error) {
 	return found[0], nil
 }
 
+// findBest returns the host that keepalived would elect, of those that could take the VIP from its holder.
+func findBest(hosts []host) (host, error) {
+	holders := slices.DeleteFunc(slices.Clone(hosts), func(h host) bool { return !h.holds })
+	if len(holders) != 1 {
+		return host{}, Refusal(fmt.Sprintf("%d nodes hold it, so name the node that is to have it", len(holders)))
+	}
+	hosts = beside(holders[0], hosts)
+	slices.SortFunc(hosts, func(a, b host) int { return cmp.Or(b.candidacy.Outranks(a.candidacy), cmp.Compare(a.Name, b.Name)) })
+	var obstacles []string
+	for _, h := range hosts {
+		if why := whyNotServe(hosts, h); why == "" && !h.holds {
+			return h, nil
+		} else if !h.holds {
+			obstacles = append(obstacles, h.Name+" ("+why+")")
+		}
+	}
+	return host{}, Refusal("no other host is ready to take it: " + cmp.Or(vip.Abridge(obstacles), "no other node declares it"))
+}
+
+// whyNotServe returns "" if the target could take the VIP and serve.
+func whyNotServe(hosts []host, target host) string {
+	if why := cmp.Or(whyNotTake(target), whyNotSteer(target)); why != "" {
+		return why
+	}
+	if i := slices.IndexFunc(target.leases, isBehind); i >= 0 {
+		return "its copy of " + target.leases[i].Job + " is not in step; -force promotes it anyway, and loses the writes that it lacks"
+	}
+	if !target.Steering.Fit() && slices.ContainsFunc(hosts, func(h host) bool { return h.Ready && h.Steering.Fit() }) {
+		return "it is not fit, since it lacks a ready copy of a job that another host has"
+	}
+	return ""
+}
+
 // check refuses a move that would not end with the target serving.
 func check(hosts []host, target host) error {
-	why := cmp.Or(whyNotTake(target), whyNotSteer(target))
-	if i := slices.IndexFunc(target.leases, isBehind); i >= 0 && why == "" {
-		why = "its copy of " + target.leases[i].Job + " is not in step; -force promotes it anyway, and loses the writes that it lacks"
-	}
-	if why == "" && !target.Steering.Fit() && slices.ContainsFunc(hosts, func(h host) bool { return h.Ready && h.Steering.Fit() }) {
-		why = "it is not fit, since it lacks a ready copy of a job that another host has"
-	}
-	if why != "" {
+	if why := whyNotServe(hosts, target); why != "" {
 		return Refusal(fmt.Sprintf("%s cannot take it: %s", target.Name, why))
+	}
+	if err := checkNotPaused(hosts, target); err != nil {
+		return err
 	}
 	for _, h := range hosts {
 		// A drained holder has no watcher, but gives the VIP up by itself.
 		if why := whyNotSteer(h); h.holds && why != "" && (h.Steering != vip.SteeringAvoided || h.Problem != "") {
 			return Refusal(fmt.Sprintf("%s cannot give it up: %s", h.Name, why))
 		}
+	}
+	return nil
+}
+
+func checkNotPaused(hosts []host, target host) error {
+	if paused := namesOf(hosts, func(h host) bool { return h.Paused && (h.holds || h.ID == target.ID) }); paused != nil {
+		return Refusal(fmt.Sprintf("steering is paused on %s: run `nomad-vip resume %s` first", vip.Abridge(paused), target.declared.Name))
 	}
 	return nil
 }

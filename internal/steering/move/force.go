@@ -17,10 +17,13 @@ func isBehind(l hostreport.Leased) bool { return l.LeaseState == hostreport.Leas
 
 // Force is To for a node whose copies may not be in step. It returns once they hold their leases.
 func (m Mover) Force(ctx context.Context, node string) (result string, err error) {
-	target, _, err := m.find(ctx, node)
+	target, hosts, err := m.find(ctx, node)
 	behind := slices.DeleteFunc(slices.Clone(target.leases), func(l hostreport.Leased) bool { return !isBehind(l) })
 	if err != nil || len(behind) == 0 || !target.Ready {
 		return m.To(ctx, node)
+	}
+	if err := checkNotPaused(hosts, target); err != nil && !target.holds {
+		return "", err
 	}
 	var longest time.Duration
 	for _, l := range behind {
@@ -38,7 +41,7 @@ func (m Mover) Force(ctx context.Context, node string) (result string, err error
 	}
 	result = fmt.Sprintf("%s is on %s", m.VIP, target.Name)
 	if !target.holds {
-		err = m.awaitNode(ctx, target, patience, func(h host) bool {
+		err = m.awaitNode(ctx, target, timeout, func(h host) bool {
 			return every(h.leases, func(l hostreport.Leased) bool { return l.Reason == verdict.Ready || l.Serves() })
 		})
 		if err == nil {
@@ -46,7 +49,7 @@ func (m Mover) Force(ctx context.Context, node string) (result string, err error
 		}
 	}
 	if err == nil {
-		err = m.awaitNode(ctx, target, patience+longest, func(h host) bool {
+		err = m.awaitNode(ctx, target, timeout+longest, func(h host) bool {
 			return every(h.leases, func(l hostreport.Leased) bool { return l.LeaseState == hostreport.LeaseHeld && l.Serves() })
 		})
 	}

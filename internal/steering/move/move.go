@@ -1,5 +1,5 @@
-// Package move is `nomad-vip move`. It checks a move against what the hosts
-// report, leaves a request in Nomad for the watchers, and waits for the result.
+// Package move is the commands `move`, `pause` and `resume`. Each checks a request against
+// what the hosts report, leaves it in Nomad for the watchers, and waits for the result.
 package move
 
 import (
@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// patience covers the move itself, and twice the ten seconds that a report may take as an attribute.
-	patience = 30 * time.Second
-	poll     = 100 * time.Millisecond
+	// timeout covers the move itself, and twice the ten seconds that a report may take as an attribute.
+	timeout = 30 * time.Second
+	poll    = 100 * time.Millisecond
 )
 
 // Cluster is what a move needs of Nomad.
@@ -27,6 +27,7 @@ type Cluster interface {
 	Nodes(context.Context, remote.Block) ([]nomad.Node, uint64, error)
 	MoveRequests(ctx context.Context, namespace string, block remote.Block) (map[string]nomad.MoveRequest, uint64, error)
 	RequestMove(ctx context.Context, namespace, name, nodeID string, replaces uint64) (uint64, error)
+	SetPaused(ctx context.Context, namespace string, names []string, paused bool) error
 	ForceLease(ctx context.Context, namespace, path, allocation string) (time.Duration, error)
 }
 
@@ -77,9 +78,9 @@ func (m Mover) To(ctx context.Context, node string) (string, error) {
 		return !h.holds || !h.declared.Overlaps(target.declared)
 	}
 	refuses := func(h host) bool {
-		return h.holds && slices.ContainsFunc(hosts, func(before host) bool { return before.ID == h.ID && h.refused.After(before.refused) })
+		return h.holds && slices.ContainsFunc(hosts, func(before host) bool { return before.ID == h.ID && h.refused().After(before.refused()) })
 	}
-	after, err := m.await(ctx, serial, func(now []host) bool { return every(now, arrived) || slices.ContainsFunc(now, refuses) })
+	after, err := m.await(ctx, isNot(serial), func(now []host) bool { return every(now, arrived) || slices.ContainsFunc(now, refuses) })
 	switch refusers := namesOf(after, refuses); {
 	case errors.Is(err, errTimedOut), err == nil && refusers != nil:
 		// Left standing, the request could take effect when nobody expects it.
@@ -90,7 +91,7 @@ func (m Mover) To(ctx context.Context, node string) (string, error) {
 			return "", Refusal(refusers[0] + " keeps it, since a job's -release failed there: see `nomad alloc logs -stderr`")
 		}
 		return "", Refusal(fmt.Sprintf("%s did not take and keep it within %s, so the request is withdrawn; it is on %s; see `nomad-vip status`",
-			target.Name, patience, holders(beside(target, after))))
+			target.Name, timeout, holders(beside(target, after))))
 	case err != nil:
 		return "", err
 	case target.holds:
@@ -99,7 +100,20 @@ func (m Mover) To(ctx context.Context, node string) (string, error) {
 	return fmt.Sprintf("%s has moved from %s to %s, and stays there", m.VIP, holders(hosts), target.Name), nil
 }
 
-// Clear ends the last move's hold on the VIP.
+// Away moves the VIP to the best other host that is ready.
+func (m Mover) Away(ctx context.Context) (string, error) {
+	hosts, err := m.hosts(ctx)
+	if err != nil {
+		return "", err
+	}
+	best, err := findBest(hosts)
+	if err != nil {
+		return "", err
+	}
+	return m.To(ctx, best.ID)
+}
+
+// Clear ends the pin that the last move made.
 func (m Mover) Clear(ctx context.Context) (string, error) {
 	if _, err := m.hosts(ctx); err != nil {
 		return "", err
@@ -109,9 +123,9 @@ func (m Mover) Clear(ctx context.Context) (string, error) {
 		return "", err
 	}
 	chosen := func(h host) bool { return h.Ready && h.Steering == vip.SteeringChosen }
-	after, err := m.await(ctx, serial, func(now []host) bool { return !slices.ContainsFunc(now, chosen) })
+	after, err := m.await(ctx, isNot(serial), func(now []host) bool { return !slices.ContainsFunc(now, chosen) })
 	if errors.Is(err, errTimedOut) {
-		err = Refusal(fmt.Sprintf("%s has not heard of it within %s, and will once its watcher runs", vip.Abridge(namesOf(after, chosen)), patience))
+		err = Refusal(fmt.Sprintf("%s has not heard of it within %s, and will once its watcher runs", vip.Abridge(namesOf(after, chosen)), timeout))
 	}
 	return fmt.Sprintf("%s is no longer kept on a node: keepalived's own order holds", m.VIP), err
 }
@@ -126,14 +140,20 @@ func every[T any](list []T, test func(T) bool) bool {
 
 var errTimedOut = errors.New("timed out")
 
-// await returns the hosts once done is true of them. The VIP's move may cut off
-// a call, so a failed one is repeated.
-func (m Mover) await(ctx context.Context, serial uint64, done func([]host) bool) ([]host, error) {
-	for giveUp := time.Now().Add(patience); ; {
+type request = nomad.MoveRequest
+
+func isNot(serial uint64) func(request) bool {
+	return func(r request) bool { return r.Serial != serial }
+}
+
+// await returns the hosts once done is true of them, unless another request has overtaken
+// this one. The VIP's move may cut off a call, so a failed one is repeated.
+func (m Mover) await(ctx context.Context, overtaken func(request) bool, done func([]host) bool) ([]host, error) {
+	for giveUp := time.Now().Add(timeout); ; {
 		hosts, err := m.hosts(ctx)
 		requests, _, requestsErr := m.Cluster.MoveRequests(ctx, m.Namespace, remote.Block{})
 		switch err = cmp.Or(err, requestsErr); {
-		case err == nil && requests[m.VIP].Serial != serial:
+		case err == nil && overtaken(requests[m.VIP]):
 			return hosts, Refusal(nomad.ErrSuperseded.Error() + ", and that one stands")
 		case err == nil && done(hosts):
 			return hosts, nil

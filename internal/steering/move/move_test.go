@@ -26,6 +26,7 @@ type cluster struct {
 	// obey is what the hosts do about a request.
 	obey      func(nodeID string)
 	obeyForce func()
+	paused    bool
 }
 
 // runs gives the host a copy of the job db, which has a lease.
@@ -71,7 +72,7 @@ func (c *cluster) reports(context.Context, remote.Block) (nomad.Reports, uint64,
 	reports := nomad.Reports{}
 	for _, h := range c.hosts {
 		if reports[h.ID] = "garbled"; h.Report != nil {
-			vips := map[string]hostreport.VIP{"web": {Held: h.holds, Standing: h.Standing, Fitness: hostreport.Fitness{Refused: h.refused}}}
+			vips := map[string]hostreport.VIP{"web": {Held: h.holds, Standing: h.Standing, Fitness: h.candidacy.Fitness}}
 			reports[h.ID] = hostreport.Report{Serial: 1, Advised: h.Report.Advised, VIPs: vips, Allocations: h.Report.Allocations}.Encode()
 		}
 	}
@@ -79,7 +80,7 @@ func (c *cluster) reports(context.Context, remote.Block) (nomad.Reports, uint64,
 }
 
 func (c *cluster) MoveRequests(context.Context, string, remote.Block) (map[string]nomad.MoveRequest, uint64, error) {
-	return map[string]nomad.MoveRequest{"web": {Serial: uint64(len(c.requests))}}, 0, nil
+	return map[string]nomad.MoveRequest{"web": {Serial: uint64(len(c.requests)), Paused: c.paused}}, 0, nil
 }
 
 func (c *cluster) RequestMove(_ context.Context, _, _, nodeID string, _ uint64) (uint64, error) {
@@ -87,6 +88,17 @@ func (c *cluster) RequestMove(_ context.Context, _, _, nodeID string, _ uint64) 
 	serial := uint64(len(c.requests))
 	c.obey(nodeID)
 	return serial, nil
+}
+
+// SetPaused is heard by the hosts that have a watcher.
+func (c *cluster) SetPaused(_ context.Context, _ string, _ []string, paused bool) error {
+	c.paused = paused
+	for _, h := range c.hosts {
+		if h.Report.Advised {
+			h.Paused = paused
+		}
+	}
+	return nil
 }
 
 func (c *cluster) ForceLease(_ context.Context, _, _, allocation string) (time.Duration, error) {
@@ -115,6 +127,7 @@ func TestAMoveThatCannotWorkChangesNothing(t *testing.T) {
 		"n2 cannot take it: the disk is full":                             func(_, n2 *host) { n2.Problem = "the disk is full" },
 		"n1 cannot give it up: the disk is full":                          func(n1, _ *host) { n1.Steering, n1.Problem = vip.SteeringAvoided, "the disk is full" },
 		"its copy of db is not in step; -force":                           func(_, n2 *host) { n2.runs(verdict.OutOfStep, hostreport.LeaseBehind) },
+		"steering is paused on n1: run `nomad-vip resume web`":            func(n1, _ *host) { n1.Paused = true },
 		"n1 cannot give it up: no watcher":                                func(n1, _ *host) { n1.Report.Advised = false },
 	} {
 		c := newCluster()
@@ -150,9 +163,9 @@ func TestMoveSaysWhatHappened(t *testing.T) {
 		"unheard":               {"web", "n2", "the request is withdrawn; it is on n1", 2, func(c *cluster) { c.obey = func(string) {} }},
 		"a -promote that fails": {"web", "n2", "did not take and keep it", 2, func(c *cluster) { c.hosts[1].runs(verdict.Starting, hostreport.LeaseHeld) }},
 		"a failed -release": {"web", "n2", "n1 keeps it, since a job's -release failed", 2, func(c *cluster) {
-			c.obey = func(string) { c.hosts[0].refused = time.Now() }
+			c.obey = func(string) { c.hosts[0].candidacy.Fitness.Refused = time.Now() }
 		}},
-		"superseded": {"web", "n2", "another move", 2, func(c *cluster) { c.obey = func(string) { c.requests = append(c.requests, "n3") } }},
+		"superseded": {"web", "n2", "another request", 2, func(c *cluster) { c.obey = func(string) { c.requests = append(c.requests, "n3") } }},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			cluster := newCluster()
@@ -190,4 +203,47 @@ func TestForceNeverOutlastsTheCommand(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAMoveWithNoNodeGoesByKeepalivedsOrder(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(n1, n2, n3 *host)
+		want   string
+	}{
+		"by priority":       {func(n1, n2, n3 *host) { n1.Priority, n2.Priority, n3.Priority = 102, 98, 100 }, "from n1 to n3"},
+		"by the track file": {func(_, n2, n3 *host) { n2.Priority, n3.Priority, n3.candidacy.Fitness.Value = 100, 98, 1 }, "from n1 to n3"},
+		"past one that is behind": {func(_, n2, n3 *host) {
+			n2.Priority, n3.Priority = 100, 98
+			n2.runs(verdict.OutOfStep, hostreport.LeaseBehind)
+		}, "from n1 to n3"},
+		"none is ready": {func(_, n2, n3 *host) { n2.Ready, n3.Eligible = false, false }, "no other host is ready to take it: n2 (it is down), n3 (it is draining"},
+		"alone":         {func(_, n2, n3 *host) { n2.declares, n3.declares = false, false }, "no other node declares it"},
+		"a split brain": {func(_, n2, _ *host) { n2.holds = true }, "2 nodes hold it"},
+	} {
+		cluster := newCluster()
+		c.change(cluster.hosts[0], cluster.hosts[1], cluster.hosts[2])
+		if got := fmt.Sprint(Mover{Cluster: cluster, Reports: cluster.reports, VIP: "web"}.Away(t.Context())); !strings.Contains(got, c.want) {
+			t.Errorf("%s: got %s", name, got)
+		}
+	}
+}
+
+func TestPauseAndResumeWaitForEveryHostThatSteers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster()
+		mover := Mover{Cluster: c, Reports: c.reports, VIP: "web"}
+		expect := func(do func(context.Context) (string, error), want string) {
+			t.Helper()
+			if _, err := do(t.Context()); !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("got %v, want %s", err, want)
+			}
+		}
+		expect(mover.Pause, "<nil>")
+		c.hosts[1].Report.Advised = false
+		expect(mover.Resume, "n2 has not heard of it")
+		c.hosts[1].Ready = false
+		expect(mover.Resume, "<nil>")
+		c.hosts[0].Steering, c.hosts[2].Steering = vip.SteeringOff, vip.SteeringUntracked
+		expect(mover.Pause, "nothing to pause")
+	})
 }
