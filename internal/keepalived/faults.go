@@ -5,15 +5,22 @@ import (
 	"strings"
 )
 
-// setTrackers fills Scripts, TrackFiles and DroppedTrackFiles.
+// setTrackers fills Scripts, ConfiguredScripts, TrackFiles and DroppedTrackFiles.
 func (p *parser) setTrackers(in *instance) {
 	group := in.group
-	scripts, _ := p.applyOwnWeights(in, in.scripts)
-	for _, t := range group.addInherited(scripts, group.scripts) {
-		in.Scripts = append(in.Scripts, Script{Name: t.name, Command: t.target, Weight: t.weight, At: t.at})
-	}
+	kept, _ := p.applyOwnWeights(in, in.scripts)
+	in.Scripts = trackScripts(group.addInherited(kept, group.scripts))
+	var ownerless syncGroup
+	in.ConfiguredScripts = trackScripts(ownerless.addInherited(slices.Clone(in.scripts), group.scripts))
 	files, dropped := p.applyOwnWeights(in, in.files)
 	in.TrackFiles, in.DroppedTrackFiles = trackFiles(group.addInherited(files, group.files)), trackFiles(dropped)
+}
+
+func trackScripts(tracked []tracker) (scripts []Script) {
+	for _, t := range tracked {
+		scripts = append(scripts, Script{Name: t.name, Command: t.target, Weight: t.weight, Inherited: t.inherited, At: t.at})
+	}
+	return scripts
 }
 
 func trackFiles(tracked []tracker) (files []TrackFile) {

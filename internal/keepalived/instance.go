@@ -1,6 +1,7 @@
 package keepalived
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -15,6 +16,7 @@ type instance struct {
 	excluded    []address
 	family      int // 32 or 128, from the first statement that implies one
 	hasPriority bool
+	acceptMode  string // the last of accept and no_accept, if any
 	group       *syncGroup
 	timingSettings
 
@@ -73,6 +75,8 @@ func (p *parser) instanceStatement(in *instance, st statement) {
 		p.setInterface(in, st)
 	case "dont_track_primary":
 		in.dontTrackPrimary = true
+	case "accept", "no_accept":
+		in.acceptMode = keyword
 	case "priority":
 		p.setPriority(in, st)
 	case "state":
@@ -153,6 +157,12 @@ func (in *instance) adoptFrom(word string) {
 
 // isOwner reports whether the instance has VRRP's fixed top priority.
 func (in *instance) isOwner() bool { return in.Priority == ownerPriority }
+
+// setAcceptMode fills Strict and NoAccept. In strict mode only VRRP 3 obeys accept.
+func (in *instance) setAcceptMode(global timingSettings) {
+	in.Strict = isOn(cmp.Or(in.timingSettings["strict_mode"], global["vrrp_strict"]))
+	in.NoAccept = in.acceptMode == "no_accept" || in.Strict && (in.acceptMode == "" || in.version(global) == 2)
+}
 
 // setAddresses fills Addresses and Links from the first line of each address.
 func (in *instance) setAddresses() {

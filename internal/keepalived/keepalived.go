@@ -85,6 +85,13 @@ type Instance struct {
 	// state MASTER.
 	Priority int
 
+	// Strict is strict_mode or vrrp_strict, under which keepalived ignores
+	// authentication and higher_prio_send_advert.
+	Strict bool
+	// NoAccept means that keepalived drops the packets to the addresses, unless
+	// Priority is 255. It comes from no_accept or from strict mode.
+	NoAccept bool
+
 	// SyncGroup names the instance's vrrp_sync_group, or is empty. When one
 	// member is in FAULT, all are.
 	SyncGroup   string
@@ -94,6 +101,9 @@ type Instance struct {
 
 	// Scripts lists what the instance tracks, and then what its sync group does.
 	Scripts []Script
+	// ConfiguredScripts is what Scripts would be if no sync group or priority 255
+	// made keepalived ignore weights.
+	ConfiguredScripts []Script
 	// TrackFiles is in the same order. It lacks the files that only another
 	// member of the sync group tracks.
 	TrackFiles []TrackFile
@@ -119,6 +129,8 @@ type Script struct {
 	// Weight is the one in effect for that instance. At 0, a failure of the
 	// script puts the instance in FAULT.
 	Weight int
+	// Inherited means that the sync group's list names the script.
+	Inherited bool
 	// At is the vrrp_script line.
 	At Position
 }

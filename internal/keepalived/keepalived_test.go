@@ -72,13 +72,14 @@ func TestAllFields(t *testing.T) {
 	config, _, err := read(files.inMemory("#\n"+block("vrrp_script s", `script 'killall -0 haproxy'`)+"include d/a"), mainFile, "n1")
 	must(t, err)
 	want := Config{Instances: []Instance{{
-		Name:         "a.b",
-		Addresses:    []netip.Addr{netip.MustParseAddr("192.0.2.1")},
-		Interface:    "eth1",
-		Scripts:      []Script{{Name: "s", Command: "killall -0 haproxy", Weight: 3, At: Position{mainFile, 2}}},
-		Priority:     100,
-		TrackedLinks: []string{"eth1"},
-		At:           Position{"d/a", 2},
+		Name:              "a.b",
+		Addresses:         []netip.Addr{netip.MustParseAddr("192.0.2.1")},
+		Interface:         "eth1",
+		Scripts:           []Script{{Name: "s", Command: "killall -0 haproxy", Weight: 3, At: Position{mainFile, 2}}},
+		ConfiguredScripts: []Script{{Name: "s", Command: "killall -0 haproxy", Weight: 3, At: Position{mainFile, 2}}},
+		Priority:          100,
+		TrackedLinks:      []string{"eth1"},
+		At:                Position{"d/a", 2},
 	}}, Timings: map[string]Timing{"a.b": {Version: 2, Interval: time.Second, Missed: 3}}}
 	if !reflect.DeepEqual(config, want) {
 		t.Errorf("got %+v, want %+v", config, want)

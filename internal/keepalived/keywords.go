@@ -14,11 +14,11 @@ var (
 	topSettings = wordSet(`child_wait_time instance linkbeat_use_polling namespace_with_ipsets
 		net_namespace_ipvs use_pid_dir`)
 
-	instanceSettings = wordSet(`accept advert_int check_unicast_src debug
+	instanceSettings = wordSet(`advert_int check_unicast_src debug
 		down_timer_adverts garp_extra_if garp_lower_prio_delay garp_lower_prio_repeat
 		garp_master_delay garp_master_refresh garp_master_refresh_repeat garp_master_repeat
 		higher_prio_send_advert kernel_rx_buf_size linkbeat_use_polling lower_prio_no_advert
-		lvs_sync_daemon_interface no_accept no_virtual_ipaddress nopreempt notify notify_backup
+		lvs_sync_daemon_interface no_virtual_ipaddress nopreempt notify notify_backup
 		notify_deleted notify_fault notify_master notify_master_rx_lower_pri
 		notify_priority_changes notify_stop old_unicast_checksum preempt preempt_delay
 		promote_secondaries skip_check_adv_addr smtp_alert strict_mode track_src_ip

@@ -26,6 +26,7 @@ func parse(s *scanner) ([]Instance, map[string]Timing) {
 	p.joinGroups()
 	for _, in := range p.instances {
 		in.setAddresses()
+		in.setAcceptMode(p.global)
 		if len(in.Addresses) == 0 {
 			p.warn(in.At, "skipped vrrp_instance %s: it has no address", quote(in.Name))
 		}

@@ -16,7 +16,9 @@ func TestAnInstanceThatAnEarlierReleaseSavedIsRead(t *testing.T) {
 	must(t, err)
 	var got Instance
 	must(t, json.Unmarshal(data, &got))
-	if want := first(t, storedConf); !reflect.DeepEqual(got, want) {
+	want := first(t, storedConf)
+	want.ConfiguredScripts = nil // newer, and only for doctor, which reads the files
+	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

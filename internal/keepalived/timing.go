@@ -17,8 +17,8 @@ type Timing struct {
 	Missed int
 	// Favoured means that the VRRP process has a raised or a real-time priority.
 	Favoured bool
-	// Strict is strict_mode, under which keepalived ignores higher_prio_send_advert.
-	Strict bool
+	// RealTime is vrrp_rt_priority.
+	RealTime bool
 	// LoserAdvertises is higher_prio_send_advert, and Reannounces is garp_master_refresh.
 	LoserAdvertises, Reannounces bool
 }
@@ -45,6 +45,15 @@ func (s timingSettings) note(st statement) {
 	}
 }
 
+func isOn(text string) bool { return slices.Contains([]string{"true", "on", "yes"}, text) }
+
+func (in *instance) version(global timingSettings) int {
+	if in.family == 128 || cmp.Or(in.timingSettings["version"], global["vrrp_version"]) == "3" {
+		return 3
+	}
+	return 2
+}
+
 // timing takes a value that is not valid for a missing one, as keepalived does.
 func (in *instance) timing(global timingSettings) Timing {
 	own := in.timingSettings
@@ -52,21 +61,18 @@ func (in *instance) timing(global timingSettings) Timing {
 		n, _ := strconv.ParseFloat(text, 64)
 		return max(n, 0)
 	}
-	isOn := func(text string) bool { return slices.Contains([]string{"true", "on", "yes"}, text) }
+	realTime := number(global["vrrp_rt_priority"]) > 0
 	t := Timing{
-		Version:         2,
+		Version:         in.version(global),
 		Interval:        cmp.Or(time.Duration(number(own["advert_int"])*float64(time.Second)), time.Second),
 		Missed:          cmp.Or(int(number(own["down_timer_adverts"])), 3),
-		Favoured:        strings.HasPrefix(global["vrrp_priority"], "-") || number(global["vrrp_rt_priority"]) > 0,
-		Strict:          isOn(cmp.Or(own["strict_mode"], global["vrrp_strict"])),
-		LoserAdvertises: isOn(cmp.Or(own["higher_prio_send_advert"], global["vrrp_higher_prio_send_advert"])),
+		Favoured:        strings.HasPrefix(global["vrrp_priority"], "-") || realTime,
+		RealTime:        realTime,
+		LoserAdvertises: !in.Strict && isOn(cmp.Or(own["higher_prio_send_advert"], global["vrrp_higher_prio_send_advert"])),
 		Reannounces:     number(cmp.Or(own["garp_master_refresh"], global["vrrp_garp_master_refresh"])) > 0,
 	}
-	if in.family == 128 || cmp.Or(own["version"], global["vrrp_version"]) == "3" {
-		t.Version = 3
-	} else { // VRRP 2 has only whole seconds
+	if t.Version == 2 { // VRRP 2 has only whole seconds
 		t.Interval = max(t.Interval.Round(time.Second), time.Second)
 	}
-	t.LoserAdvertises = t.LoserAdvertises && !t.Strict
 	return t
 }
