@@ -277,8 +277,8 @@ func TestDoctorSetsUpSteering(t *testing.T) {
 	for _, h := range l.Clients {
 		restartAgentWith(h, pluginBlock(`track_dir = "/run/nomad-vip/track"`))
 	}
-	awaitDoctor(l, l.N1, 2, "steering_setup: 150 to 102, 125 to 100", "steering_setup: keepalived on n2")
-	awaitDoctor(l, l.N2, 2, "steering_setup: 150 to 102, 125 to 100", "steering_setup: keepalived on n1")
+	awaitDoctor(l, l.N1, 2, "steering_setup: n1 from 150 to 102, n2 from 125 to 100", "steering_setup: keepalived on n2")
+	awaitDoctor(l, l.N2, 2, "steering_setup: n1 from 150 to 102, n2 from 125 to 100", "steering_setup: keepalived on n1")
 	for _, h := range l.Clients {
 		printed := h.Try("nomad-vip doctor").Stdout
 		t.Log("\n" + printed)

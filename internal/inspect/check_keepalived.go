@@ -8,6 +8,7 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/keepalived"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/steering/setup"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
@@ -65,7 +66,21 @@ func (snap *Snapshot) standing(name string) vip.Standing {
 	return s.Standing
 }
 
+// droppedPackets finds the VIPs that keepalived firewalls. That may be meant on
+// a router, so it is only advice while no job runs on a holder.
+func droppedPackets(exam *examination) {
+	for _, in := range where(exam.Instances, func(in keepalived.Instance) bool { return in.NoAccept }) {
+		name, change := vip.CleanName(in.Name), setup.Accept(in)
+		f := exam.advice("VIP "+name+": "+change.Problem, "if programs serve on the VIP, make these changes and reload keepalived, one host at a time:")
+		f.Lines = change.Lines
+		if change.Broken && (exam.hasRun(name) || slices.ContainsFunc(exam.groups(), runsOnHolder)) {
+			f.Severity = Broken
+		}
+	}
+}
+
 func keepalivedFault(exam *examination) {
+	droppedPackets(exam)
 	for _, s := range exam.Local {
 		if exam.NoKeepalived || exam.standing(s.Name).Keepalived != vip.KeepalivedFault {
 			continue

@@ -111,21 +111,30 @@ func steeringSetup(exam *examination) {
 // steeringLines makes one finding of all the changes that an instance needs, since they belong together.
 func (exam *examination) steeringLines(in keepalived.Instance) {
 	name := vip.CleanName(in.Name)
-	var peers []int
+	self := setup.Host{
+		Name:      cmp.Or(cmp.Or(exam.Self, &nomad.Node{}).Name, "this host"),
+		Priority:  in.Priority,
+		Untracked: exam.trackDir() != "" && !exam.tracks(in),
+	}
+	var peers []setup.Host
 	for _, n := range exam.candidatesFor(name) {
 		if standing, _ := n.VIP(name); standing.Priority != 0 && !exam.isSelf(n) {
-			peers = append(peers, standing.Priority)
+			peers = append(peers, setup.Host{Name: n.Name, Priority: standing.Priority, Untracked: standing.Steering == vip.SteeringUntracked})
 		}
 	}
 	// A host may steer none of its VIPs, or only some.
 	leftOut := exam.trackDir() == "" || !exam.wantsSteering(name) && !exam.tracks(in) && slices.ContainsFunc(exam.Instances, exam.tracks)
-	f := Finding{Severity: Advice, Fix: "run doctor on every host before you reload any; then make these changes in keepalived.conf, and reload keepalived:"}
+	f := Finding{Severity: Advice, Fix: "run doctor on the other hosts, for their lines"}
 	var problems []string
-	for _, change := range setup.Check(in, name, cmp.Or(exam.trackDir(), usualTrackDir), peers) {
+	for _, change := range setup.Check(in, name, cmp.Or(exam.trackDir(), usualTrackDir), self, peers) {
 		problems, f.Lines = append(problems, change.Problem), append(f.Lines, change.Lines...)
 		if change.Broken && !leftOut {
 			f.Severity = Broken
 		}
+	}
+	if len(f.Lines) > 0 {
+		// A holder that lowered its priority first could lose the VIP to a host that still drops its packets.
+		f.Fix = "doctor gives each host its own lines. One host at a time, with the VIP's holder last, make the changes in keepalived.conf and reload keepalived:"
 	}
 	if len(problems) > 0 {
 		f.Evidence = "VIP " + name + ": " + strings.Join(problems, "; and ")

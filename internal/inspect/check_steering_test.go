@@ -44,7 +44,7 @@ var steeringDiagnoses = []diagnosis{
 	{"broken steering_off: other hosts steer VIP web", all(steering(vip.SteeringFit), stands(1, vip.Standing{Steering: vip.SteeringOff}))},
 	{"broken track_dir_missing: /track", all(steering(vip.SteeringFit), func(h *Snapshot) { h.NoTrackDir = true })},
 	{"broken steering_setup: track_file web {\n    file /track/web\n    weight 150\n}", steering(vip.SteeringUntracked)},
-	{"broken steering_setup: 200 to 102, 102 to 100", all(steering(vip.SteeringFit), stands(1, vip.Standing{Priority: 200, Steering: vip.SteeringFit}))},
+	{"broken steering_setup: n2 from 200 to 100", all(steering(vip.SteeringFit), stands(1, vip.Standing{Priority: 200, Steering: vip.SteeringFit}))},
 	{"advice steering_setup: same priority", all(steering(vip.SteeringFit), stands(1, vip.Standing{Priority: 102, Steering: vip.SteeringFit}))},
 	{"broken steering_setup: keepalived on n2 does not", all(steering(vip.SteeringFit), stands(1, vip.Standing{Steering: vip.SteeringUntracked}))},
 	{"broken steering_setup: may read the agent", all(steering(vip.SteeringUntracked), steeringJob("default"), func(h *Snapshot) { h.Agent, h.PluginFiles = nil, nil })},

@@ -24,15 +24,26 @@ const (
 
 // slowFailover leaves out a VIP whose jobs only follow it, since they take longer than keepalived does.
 func slowFailover(exam *examination) {
+	exam.realTime()
+	globalGiven := false // global_defs is shared, so its lines come with the first instance only
 	for _, in := range exam.Instances {
 		// A sync group moves only when its slowest member does.
 		waitedFor := slices.ContainsFunc(exam.Instances, func(other keepalived.Instance) bool {
 			return (other.Name == in.Name || in.SyncGroup != "" && other.SyncGroup == in.SyncGroup) && exam.hasRun(vip.CleanName(other.Name))
 		})
 		if timing, known := exam.Timings[in.Name]; known && waitedFor {
-			exam.deadHolder(in, timing)
+			exam.deadHolder(in, timing, !timing.Favoured && !globalGiven)
 			exam.splitBrain(in, timing)
+			globalGiven = true
 		}
+	}
+}
+
+func (exam *examination) realTime() {
+	if slices.ContainsFunc(exam.Instances, func(in keepalived.Instance) bool { return exam.Timings[in.Name].RealTime }) {
+		exam.advice("with vrrp_rt_priority, the kernel kills a keepalived that runs for longer than vrrp_rlimit_rttime without a pause, and in a container a reload can set that limit to 0",
+			"make this change before any other, and restart keepalived rather than reload it, one host at a time:",
+		).Lines = slices.Concat([]string{"# In global_defs, in place of vrrp_rt_priority:"}, favoured)
 	}
 }
 
@@ -47,9 +58,9 @@ func (snap *Snapshot) hasRun(name string) bool {
 }
 
 // deadHolder takes any interval under keepalived's default for a choice that the operator has made.
-func (exam *examination) deadHolder(in keepalived.Instance, timing keepalived.Timing) {
+func (exam *examination) deadHolder(in keepalived.Instance, timing keepalived.Timing, withGlobal bool) {
 	var lines []string
-	if !timing.Favoured {
+	if withGlobal {
 		lines = slices.Concat([]string{"# In global_defs, add:"}, favoured)
 	}
 	switch name := vip.CleanName(in.Name); {
@@ -67,7 +78,8 @@ func (exam *examination) deadHolder(in keepalived.Instance, timing keepalived.Ti
 
 func (exam *examination) splitBrain(in keepalived.Instance, timing keepalived.Timing) {
 	var lines []string
-	if !timing.LoserAdvertises && !timing.Strict {
+	// Strict mode ignores this line, but droppedPackets has the operator turn it off where it drops packets.
+	if !timing.LoserAdvertises && (!in.Strict || in.NoAccept) {
 		lines = append(lines, loserAdvertises)
 	}
 	if !timing.Reannounces {

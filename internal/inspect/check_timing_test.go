@@ -24,10 +24,20 @@ func runTimed(change func(*keepalived.Timing)) func(*Snapshot) {
 	return all(with(runner(), nil), timed(change))
 }
 
+func dropping(priority int) func(*Snapshot) {
+	return func(h *Snapshot) {
+		h.Instances[0] = keepalived.Instance{Name: "web", Priority: priority, Strict: true, NoAccept: true}
+	}
+}
+
 var timingDiagnoses = []diagnosis{
 	{"", runTimed(func(*keepalived.Timing) {})},
 	{"", runTimed(func(t *keepalived.Timing) { t.Interval = 500 * time.Millisecond })},
-	{"", runTimed(func(t *keepalived.Timing) { t.Strict, t.LoserAdvertises = true, false })},
+	{"", all(runTimed(func(t *keepalived.Timing) { t.LoserAdvertises = false }), func(h *Snapshot) { h.Instances[0].Strict = true })},
+	{"broken keepalived_faultadvice slow_failover: higher_prio_send_advert", all(runTimed(func(t *keepalived.Timing) { t.LoserAdvertises = false }), dropping(100))},
+	{"broken keepalived_fault: strict_mode false", all(runTimed(func(*keepalived.Timing) {}), dropping(100))},
+	{"advice keepalived_fault: drops the packets", all(runTimed(func(*keepalived.Timing) {}), dropping(255))},
+	{"advice slow_failover: in place of vrrp_rt_priority", timed(func(t *keepalived.Timing) { t.RealTime = true })},
 	{"", all(with(follower(), nil), timed(func(t *keepalived.Timing) { *t = keepalived.Timing{Interval: time.Second} }))},
 	{"advice slow_failover: up to 7s", runTimed(func(t *keepalived.Timing) { t.Version, t.Interval = 2, 2*time.Second })},
 	{"advice slow_failover: do not change one host at a time", runTimed(func(t *keepalived.Timing) { t.Interval = time.Second })},
@@ -38,6 +48,18 @@ var timingDiagnoses = []diagnosis{
 	{"advice slow_failover: vrrp_priority", runTimed(func(t *keepalived.Timing) { t.Favoured = false })},
 	{"advice slow_failover: higher_prio_send_advert", runTimed(func(t *keepalived.Timing) { t.LoserAdvertises = false })},
 	{"advice slow_failover: garp_master_refresh", runTimed(func(t *keepalived.Timing) { t.Reannounces = false })},
+}
+
+func TestGlobalLinesAreGivenOnce(t *testing.T) {
+	snap := healthy()
+	exam := examination{Snapshot: &snap}
+	runTimed(func(t *keepalived.Timing) { t.Interval, t.Favoured = time.Second, false })(exam.Snapshot)
+	exam.Instances = []keepalived.Instance{{Name: "web", SyncGroup: "g"}, {Name: "db", SyncGroup: "g"}}
+	exam.Timings["db"] = exam.Timings["web"]
+	slowFailover(&exam)
+	if len(exam.found) != 2 || !slices.Contains(exam.found[0].Lines, favoured[0]) || slices.Contains(exam.found[1].Lines, favoured[0]) {
+		t.Errorf("got %+v", exam.found)
+	}
 }
 
 func TestTheREADMEAndTheExampleHaveDoctorsLines(t *testing.T) {

@@ -64,10 +64,10 @@ func TestKeepalivedIsSteeredAfterPasting(t *testing.T) {
 	for _, c := range setUps {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			pasted := c.conf.paste(Check(c.conf.read(t), "web", trackDir, c.peers))
-			instance := pasted.read(t)
+			pasted := paste(c.conf.String(), check(c.conf.read(t), trackDir, c.peers...))
+			instance := parse(t, pasted)[0]
 			weight, _ := Weight(instance, webFile)
-			inSandbox(t, pasted.String(), "", steer(instance.Priority, weight))
+			inSandbox(t, pasted, "", steer(instance.Priority, weight))
 		})
 	}
 }

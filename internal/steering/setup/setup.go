@@ -22,6 +22,7 @@ type Change struct {
 	// Problem is one line of text.
 	Problem string
 	// Lines are in keepalived's syntax. Comments among them say where they go.
+	// There are none if only other hosts need the edit.
 	Lines []string
 	// Broken means that steering cannot work without the change. Otherwise it
 	// is only slower or less certain.
@@ -52,24 +53,25 @@ func filesAt(files []keepalived.TrackFile, path string) []keepalived.TrackFile {
 // Check returns the changes after which the instance is steered by the file
 // trackDir/name, or none if it is already. They belong together: make them all.
 //
-// peerPriorities has the configured priority of each other host, as far as it
-// is known. Every host is taken to use the same weight.
-func Check(instance keepalived.Instance, name, trackDir string, peerPriorities []int) []Change {
+// self is the instance's host, and peers are the others whose priority is known.
+// Every host is taken to use the same weight.
+func Check(instance keepalived.Instance, name, trackDir string, self Host, peers []Host) []Change {
 	path := filepath.Join(trackDir, name)
-	hosts := newPriorities(instance.Priority, peerPriorities)
+	hosts := newPriorities(self, peers)
 	files := filesAt(slices.Concat(instance.TrackFiles, instance.DroppedTrackFiles), path)
+	// A name that is in both the instance's list and its group's counts once.
+	files = slices.CompactFunc(files, func(a, b keepalived.TrackFile) bool { return a.Name == b.Name })
 
 	var changes []Change
+	var present flaw
 	weight := hosts.bestWeight()
 	if len(files) == 0 {
 		changes = append(changes, addFile(instance, name, path, weight))
-		changes = append(changes, changePriority(instance, hosts, weight)...)
 	} else {
-		present := judgeFile(files[0], hosts)
-		if present == (flaw{}) {
+		if present = judgeFile(files[0], hosts); present == (flaw{}) {
 			weight = files[0].Weight
 		}
-		changes = changeFile(instance, files[0], hosts, present, weight)
+		changes = changeFile(instance, files[0], present, weight)
 		for _, extra := range files[1:] {
 			changes = append(changes, Change{
 				Problem: fmt.Sprintf("%s is tracked a second time, as %s, and the weights add up", word(path), word(extra.Name)),
@@ -79,7 +81,21 @@ func Check(instance keepalived.Instance, name, trackDir string, peerPriorities [
 		}
 	}
 
-	changes = append(changes, changeScripts(instance, hosts.highestFit(weight))...)
+	planned := hosts.plan(weight)
+	if found := hosts.judge(weight); found != (flaw{}) {
+		change := Change{Problem: found.problem + "; " + hosts.describe(weight), Broken: found.broken}
+		if len(files) > 0 { // what counts is whether the present weight works
+			change.Broken = present.broken
+		}
+		if own := planned[slices.Index(hosts, self)]; own != self.Priority {
+			change.Lines = []string{"# In " + vrrpInstance(instance) + ", in place of this host's priority:", "priority " + strconv.Itoa(own)}
+		}
+		changes = append(changes, change)
+	}
+	if instance.NoAccept {
+		changes = append(changes, Accept(instance))
+	}
+	changes = append(changes, changeScripts(instance, slices.Max(planned)+weight)...)
 	if instance.SyncGroup != "" && !instance.SyncGroupKeepsWeights {
 		changes = append(changes, Change{
 			Problem: fmt.Sprintf("keepalived ignores the weights of the members of %s", syncGroup(instance)),
@@ -88,6 +104,22 @@ func Check(instance keepalived.Instance, name, trackDir string, peerPriorities [
 		})
 	}
 	return changes
+}
+
+// Accept returns the change after which keepalived lets packets reach the VIP
+// at any priority. It is for an instance with NoAccept.
+func Accept(instance keepalived.Instance) Change {
+	cause, lines := "no_accept", []string{"# In " + vrrpInstance(instance) + ", in place of any no_accept:", "accept"}
+	if instance.Strict {
+		// Once this host used authentication, it and its strict peers would reject each other's adverts.
+		cause, lines = "strict mode", append(lines, "strict_mode false",
+			"# Delete any other strict_mode there, and any authentication block, which strict mode ignores.")
+	}
+	drops := instance.Priority != ownerPriority
+	if drops {
+		lines = append(lines, "# If this host has the VIP now, restart keepalived: a reload leaves its firewall rule in place.")
+	}
+	return Change{fmt.Sprintf("with %s, keepalived drops the packets to the VIP on a holder whose priority is not 255", cause), lines, drops}
 }
 
 func addFile(instance keepalived.Instance, name, path string, weight int) Change {
@@ -120,9 +152,9 @@ func judgeFile(file keepalived.TrackFile, hosts priorities) flaw {
 	return hosts.judge(file.Weight)
 }
 
-// changeFile gives a file that the instance lists the weight, and the host a
-// priority to suit. present is what is wrong with the file as it is.
-func changeFile(instance keepalived.Instance, file keepalived.TrackFile, hosts priorities, present flaw, weight int) []Change {
+// changeFile gives a file that the instance lists the weight. present is what is
+// wrong with the file as it is.
+func changeFile(instance keepalived.Instance, file keepalived.TrackFile, present flaw, weight int) []Change {
 	// A weight in the list overrides that of the block, so this is right wherever the old one is.
 	entry := fmt.Sprintf("    %s weight %d", word(file.Name), weight)
 	if file.Reverse {
@@ -133,64 +165,48 @@ func changeFile(instance keepalived.Instance, file keepalived.TrackFile, hosts p
 		"track_file {", entry, "}",
 	}
 
-	priority := changePriority(instance, hosts, weight)
 	switch {
 	case file.Inherited:
 		problem := fmt.Sprintf("%s tracks %s for all its members, and each needs a file of its own", syncGroup(instance), word(file.Name))
-		return append([]Change{{problem, append([]string{deleteEntry(instance, file)}, lines...), true}}, priority...)
+		return []Change{{problem, append([]string{deleteEntry(instance, file)}, lines...), true}}
 	case weight == file.Weight && !file.Reverse:
-		return priority
-	}
-	// The new priority is needed only as much as the new weight is.
-	for i := range priority {
-		priority[i].Broken = present.broken
-	}
-	problem := fmt.Sprintf("%s; use weight %d on every host", present.problem, weight)
-	return append([]Change{{problem, lines, present.broken}}, priority...)
-}
-
-// changePriority returns no change if the priorities suit the weight.
-func changePriority(instance keepalived.Instance, hosts priorities, weight int) []Change {
-	found := hosts.judge(weight)
-	if found.problem == "" {
 		return nil
 	}
-	priority, advice := hosts.suggest()
-	return []Change{{
-		Problem: found.problem + "; " + advice,
-		Lines: []string{
-			"# In " + vrrpInstance(instance) + ", in place of this host's priority:",
-			"priority " + strconv.Itoa(priority),
-		},
-		Broken: found.broken,
-	}}
+	return []Change{{fmt.Sprintf("%s; use weight %d on every host", present.problem, weight), lines, present.broken}}
 }
 
 // changeScripts keeps scripts that raise the priority from lifting a fit host to
 // that of a move's target. The opposite weight tells hosts apart by as much.
+// It includes the weights that take effect only after the other changes.
 func changeScripts(instance keepalived.Instance, highestFit int) []Change {
-	var entries []string
-	for _, script := range instance.Scripts {
+	var lines []string
+	for _, script := range instance.ConfiguredScripts {
 		if script.Weight > 0 {
 			highestFit += script.Weight
-			entries = append(entries, fmt.Sprintf("    %s weight %d", word(script.Name), -script.Weight))
+			lines = append(lines,
+				fmt.Sprintf("# In %s, in place of the line for %s in track_script:", listOwner(instance, script.Inherited), word(script.Name)),
+				"track_script {", fmt.Sprintf("    %s weight %d", word(script.Name), -script.Weight), "}")
 		}
 	}
 	if highestFit < topPriority {
 		return nil
 	}
 	return []Change{{
-		Problem: fmt.Sprintf("scripts with a positive weight lift a fit host to %d, where the target of a move cannot beat it; let them lower the priority when they fail instead", topPriority),
-		Lines:   slices.Concat([]string{"# In place of the lines for these scripts in track_script, on every host:"}, entries),
+		Problem: fmt.Sprintf("scripts with a positive weight lift a fit host to %d, where the target of a move cannot beat it; on every host, let them lower the priority when they fail instead", topPriority),
+		Lines:   lines,
 	}}
 }
 
 func deleteEntry(instance keepalived.Instance, file keepalived.TrackFile) string {
-	owner := vrrpInstance(instance)
-	if file.Inherited {
-		owner = syncGroup(instance)
+	return fmt.Sprintf("# In %s, delete the line for %s from track_file.", listOwner(instance, file.Inherited), word(file.Name))
+}
+
+// listOwner names the block whose list has a script or a file.
+func listOwner(instance keepalived.Instance, inherited bool) string {
+	if inherited {
+		return syncGroup(instance)
 	}
-	return fmt.Sprintf("# In %s, delete the line for %s from track_file.", owner, word(file.Name))
+	return vrrpInstance(instance)
 }
 
 func vrrpInstance(instance keepalived.Instance) string {
