@@ -123,7 +123,8 @@ func (exam *examination) steeringLines(in keepalived.Instance) {
 		}
 	}
 	// A host may steer none of its VIPs, or only some.
-	leftOut := exam.trackDir() == "" || !exam.wantsSteering(name) && !exam.tracks(in) && slices.ContainsFunc(exam.Instances, exam.tracks)
+	unwanted := !exam.wantsSteering(name) && !exam.tracks(in)
+	leftOut := exam.trackDir() == "" || unwanted && (!exam.isSteered(name) || slices.ContainsFunc(exam.Instances, exam.tracks))
 	f := Finding{Severity: Advice, Fix: "run doctor on the other hosts, for their lines"}
 	var problems []string
 	for _, change := range setup.Check(in, name, cmp.Or(exam.trackDir(), usualTrackDir), self, peers) {
