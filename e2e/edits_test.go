@@ -19,6 +19,8 @@ import (
 type editor struct {
 	*lab.Lab
 	saves int
+	// length is the prefix length that save writes.
+	length int
 	// name and address are those that keepalived runs.
 	name, address string
 }
@@ -31,7 +33,7 @@ const (
 )
 
 func startEditor(t *testing.T) *editor {
-	e := &editor{Lab: start(t, lab.Config{Keepalived: lab.Instance("web", 51, lab.VIP+"/24")}), name: "web", address: lab.VIP}
+	e := &editor{Lab: start(t, lab.Config{Keepalived: lab.Instance("web", 51, lab.VIP+"/24")}), name: "web", address: lab.VIP, length: 24}
 	const everywhere = "count = 2\nconstraint { distinct_hosts = true }\nupdate { max_parallel = 0 }\n"
 	submit := func(name, group string, args ...string) {
 		job := idler(e.Lab, name, "", group, "")
@@ -53,7 +55,7 @@ func startEditor(t *testing.T) *editor {
 func (e *editor) save(name, address string, more ...string) {
 	e.saves++
 	skipped := fmt.Sprint("192.0.2.", 300+e.saves)
-	conf := strings.ReplaceAll(lab.Instance(name, 51, address+"/24\n"+skipped), "/run/"+name+".maintenance", "/run/web.maintenance")
+	conf := strings.ReplaceAll(lab.Instance(name, 51, fmt.Sprint(address, "/", e.length, "\n", skipped)), "/run/"+name+".maintenance", "/run/web.maintenance")
 	for _, h := range e.Clients {
 		h.Write(lab.KeepalivedConf, conf+strings.Join(more, ""))
 	}
@@ -124,7 +126,18 @@ func TestCoreAChangedAddressDisturbsNothing(t *testing.T) {
 		e.reload("web", "192.0.2.102")
 	})
 
+	// Only the prefix length changes. A check, which reads the file, passes while the edit is pending.
+	e.undisturbed(e.N1, func() {
+		e.length = 25
+		e.save("web", "192.0.2.102")
+		e.awaitRead()
+		e.N1.Sh("nomad-vip check web")
+		e.reload("web", "192.0.2.102")
+		e.Await("the plugin to load the length", func() error { return lab.Contains(e.N1.Sh("cat /run/nomad-vip/driver-*.json"), "192.0.2.102/25") })
+	})
+
 	// A backup's own address, saved by mistake, never counts.
+	e.length = 24
 	e.save("web", e.N2.IP)
 	e.awaitRead()
 	awaitHeld(e.Lab, e.N2, "web", "absent")
@@ -196,4 +209,49 @@ func TestCoreVIPsComeAndGoWithKeepalivedsConfig(t *testing.T) {
 	e.Must(cmp.Or(e.Placed("on-db", e.N2), lab.Equal(pids(), before)))
 	transitions, err := e.N1.Metric("nomad_vip_transitions_total", `vip="web"`)
 	e.Must(cmp.Or(err, lab.Equal(transitions, 0))) // the reloads raised no false alarm
+}
+
+func TestNewSocketsAreNoReload(t *testing.T) {
+	l := start(t, lab.Config{NoNomad: true, NoConsul: true, NoKeepalived: true})
+	const makeLink = "ip link add v0 up type veth peer name v1 && ip link set v1 up && ip addr add 198.51.100.1/24 dev v0"
+	h := l.N1
+	h.Sh(makeLink)
+	h.Write("/etc/keepalived/addresses", "198.51.100.100\n")
+	watchKeepalived(l, fastInstance("web", "v0", 51, "include addresses"))
+	awaitHeld(l, h, "web", "held")
+
+	// Each edit has a line that is skipped, whose warning shows that the watcher has polled.
+	edits := 0
+	edit := func(address string) {
+		edits++
+		skipped := fmt.Sprint("198.51.100.", 300+edits)
+		h.Write("/etc/keepalived/addresses", address+"\n"+skipped+"\n")
+		l.Await("the edit to be read", func() error { return lab.Contains(h.Log("watch"), skipped) })
+	}
+	awaitWatched := func(address string) {
+		l.Await(address+" to be held", func() error {
+			_, body, err := h.Get(lab.WatcherURL + "/v1/vip/web")
+			return cmp.Or(err, lab.Contains(body, `"addresses":["`+address+`"]`, `"held":true`))
+		})
+	}
+	edit("198.51.100.101")
+	for _, command := range []string{"kill -KILL $(cat /run/vrrp.pid)", "ip link del v0", makeLink} {
+		masters := func() int { return strings.Count(h.Log("keepalived"), "Entering MASTER") }
+		before := masters()
+		if h.Sh(command); command == "ip link del v0" {
+			edit("198.51.100.101")
+			continue
+		}
+		l.Await("keepalived to take the VIP again", func() error { return lab.Equal(masters() > before, true) })
+		edit("198.51.100.101")
+		awaitWatched("198.51.100.100")
+	}
+
+	// The watcher misses a reload, and finds a second edit in the file.
+	h.Signal(lab.Watcher, syscall.SIGSTOP)
+	h.ReloadKeepalived()
+	l.Await("the new address", func() error { return lab.Contains(h.Sh("ip addr"), "198.51.100.101/") })
+	h.Write("/etc/keepalived/addresses", "198.51.100.102\n")
+	h.Signal(lab.Watcher, syscall.SIGCONT)
+	awaitWatched("198.51.100.101")
 }

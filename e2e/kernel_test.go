@@ -46,6 +46,63 @@ func TestWhatCountsAsHeld(t *testing.T) {
 	l.Must(lab.Contains(l.N1.Log("watch"), "vip=six held=false reason=tentative"))
 }
 
+// fastInstance is a vrrp_instance that a lone keepalived takes within half a second.
+func fastInstance(name, link string, routerID int, addresses string, more ...string) string {
+	return fmt.Sprintf("vrrp_instance %s {\ninterface %s\nvirtual_router_id %d\nversion 3\nadvert_int 0.1\n%s\nvirtual_ipaddress {\n%s\n}\n}\n",
+		name, link, routerID, strings.Join(more, "\n"), addresses)
+}
+
+// watchKeepalived starts keepalived on n1, and a watcher that follows it with the plugin's privileges.
+func watchKeepalived(l *lab.Lab, conf string) {
+	l.N1.Write(lab.KeepalivedConf, conf)
+	l.N1.StartKeepalived()
+	l.N1.Spawn("watch", "nomad-vip", "watch", "-nomad-address=", "-consul-address=", "-keepalived-conf="+lab.KeepalivedConf)
+	l.N1.AwaitWatcher()
+}
+
+func TestWhatCountsAsHeldUnderKeepalived(t *testing.T) {
+	l := start(t, lab.Config{NoNomad: true, NoConsul: true, NoKeepalived: true})
+	l.N1.Sh("ip link add link eth0 name v10 up type macvlan && ip addr add 192.0.2.100/24 dev eth0")
+	names := []string{"lan", "dmz", "mac1", "mac2", "own"}
+	var conf string
+	for i, name := range names {
+		link, address, more := "eth0", "fe80::1/64", ""
+		switch name {
+		case "dmz":
+			link = "v10"
+		case "mac1", "mac2":
+			more = "use_vmac"
+		case "own":
+			address = "192.0.2.100"
+		}
+		l.N1.SetFault(name, true)
+		conf += fmt.Sprintf("track_file %[1]s {\nfile /run/%[1]s.maintenance\n}\n", name) +
+			fastInstance(name, link, 51+i, address, more, "track_file {\n"+name+" weight 0\n}")
+	}
+	watchKeepalived(l, conf)
+	for _, holder := range names {
+		l.N1.SetFault(holder, false)
+		awaitHeld(l, l.N1, holder, "held")
+		for _, name := range names {
+			l.Must(lab.Equal(l.N1.Try("nomad-vip check "+name).Code == 0, name == holder))
+		}
+		l.N1.SetFault(holder, true)
+		awaitHeld(l, l.N1, holder, "absent")
+	}
+	l.Must(lab.Contains(l.N1.Try("nomad-vip list").Stderr, "has 192.0.2.100/24", "keepalived adds 192.0.2.100/32"))
+}
+
+func TestTheHostsOwnCopyIsReportedAndOutlastsAnOrphan(t *testing.T) {
+	l := start(t, lab.Config{NoConsul: true, NoWatcher: true, Keepalived: lab.Instance("web", 51, lab.VIP+"/32")})
+	l.N1.Sh("ip addr add " + lab.VIP + "/24 dev eth0")
+	l.N1.AwaitAttribute("vip.web.other_prefixes", lab.VIP+"/24")
+	l.Must(lab.Contains(l.N2.Try("nomad-vip doctor").Stdout, "vip_held_everywhere", lab.VIP+"/24"))
+	l.N1.End(lab.Keepalived, syscall.SIGKILL)
+	l.Await("only the host's own copy to be left", func() error {
+		return lab.Equal(l.N1.Sh("ip -o addr | grep -o '"+lab.VIP+"/[0-9]*' || true"), lab.VIP+"/24\n")
+	})
+}
+
 func TestChangeLostInAnOverflowIsSeen(t *testing.T) {
 	l := startBareWatcher(t, "web="+lab.VIP)
 	var storm strings.Builder

@@ -39,7 +39,14 @@ func defineList(flags *flag.FlagSet) runner {
 		for _, s := range reading.States {
 			fmt.Fprintf(table, "%s\t%t\t%s\t%s\t%s\n", s.Name, s.Held(), s.Reason, cmp.Or(printable.Line(s.Link), "-"), vip.JoinAddresses(s.Addresses))
 		}
-		return table.Flush()
+		err = table.Flush()
+		for _, s := range reading.States {
+			if len(s.OtherPrefixes) > 0 {
+				fmt.Fprintf(stderr, "nomad-vip: warning: this host has %s, which does not count for VIP %s: keepalived adds %s\n",
+					vip.JoinAddresses(s.OtherPrefixes), s.Name, vip.JoinAddresses(s.Prefixes))
+			}
+		}
+		return err
 	}
 }
 

@@ -53,9 +53,21 @@ func TestAHostsOwnAddressIsNeverDeleted(t *testing.T) {
 	}
 }
 
-func TestSocketsStayWhileTheirAddressIsOnAnotherLink(t *testing.T) {
-	for reason, want := range map[vip.Reason]int{vip.Absent: 1, vip.LinkDown: 1, vip.Loopback: 0, vip.OtherInterface: 0} {
-		state := reading(reason).States[0]
+func TestSocketsStayWhileTheHostHasTheirAddress(t *testing.T) {
+	web := reading(vip.Absent).States[0].VIP
+	for name, c := range map[string]struct {
+		state vip.State
+		want  int
+	}{
+		"gone":                  {vip.State{Reason: vip.Absent}, 1},
+		"going with its link":   {vip.State{Reason: vip.LinkDown}, 1},
+		"on lo":                 {vip.State{Reason: vip.Loopback, Elsewhere: web.Addresses}, 0},
+		"going, and on lo":      {vip.State{Reason: vip.LinkDown, Elsewhere: web.Addresses}, 0},
+		"with another length":   {vip.State{Reason: vip.Absent, OtherPrefixes: []netip.Prefix{netip.PrefixFrom(web.Addresses[0], 24)}}, 0},
+		"another address stays": {vip.State{Reason: vip.Loopback, Elsewhere: []netip.Addr{web.Addresses[0].Next()}}, 1},
+	} {
+		state, want := c.state, c.want
+		state.VIP = web
 		own, other := netip.AddrPortFrom(state.Addresses[0], 80), netip.MustParseAddrPort("198.51.100.1:4000")
 		sockets := []kernel.Socket{
 			{Connection: kernel.Connection{Client: other, Server: own}},
@@ -63,7 +75,7 @@ func TestSocketsStayWhileTheirAddressIsOnAnotherLink(t *testing.T) {
 			{Connection: kernel.Connection{Client: own, Server: other}},
 		}
 		if got := deadSockets(state, sockets); len(got) != want {
-			t.Errorf("%s: got %v, want %d", reason, got, want)
+			t.Errorf("%s: got %v, want %d", name, got, want)
 		}
 	}
 }

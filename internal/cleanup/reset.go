@@ -42,13 +42,12 @@ func clientsOf(v vip.VIP, all []kernel.Connection) (own []kernel.Connection) {
 	return own
 }
 
-// deadSockets returns those that a VIP's leaving has cut off. There are none if the
-// address is still on another link, as it is for direct routing behind a load balancer.
+// deadSockets returns those that a VIP's leaving has cut off. It leaves out those whose address
+// the host still has: on another link, as for direct routing behind a load balancer, or with another prefix length.
 func deadSockets(now vip.State, all []kernel.Socket) []kernel.Socket {
-	if now.Reason == vip.Loopback || now.Reason == vip.OtherInterface {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(all), func(s kernel.Socket) bool { return !isClient(now.VIP, s.Connection) })
+	return slices.DeleteFunc(slices.Clone(all), func(s kernel.Socket) bool {
+		return !isClient(now.VIP, s.Connection) || now.HasOwnCopy(s.Server.Addr())
+	})
 }
 
 func without(all, others []kernel.Connection) []kernel.Connection {

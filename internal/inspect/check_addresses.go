@@ -85,9 +85,15 @@ func vipWith(vips []vip.VIP, address netip.Addr) string {
 	return ""
 }
 
+// vipHeldEverywhere finds a VIP whose address stays on hosts wherever keepalived puts it.
 func vipHeldEverywhere(exam *examination) {
 	for _, name := range names(exam.candidates()) {
 		nodes := exam.candidatesFor(name)
+		if copies := ownCopies(nodes, name); len(copies) > 0 {
+			exam.broken(fmt.Sprintf("VIP %s is in a host's own network config, with another prefix length than keepalived's: %s; "+
+				"that does not count as held, but clients may go there", name, vip.Abridge(copies)),
+				"take the address out of the host's own network config, so that only keepalived adds it")
+		}
 		settledHolder := func(s nomad.Candidacy) bool { return s.Name == name && s.Held && exam.Now.Sub(s.Since) > attribute.Lag }
 		lacks := func(n nomad.Node) bool { return !slices.ContainsFunc(n.VIPs(), settledHolder) }
 		if len(nodes) > 1 && !slices.ContainsFunc(nodes, lacks) {
@@ -96,6 +102,18 @@ func vipHeldEverywhere(exam *examination) {
 					"if it is not there, let VRRP (IP protocol 112) pass between them")
 		}
 	}
+}
+
+// ownCopies lists, as "PREFIX on NODE", the copies of a VIP's addresses that keepalived did not add.
+// It leaves out VRRP's address owner, which is meant to have one.
+func ownCopies(nodes []nomad.Node, name string) (copies []string) {
+	const ownerPriority = 255
+	for _, n := range nodes {
+		if c, _ := n.VIP(name); len(c.IgnoredPrefixes) > 0 && c.Standing.Priority != ownerPriority {
+			copies = append(copies, vip.JoinAddresses(c.IgnoredPrefixes)+" on "+n.Name)
+		}
+	}
+	return copies
 }
 
 func rpcFromVIP(exam *examination) {

@@ -52,6 +52,9 @@ var hostDiagnoses = []diagnosis{
 		far.Datacenter, far.Advertised = "far", "192.0.2.100:4646"
 		h.Nodes = append(h.Nodes, far)
 	}},
+	{"broken vip_held_everywhere: 192.0.2.100/24 on n2", func(h *Snapshot) {
+		h.Nodes[1].Attributes["vip.web.other_prefixes"] = "192.0.2.100/24"
+	}},
 	{"broken vip_held_everywhere: n1, n2", func(h *Snapshot) { tell(h, 1, true, longAgo) }},
 	{"", func(h *Snapshot) { tell(h, 1, true, justNow) }},
 	{"", func(h *Snapshot) { tell(h, 1, true, longAgo); h.Nodes[1].Ready = false }},

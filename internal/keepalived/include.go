@@ -70,6 +70,7 @@ type includer struct {
 	checks   checks // set by include_check until the end of the file
 	files    int
 	bytes    int
+	inlined  bool // the text of each included file already follows its include line
 }
 
 func (in *includer) openMain(name string) {
@@ -116,6 +117,9 @@ func (in *includer) workingDir() string {
 }
 
 func (in *includer) include(at Position, pattern string, own checks) {
+	if in.inlined {
+		return
+	}
 	inc := &inclusion{at: at, own: own, outer: in.checks}
 	missing := false
 	for _, alternative := range in.expandBraces(at, nil, strings.ReplaceAll(pattern, `\/`, "/")) {

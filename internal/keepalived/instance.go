@@ -19,6 +19,7 @@ type instance struct {
 	acceptMode  string // the last of accept and no_accept, if any
 	group       *syncGroup
 	timingSettings
+	linkSettings
 
 	dontTrackPrimary bool
 	unknownInterface bool
@@ -62,6 +63,7 @@ func (p *parser) readOn(in *instance, depth int) {
 }
 
 func (p *parser) instanceStatement(in *instance, st statement) {
+	in.noteLinks(st)
 	switch keyword := st.words[0]; keyword {
 	case "virtual_ipaddress":
 		p.list(st, func(entry statement) { p.advertise(in, entry) })
@@ -164,8 +166,9 @@ func (in *instance) setAcceptMode(global timingSettings) {
 	in.NoAccept = in.acceptMode == "no_accept" || in.Strict && (in.acceptMode == "" || in.version(global) == 2)
 }
 
-// setAddresses fills Addresses and Links from the first line of each address.
+// setAddresses fills Placement, and Addresses and Links from the first line of each address.
 func (in *instance) setAddresses() {
+	in.Placement = in.placement()
 	seen := map[netip.Addr]bool{}
 	for _, address := range slices.Concat(in.advertised, in.excluded) {
 		if seen[address.Addr] {

@@ -80,6 +80,8 @@ type Instance struct {
 	// Links has the dev of each address whose first line gives one. That address
 	// too may be on a VMAC link that stands on the one named.
 	Links map[netip.Addr]string
+	// Placement is saved with the VIP, and not a second time here.
+	Placement Placement `json:"-"`
 
 	// Priority is before any weight. If none is given it is 100, or 255 with
 	// state MASTER.
@@ -198,13 +200,19 @@ func read(files fs.StatFS, path, id string) (Config, Inputs, error) {
 	rec := &recorder{Inputs: Inputs{files: files, results: map[lookup]result{}}}
 	inc := &includer{report: rep, recorder: rec}
 	inc.openMain(path)
+	config, err := inc.config(id)
+	return config, rec.Inputs, err
+}
 
-	instances, timings := parse(&scanner{report: rep, includer: inc, id: id, variables: builtIns(id)})
+// config parses the lines that the includer yields.
+func (in *includer) config(id string) (Config, error) {
+	rep := in.report
+	instances, timings := parse(&scanner{report: rep, includer: in, id: id, variables: builtIns(id)})
 	if len(instances) == 0 && rep.suspect != nil {
 		rep.failWith(fmt.Errorf("%w; no VIP is left", rep.suspect))
 	}
 	if rep.err != nil {
-		return Config{}, rec.Inputs, rep.err
+		return Config{}, rep.err
 	}
-	return Config{Instances: instances, Timings: timings, Warnings: rep.allWarnings()}, rec.Inputs, nil
+	return Config{Instances: instances, Timings: timings, Warnings: rep.allWarnings()}, nil
 }

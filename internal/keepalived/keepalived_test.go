@@ -80,6 +80,7 @@ func TestAllFields(t *testing.T) {
 		Priority:          100,
 		TrackedLinks:      []string{"eth1"},
 		At:                Position{"d/a", 2},
+		Placement:         Placement{Prefixes: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/32")}, ExactLink: true},
 	}}, Timings: map[string]Timing{"a.b": {Version: 2, Interval: time.Second, Missed: 3}}}
 	if !reflect.DeepEqual(config, want) {
 		t.Errorf("got %+v, want %+v", config, want)

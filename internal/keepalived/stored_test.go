@@ -17,7 +17,7 @@ func TestAnInstanceThatAnEarlierReleaseSavedIsRead(t *testing.T) {
 	var got Instance
 	must(t, json.Unmarshal(data, &got))
 	want := first(t, storedConf)
-	want.ConfiguredScripts = nil // newer, and only for doctor, which reads the files
+	want.ConfiguredScripts, want.Placement = nil, Placement{} // that release stored neither
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

@@ -80,7 +80,7 @@ func Abridge(names []string) string {
 type Reason string
 
 // The reasons. An address that is on the host but does not count has one of
-// the middle seven.
+// the middle seven, or is Absent if its prefix length is not keepalived's.
 const (
 	Held           Reason = "held"
 	Orphaned       Reason = "orphaned"
@@ -99,6 +99,10 @@ type State struct {
 	Reason Reason `json:"reason"`
 	// Link is where the address that decided Reason is; empty when absent.
 	Link string `json:"link,omitempty"`
+	// OtherPrefixes are the copies on the VIP's link whose prefix length is not keepalived's.
+	OtherPrefixes []netip.Prefix `json:"other_prefixes,omitempty"`
+	// Elsewhere lists the addresses that have a copy on a link where they do not count.
+	Elsewhere []netip.Addr `json:"elsewhere,omitempty"`
 	// Awaits is Absent or Tentative if the VIP is held, but that keeps a program from binding one of its addresses.
 	Awaits Reason `json:"awaits,omitempty"`
 	// LinkFault means that a link which its vrrp_instance tracks is down or missing.
@@ -115,6 +119,11 @@ func (s State) Held() bool { return s.Reason == Held }
 // Reachable reports whether clients may come to this host for the VIP, which they also do for an orphan.
 func (s State) Reachable() bool { return s.Held() || s.Reason == Orphaned }
 
+// HasOwnCopy reports whether the host has one of the VIP's addresses in a form that does not move with the VIP.
+func (s State) HasOwnCopy(ip netip.Addr) bool {
+	return slices.Contains(s.Elsewhere, ip) || slices.ContainsFunc(s.OtherPrefixes, func(p netip.Prefix) bool { return p.Addr() == ip })
+}
+
 // Summary is a State as `list -json` and /v1/vip/NAME give it.
 type Summary struct {
 	Name      string       `json:"name"`
@@ -122,7 +131,11 @@ type Summary struct {
 	Held      bool         `json:"held"`
 	Reason    Reason       `json:"reason"`
 	Interface string       `json:"interface"`
+	// OtherPrefixes is the State's.
+	OtherPrefixes []netip.Prefix `json:"other_prefixes,omitempty"`
 }
 
 // Summary returns the state for users' scripts.
-func (s State) Summary() Summary { return Summary{s.Name, s.Addresses, s.Held(), s.Reason, s.Link} }
+func (s State) Summary() Summary {
+	return Summary{s.Name, s.Addresses, s.Held(), s.Reason, s.Link, s.OtherPrefixes}
+}

@@ -8,6 +8,7 @@
 package vip
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -23,6 +24,11 @@ type VIP struct {
 	Interface string `json:"interface,omitempty"`
 	// Links replaces Interface for the addresses that keepalived puts elsewhere.
 	Links map[netip.Addr]string `json:"links,omitempty"`
+	// Placement narrows a VIP from keepalived's config to the copies of its addresses that keepalived adds.
+	keepalived.Placement
+	// IgnoredPrefixes are copies that are known to be the host's own. Node attributes carry
+	// these instead of Prefixes, since they lag too far to follow an edit of a prefix length.
+	IgnoredPrefixes []netip.Prefix `json:"ignored_prefixes,omitempty"`
 	// RequireKeepalived discounts addresses while no keepalived runs.
 	RequireKeepalived bool `json:"require_keepalived,omitempty"`
 	// FormerNames are those that its vrrp_instance had before it was renamed.
@@ -37,6 +43,14 @@ func (v VIP) LinkFor(ip netip.Addr) string {
 		return link
 	}
 	return v.Interface
+}
+
+// AllowsPrefix reports whether an address counts with this prefix length.
+func (v VIP) AllowsPrefix(p netip.Prefix) bool {
+	if slices.ContainsFunc(v.Prefixes, func(own netip.Prefix) bool { return own.Addr() == p.Addr() }) {
+		return slices.Contains(v.Prefixes, p)
+	}
+	return !slices.Contains(v.IgnoredPrefixes, p)
 }
 
 // Overlaps reports whether two VIPs, perhaps of two hosts, have an address in common.
@@ -67,11 +81,11 @@ type Declaration struct {
 // FromKeepalived reports whether a reload of keepalived can change the set.
 func (d Declaration) FromKeepalived() bool { return d.Origin != "" }
 
-// JoinAddresses writes addresses as attributes list them: with commas between.
-func JoinAddresses(addrs []netip.Addr) string {
+// JoinAddresses writes addresses or prefixes as attributes list them: with commas between.
+func JoinAddresses[A netip.Addr | netip.Prefix](addrs []A) string {
 	texts := make([]string, len(addrs))
 	for i, addr := range addrs {
-		texts[i] = addr.String()
+		texts[i] = fmt.Sprint(addr)
 	}
 	return strings.Join(texts, ",")
 }

@@ -26,13 +26,16 @@ const (
 	// List says how far the list of VIPs can be trusted: ListCurrent, ListLastGood or ListPartial.
 	List = "unique.vip.list"
 
-	FieldHeld        = "held"
-	fieldAddress     = "address"
-	fieldAddresses   = "addresses"
-	fieldInterface   = "interface"
-	fieldLinks       = "links"
-	fieldKeepalived  = "require_keepalived"
-	fieldFormerNames = "former_names"
+	FieldHeld          = "held"
+	fieldAddress       = "address"
+	fieldAddresses     = "addresses"
+	fieldInterface     = "interface"
+	fieldLinks         = "links"
+	fieldKeepalived    = "require_keepalived"
+	fieldFormerNames   = "former_names"
+	fieldExactLink     = "exact_link"
+	fieldVMAC          = "vmac"
+	fieldOtherPrefixes = "other_prefixes"
 )
 
 // The values of List. With the last two, keepalived's config cannot be read, and
@@ -64,7 +67,8 @@ func SplitKey(key string) (name, field string) {
 // as opposed to a user's own that merely starts with "vip.".
 func IsKey(key string) bool {
 	switch _, field := SplitKey(key); field {
-	case FieldHeld, fieldAddress, fieldAddresses, fieldInterface, fieldLinks, fieldKeepalived, fieldFormerNames:
+	case FieldHeld, fieldAddress, fieldAddresses, fieldInterface, fieldLinks, fieldKeepalived, fieldFormerNames,
+		fieldExactLink, fieldVMAC, fieldOtherPrefixes:
 		return true
 	}
 	return key == AnyHeld || strings.HasPrefix(key, OfThisNode)
@@ -77,15 +81,23 @@ func Fields(s vip.State) map[string]string {
 	for _, ip := range slices.SortedFunc(maps.Keys(s.Links), netip.Addr.Compare) {
 		links = append(links, ip.String()+"@"+s.Links[ip])
 	}
-	return withoutEmpty(map[string]string{
-		FieldHeld:        strconv.FormatBool(s.Held()),
-		fieldAddress:     s.Addresses[0].String(),
-		fieldAddresses:   vip.JoinAddresses(s.Addresses),
-		fieldInterface:   s.Interface,
-		fieldLinks:       strings.Join(links, " "), // a link's name can have a comma, but no space
-		fieldKeepalived:  strconv.FormatBool(s.RequireKeepalived),
-		fieldFormerNames: strings.Join(s.FormerNames, ","),
+	fields := withoutEmpty(map[string]string{
+		FieldHeld:          strconv.FormatBool(s.Held()),
+		fieldAddress:       s.Addresses[0].String(),
+		fieldAddresses:     vip.JoinAddresses(s.Addresses),
+		fieldInterface:     s.Interface,
+		fieldLinks:         strings.Join(links, " "), // a link's name can have a comma, but no space
+		fieldKeepalived:    strconv.FormatBool(s.RequireKeepalived),
+		fieldFormerNames:   strings.Join(s.FormerNames, ","),
+		fieldOtherPrefixes: vip.JoinAddresses(s.OtherPrefixes),
 	})
+	if s.ExactLink {
+		fields[fieldExactLink] = "true"
+	}
+	if s.VMAC != 0 {
+		fields[fieldVMAC] = strconv.Itoa(s.VMAC)
+	}
+	return fields
 }
 
 // Of returns the node attributes for a reading.
@@ -141,6 +153,13 @@ func readVIP(attrs map[string]string, name string) vip.VIP {
 				v.Links = map[netip.Addr]string{}
 			}
 			v.Links[ip] = link
+		}
+	}
+	v.ExactLink = attrs[Key(name, fieldExactLink)] == "true"
+	v.VMAC, _ = strconv.Atoi(attrs[Key(name, fieldVMAC)])
+	for text := range strings.SplitSeq(attrs[Key(name, fieldOtherPrefixes)], ",") {
+		if p, err := netip.ParsePrefix(text); err == nil {
+			v.IgnoredPrefixes = append(v.IgnoredPrefixes, p)
 		}
 	}
 	if former := attrs[Key(name, fieldFormerNames)]; former != "" {

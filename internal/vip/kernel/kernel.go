@@ -35,7 +35,9 @@ type Link struct {
 	Name                  string
 	OtherNames            []string
 	Up, Carrier, Loopback bool
-	Parent, Master        int // the links below and above it, or 0
+	Parent, Master        int  // the links below and above it, or 0
+	VMAC                  int  // the router id in its MAC address if that is a VRRP virtual MAC, or 0
+	VMACIs6               bool // that MAC is an IPv6 instance's
 }
 
 // Called reports whether name is one of the link's names.
@@ -47,6 +49,9 @@ type Address struct {
 	Bits, Link                              int
 	Global, Temporary, Tentative, DADFailed bool
 }
+
+// Prefix returns the address with its prefix length.
+func (a Address) Prefix() netip.Prefix { return netip.PrefixFrom(a.IP, a.Bits) }
 
 // Read reads every link and address.
 func Read(wantVRRP bool) (Host, error) {
@@ -158,6 +163,10 @@ func toLink(l netlink.Link) Link {
 		Carrier:    attrs.RawFlags&unix.IFF_LOWER_UP != 0,
 		Loopback:   attrs.RawFlags&unix.IFF_LOOPBACK != 0,
 		Master:     attrs.MasterIndex,
+	}
+	// RFC 5798: 00:00:5e:00:01:ID for IPv4, and 00:00:5e:00:02:ID for IPv6.
+	if mac := attrs.HardwareAddr; len(mac) == 6 && string(mac[:4]) == "\x00\x00\x5e\x00" && (mac[4] == 1 || mac[4] == 2) {
+		out.VMAC, out.VMACIs6 = int(mac[5]), mac[4] == 2
 	}
 	// A veth's "parent" is its peer, and an index from another namespace means
 	// nothing in this one.

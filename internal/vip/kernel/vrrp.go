@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"unsafe"
 
@@ -17,7 +16,8 @@ var rawTables = []string{"/proc/self/net/raw", "/proc/self/net/raw6"}
 
 // ReadVRRP returns the inodes of the VRRP sockets in this network namespace.
 // A live keepalived has such a socket wherever its process runs, and unlike a
-// pid file the socket cannot outlast it. A reload replaces the sockets.
+// pid file the socket cannot outlast it. A reload replaces the sockets, and so
+// does a respawn of the VRRP process, or a link that is made again.
 func ReadVRRP() (string, error) {
 	for _, table := range rawTables {
 		text, err := os.ReadFile(table)
@@ -36,16 +36,21 @@ func ReadVRRP() (string, error) {
 
 // KeepalivedRuns reports whether a process of that name lives in this network namespace. Unlike
 // ReadVRRP it sees one that is starting or reloading, but it needs root and reads all of /proc.
-func KeepalivedRuns() bool {
+func KeepalivedRuns() bool { return len(keepalivedProcesses()) > 0 }
+
+// keepalivedProcesses returns their directories in /proc.
+func keepalivedProcesses() (dirs []string) {
 	own, _ := os.Readlink("/proc/self/ns/net")
 	names, _ := filepath.Glob("/proc/[0-9]*/comm") // the pattern is valid
-	return slices.ContainsFunc(names, func(path string) bool {
+	for _, path := range names {
 		if name, _ := os.ReadFile(path); string(name) != "keepalived\n" { // the process may have ended
-			return false
+			continue
 		}
-		network, _ := os.Readlink(filepath.Dir(path) + "/ns/net") // a zombie has none
-		return network == own
-	})
+		if network, _ := os.Readlink(filepath.Dir(path) + "/ns/net"); network == own { // a zombie has none
+			dirs = append(dirs, filepath.Dir(path))
+		}
+	}
+	return dirs
 }
 
 // VRRPProbe keeps the tables open. Opening one for each poll would add some 150 µs

@@ -23,6 +23,13 @@ func evaluate(h kernel.Host, v vip.VIP) vip.State {
 		}
 		for _, addr := range h.Addresses[ip] {
 			reason := judge(h, v, addr)
+			switch reason {
+			case vip.Absent:
+				best.OtherPrefixes = append(best.OtherPrefixes, addr.Prefix())
+			case vip.Loopback, vip.OtherInterface:
+				best.Elsewhere = append(best.Elsewhere, ip)
+			default:
+			}
 			if slices.Index(nearestFirst, reason) < slices.Index(nearestFirst, best.Reason) {
 				best.Reason, best.Link = reason, h.Links[addr.Link].Name
 			}
@@ -46,13 +53,17 @@ func linkWorks(h kernel.Host, name string) bool {
 	return false
 }
 
+// judge says whether one copy of an address counts. It is Absent if it has another
+// prefix length than keepalived's, since the copy that keepalived adds is then not this one.
 func judge(h kernel.Host, v vip.VIP, addr kernel.Address) vip.Reason {
 	l, wanted := h.Links[addr.Link], v.LinkFor(addr.IP)
 	switch {
 	case wanted == "" && l.Loopback:
 		return vip.Loopback
-	case wanted != "" && !standsOn(h, addr.Link, wanted):
+	case wanted != "" && !onItsLink(h, v, addr):
 		return vip.OtherInterface
+	case !v.AllowsPrefix(addr.Prefix()):
+		return vip.Absent
 	case !l.Up:
 		return vip.LinkDown
 	case !l.Carrier:
@@ -65,6 +76,32 @@ func judge(h kernel.Host, v vip.VIP, addr kernel.Address) vip.Reason {
 		return vip.Orphaned
 	}
 	return vip.Held
+}
+
+// onItsLink reports whether a copy is on a link where the VIP's address belongs.
+func onItsLink(h kernel.Host, v vip.VIP, addr kernel.Address) bool {
+	l, wanted := h.Links[addr.Link], v.LinkFor(addr.IP)
+	switch {
+	case !v.ExactLink:
+		return standsOn(h, addr.Link, wanted)
+	case !l.Called(wanted):
+		return v.VMAC != 0 && l.VMAC == v.VMAC && standsOn(h, addr.Link, wanted)
+	case v.VMAC != 0 && addr.IP.IsLinkLocalUnicast() && v.Links[addr.IP] == "" && addr.IP.Is6() == v.Addresses[0].Is6():
+		// The link below a VMAC may have the same link-local address for another instance.
+		// keepalived uses that link only for addresses of the other family, or if it made no VMAC.
+		return !hasVMAC(h, addr, v.VMAC)
+	}
+	return true
+}
+
+// hasVMAC reports whether a VMAC of the address's family stands on its link.
+func hasVMAC(h kernel.Host, addr kernel.Address, routerID int) bool {
+	for _, l := range h.Links {
+		if l.Parent == addr.Link && l.VMAC == routerID && l.VMACIs6 == addr.IP.Is6() {
+			return true
+		}
+	}
+	return false
 }
 
 // standsOn reports whether a link is the named one, or a macvlan, VLAN, bridge

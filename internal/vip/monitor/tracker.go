@@ -67,6 +67,7 @@ func (t *tracker) observe(h kernel.Host, now time.Time) (*vip.Reading, time.Dura
 			since := cmp.Or(t.excusedSince[v.Name], now)
 			if left := since.Add(t.grace(s)).Sub(now); left > 0 {
 				s.Reason, s.Link, excusedSince[v.Name], again = vip.Held, before.Link, since, sooner(again, left)
+				s.OtherPrefixes = before.OtherPrefixes // a new one may be what keepalived has just loaded
 			}
 		}
 		if known && before.Held() == s.Held() {

@@ -3,6 +3,8 @@ package source
 import (
 	"context"
 	"fmt"
+	"net/netip"
+	"os"
 	"reflect"
 	"slices"
 	"time"
@@ -55,13 +57,15 @@ func (s *Source) Follow(ctx context.Context, earlier vip.Declaration, declared *
 		if err != nil {
 			sockets = running.LoadedBy // the monitor reports an unreadable kernel
 		}
-		if first || sockets != running.LoadedBy {
-			now = s.readFiles()
+		// keepalived has no socket while its VRRP process is down or its links are gone. Only its copy then shows a reload or an exit.
+		own := running.source
+		if first || sockets != running.LoadedBy || sockets == "" && own != nil && own.Changed() {
+			now, own = s.readFiles(), s.readCopy()
 		} else if now.inputs.Changed() {
 			now = s.readSettled(now)
 		}
 		s.lastRead.Store(new(now))
-		running.update(now, sockets)
+		running.update(now, sockets, own)
 		if last, _ := declared.Get(); last == nil || !reflect.DeepEqual(*last, running.Declaration) {
 			declared.Set(running.Declaration)
 		}
@@ -76,14 +80,44 @@ func (s *Source) Follow(ctx context.Context, earlier vip.Declaration, declared *
 	}
 }
 
-// Doubts reports whether the files may have other addresses for a VIP by now.
+// Doubts reports whether the files may have other addresses for a VIP by now, or place them otherwise.
 func (s *Source) Doubts(v vip.VIP) bool {
 	read := s.lastRead.Load()
 	if read == nil || v.Instance == nil {
 		return false
 	}
-	unchanged := func(written vip.VIP) bool { return sharedAddresses(v, written) == len(v.Addresses) }
+	unchanged := func(written vip.VIP) bool {
+		return sharedAddresses(v, written) == len(v.Addresses) && v.ExactLink == written.ExactLink && v.VMAC == written.VMAC &&
+			!slices.ContainsFunc(v.Prefixes, func(p netip.Prefix) bool { return !written.AllowsPrefix(p) })
+	}
 	return !slices.ContainsFunc(read.vips, unchanged) || read.inputs.Changed()
+}
+
+// configCopy is keepalived's own copy of the config that it runs, and the VIPs in it.
+type configCopy struct {
+	kernel.ConfigCopy
+	vips []vip.VIP
+}
+
+// readCopy returns nil if there is no usable copy of the config: no keepalived
+// runs, it is too old to keep one, or this process may not look into it.
+func (s *Source) readCopy() *configCopy {
+	for _, found := range s.copies() {
+		text, err := os.ReadFile(found.Path)
+		if err != nil || !found.SameFile(keepalived.CopyOf(string(text)), s.settings.KeepalivedConf) {
+			continue // it may be another keepalived's
+		}
+		config, err := keepalived.ReadCopy(string(text), s.settings.KeepalivedConf, s.settings.ConfigID)
+		if err != nil {
+			return nil
+		}
+		vips, err := s.withInstances(config.Instances)
+		if err != nil {
+			return nil
+		}
+		return &configCopy{found, vips}
+	}
+	return nil
 }
 
 // readSettled returns the files as they are now, or before if they are being written.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
 	"github.com/nomadvip/nomad-vip/internal/vip/viptest"
 )
 
@@ -39,6 +40,13 @@ func (f *following) start(earlier string, listed ...string) {
 func (f *following) resume(ctx context.Context, earlier vip.Declaration, listed ...string) {
 	source := mustSource(f.T, Settings{KeepalivedConf: "k.conf", VIPs: listed})
 	source.sockets = func(string) (string, error) { return strings.Repeat("1", int(f.loads.Load())), nil }
+	source.copies = func() []kernel.ConfigCopy {
+		info, err := os.Stat("copy")
+		if err != nil {
+			return nil
+		}
+		return []kernel.ConfigCopy{{Process: "/proc/self", Path: "copy", Written: info.ModTime()}}
+	}
 	f.source = source
 	go source.Follow(ctx, earlier, &f.declared, hclog.New(&hclog.LoggerOptions{Output: &f.log}))
 	synctest.Wait()
@@ -280,5 +288,52 @@ func TestOnlyAnEditOfItsAddressesCastsDoubtOnAVIP(t *testing.T) {
 		expect(true, true) // until the edit has been read
 		f.expect(vipA+" "+vipB, "")
 		expect(false, true)
+	})
+}
+
+func TestKeepalivedsCopySaysWhatIsLoaded(t *testing.T) {
+	for name, c := range map[string]struct{ copy, want string }{
+		"a copy":                      {"# k.conf\n" + confA + "!\n", vipA},
+		"a copy of another file":      {"# other.conf\n" + confA + "!\n", vipB},
+		"a copy that is half written": {"# k.conf\n" + confA, vipB},
+	} {
+		t.Run(name, func(t *testing.T) {
+			follow(t, func(f *following) {
+				f.write("copy", c.copy)
+				f.write("k.conf", confB)
+				f.reload()
+				f.start("")
+				f.expect(c.want, "")
+				f.loads.Store(0) // the VRRP process dies, or its link goes
+				f.expect(c.want, "")
+				f.loads.Store(2)
+				f.expect(c.want, "")
+				f.loads.Store(0)
+				f.expect(c.want, "")
+				f.must(os.Remove("copy")) // keepalived exits
+				f.expect(vipB, "")
+			})
+		})
+	}
+}
+
+func TestAnEditedPrefixLengthCountsOnlyOnceItIsLoaded(t *testing.T) {
+	follow(t, func(f *following) {
+		expect := func(prefix string, doubted bool) {
+			f.Helper()
+			if v := f.expect(vipA, "").VIPs[0]; vip.JoinAddresses(v.Prefixes) != prefix || f.source.Doubts(v) != doubted {
+				f.Fatalf("got %v, doubted: %t", v.Prefixes, f.source.Doubts(v))
+			}
+		}
+		f.write("k.conf", confA)
+		f.reload()
+		f.start("")
+		expect("192.0.2.1/32", false)
+		f.write("k.conf", instance("a", "eth0", "192.0.2.1/24"))
+		expect("192.0.2.1/32", true)
+		f.loads.Store(0) // killed, it leaves the /32 behind
+		expect("192.0.2.1/32", true)
+		f.loads.Store(2)
+		expect("192.0.2.1/24", false)
 	})
 }

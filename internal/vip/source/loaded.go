@@ -1,6 +1,7 @@
 package source
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -15,19 +16,57 @@ type loaded struct {
 	// guessed means that the files could not be read when keepalived loaded them.
 	// The next good read is then the best that can be known.
 	guessed bool
+	// source is the copy that the set was read from, or nil.
+	source *configCopy
 }
 
-// update takes in the files as they are now, and the sockets of the keepalived
-// that runs now.
-func (l *loaded) update(now files, sockets string) {
+// update takes in the files as they are now, and the sockets of the keepalived that
+// runs now. Without keepalived's own copy, new sockets are taken for a reload.
+func (l *loaded) update(now files, sockets string, own *configCopy) {
 	outdated := l.guessed || sockets != l.LoadedBy || sockets == ""
 	l.LoadedBy, l.Problem = sockets, ""
-	switch {
-	case now.err != nil:
-		l.Problem, l.guessed = now.err.Error(), outdated
-	case outdated:
-		l.VIPs, l.Partial, l.guessed = withFormerNames(now.vips, l.VIPs), false, false
+	if now.err != nil {
+		l.Problem = now.err.Error()
 	}
+	switch {
+	case own != nil:
+		if l.source != own {
+			l.replace(own.vips)
+		}
+	case now.err != nil:
+		l.guessed = outdated
+	case sockets == "":
+		// Addresses that a dead keepalived left behind are as it added them.
+		l.replace(withPlacementOf(now.vips, l.VIPs))
+	case outdated:
+		l.replace(now.vips)
+	}
+	l.source = own
+}
+
+func (l *loaded) replace(vips []vip.VIP) {
+	l.VIPs, l.Partial, l.guessed = withFormerNames(vips, l.VIPs), false, false
+}
+
+// withPlacementOf gives each VIP the Placement of the earlier one that has the same addresses.
+func withPlacementOf(now, before []vip.VIP) []vip.VIP {
+	now = slices.Clone(now)
+	byAddress := map[netip.Addr][]*vip.VIP{}
+	for i, old := range before {
+		byAddress[old.Addresses[0]] = append(byAddress[old.Addresses[0]], &before[i])
+	}
+	for i, v := range now {
+		for _, old := range byAddress[v.Addresses[0]] {
+			if v.Instance != nil && old.Instance != nil && sameAddresses(v, *old) {
+				now[i].Placement = old.Placement
+			}
+		}
+	}
+	return now
+}
+
+func sameAddresses(a, b vip.VIP) bool {
+	return len(a.Addresses) == len(b.Addresses) && sharedAddresses(a, b) == len(a.Addresses)
 }
 
 // withFormerNames lets a VIP be found by the names that it had, so that a job
@@ -43,12 +82,12 @@ func withFormerNames(now, before []vip.VIP) []vip.VIP {
 		wasThere[old.Name] = true
 	}
 	for _, old := range before {
-		heir, found := index[old.Name]
+		renamed, found := index[old.Name]
 		if !found {
 			most := 0
 			for i, v := range now {
 				if shared := sharedAddresses(v, old); !wasThere[v.Name] && shared > most {
-					heir, found, most = i, true, shared
+					renamed, found, most = i, true, shared
 				}
 			}
 		}
@@ -56,8 +95,8 @@ func withFormerNames(now, before []vip.VIP) []vip.VIP {
 			continue
 		}
 		for _, name := range append([]string{old.Name}, old.FormerNames...) {
-			if _, inUse := index[name]; !inUse && len(now[heir].FormerNames) < maxFormerNames {
-				now[heir].FormerNames = append(now[heir].FormerNames, name)
+			if _, inUse := index[name]; !inUse && len(now[renamed].FormerNames) < maxFormerNames {
+				now[renamed].FormerNames = append(now[renamed].FormerNames, name)
 			}
 		}
 	}

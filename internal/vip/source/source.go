@@ -12,6 +12,8 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/keepalived"
 	"github.com/nomadvip/nomad-vip/internal/vip"
+	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
+	"github.com/nomadvip/nomad-vip/internal/vip/saved"
 )
 
 // Settings is what a user wrote in the plugin block or as flags.
@@ -45,6 +47,8 @@ type Source struct {
 	lastRead atomic.Pointer[files]
 	// sockets replaces the kernel in tests.
 	sockets func(last string) (string, error)
+	// copies is kernel.ConfigCopies, except in tests.
+	copies func() []kernel.ConfigCopy
 }
 
 // New checks the settings. It reads no file.
@@ -53,12 +57,19 @@ func New(s Settings) (*Source, error) {
 		s.KeepalivedConf = keepalived.DefaultFile()
 	}
 	listed, err := vip.Parse(s.VIPs, s.requireKeepalived(false))
-	return &Source{settings: s, listed: listed}, err
+	return &Source{settings: s, listed: listed, copies: kernel.ConfigCopies}, err
 }
 
-// Load returns the VIPs as the files declare them now, and what was skipped.
+// Load returns the VIPs as the files declare them now, and what was skipped. Only
+// their Placement is the one that keepalived has loaded, if the plugin has saved that,
+// so that a pending edit of a prefix length does not fail a check.
 func (s *Source) Load() (vips []vip.VIP, warnings []string, err error) {
 	f := s.readFiles()
+	if plugin, err := saved.Restore(saved.PluginPath("driver")); err == nil && plugin.FromKeepalived() {
+		if sockets, err := kernel.ReadVRRP(); err == nil && sockets == plugin.LoadedBy {
+			f.vips = withPlacementOf(f.vips, plugin.VIPs)
+		}
+	}
 	return f.vips, f.warnings, f.err
 }
 
@@ -96,7 +107,7 @@ func (s *Source) withInstances(instances []keepalived.Instance) ([]vip.VIP, erro
 		}
 		in.Scripts = nil // the set is saved where all can read it, and a command may hold a password
 		vips = append(vips, vip.VIP{
-			Name: name, Addresses: in.Addresses, Interface: in.Interface, Links: in.Links,
+			Name: name, Addresses: in.Addresses, Interface: in.Interface, Links: in.Links, Placement: in.Placement,
 			Instance: &in, RequireKeepalived: s.settings.requireKeepalived(true),
 		})
 	}
