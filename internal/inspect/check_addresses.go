@@ -109,7 +109,7 @@ func vipHeldEverywhere(exam *examination) {
 func ownCopies(nodes []nomad.Node, name string) (copies []string) {
 	const ownerPriority = 255
 	for _, n := range nodes {
-		if c, _ := n.VIP(name); len(c.IgnoredPrefixes) > 0 && c.Standing.Priority != ownerPriority {
+		if c, _ := n.VIP(name); len(c.IgnoredPrefixes) > 0 && c.Priority != ownerPriority {
 			copies = append(copies, vip.JoinAddresses(c.IgnoredPrefixes)+" on "+n.Name)
 		}
 	}
