@@ -246,7 +246,7 @@ func TestJobThatRunsNowhereKeepsASeries(t *testing.T) {
 	r.start(r.follow)
 	r.start(r.unplacedTracker().Run)
 	r.awaitReason("web", "stuck", "unplaced")
-	r.expectLoggedOnce("runs on no other")
+	r.expectLoggedOnce("has not been placed on another")
 
 	nomad.setAllocations(wireAllocation("later", follows)) // the garbage is collected
 	r.awaitReason("later", "stuck", "no_destination")

@@ -26,9 +26,9 @@ func newDestinations(w World, m *Memory) *destinations {
 	if w.Cluster == nil {
 		return all
 	}
-	for _, n := range w.Cluster.Nodes {
+	for _, n := range placement.NewDestinations(w.Cluster.Nodes) {
 		if n.ID != w.Node.ID {
-			all.nodes = append(all.nodes, placement.NewDestination(n))
+			all.nodes = append(all.nodes, n)
 		}
 		if n.Room != nil {
 			for _, a := range n.Room.Tenants {

@@ -62,7 +62,7 @@ func TestRefusalNamesItsCause(t *testing.T) {
 		"distinct_hosts": {func(s *scene) { constrain(model.Constraint{Operator: "distinct_hosts"})(s); s.tenant(s.Group) },
 			placement.Refusal{Reason: verdict.ConstraintUnmet, Detail: "n2 has a copy already, and the job asks for distinct_hosts"}},
 		"a driver": {func(s *scene) { s.Group.Needs.Drivers = []string{"docker"} }, placement.Refusal{Reason: verdict.ConstraintUnmet, Detail: `n2 has no healthy driver "docker"`}},
-		"a volume": {func(s *scene) { s.Group.Needs.HostVolumes = []string{"certs"} }, placement.Refusal{Reason: verdict.ConstraintUnmet, Detail: `n2 has no host volume "certs"`}},
+		"a volume": {func(s *scene) { s.Group.Needs.HostVolumes = []model.HostVolume{{Name: "certs"}} }, placement.Refusal{Reason: verdict.ConstraintUnmet, Detail: `n2 has no host volume "certs"`}},
 		"a host network": {func(s *scene) { s.Group.Needs.Ports = []model.Port{{HostNetwork: "vip", Number: 0}} },
 			placement.Refusal{Reason: verdict.NoHostNetwork, Detail: `n2 has no address in the host_network "vip"`}},
 	} {

@@ -144,7 +144,7 @@ func (snap *Snapshot) judgeBackup(s candidacy, candidacies []candidacy) backup {
 	if i := slices.IndexFunc(candidacies, candidacy.holds); i >= 0 {
 		holder := candidacies[i].node
 		followers := followersOf(s.Name, holder, snap.rows)
-		b.lasting = append(b.lasting, misfits(s, holder, followers)...)
+		b.lasting = append(b.lasting, snap.misfits(s, holder, followers)...)
 		if len(followers) > 0 && len(snap.overdueStops(s.node)) > 0 {
 			b.doubts = append(b.doubts, "an overdue stop may keep Nomad from placing jobs there")
 		}

@@ -15,7 +15,7 @@ import (
 
 // misfits says which of the allocations that follow a VIP would not be placed on
 // a backup if the holder died. Each one that fits leaves less room for the next.
-func misfits(backup candidacy, holder nomad.Node, followers []model.Allocation) []string {
+func (snap *Snapshot) misfits(backup candidacy, holder nomad.Node, followers []model.Allocation) []string {
 	// A holder that dies gives up all its VIPs.
 	n := holding(backup.node, func(s nomad.Candidacy) bool {
 		there, _ := holder.VIP(s.Name)
@@ -30,9 +30,15 @@ func misfits(backup candidacy, holder nomad.Node, followers []model.Allocation) 
 		})
 		n.Room = &room
 	}
+	var survivors []model.Node
+	for _, other := range snap.Nodes {
+		if other.ID != holder.ID {
+			survivors = append(survivors, other.Node)
+		}
+	}
 	var reasons []string
 	for _, a := range followers {
-		if refusal := placement.Refuses(n, a.Group); refusal.Reason != "" {
+		if refusal := placement.Refuses(n, a.Group, survivors...); refusal.Reason != "" {
 			why := cmp.Or(refusal.Detail, "its datacenters, pool or VIP constraints rule "+n.Name+" out")
 			reasons = append(reasons, page.Group(a.Group)+" would not fit: "+why)
 		} else if n.Room != nil {

@@ -179,6 +179,7 @@ func TestAllocationsThatAreLacking(t *testing.T) {
 		"just submitted":            {registered(func(_ *Snapshot, g *model.Group) { g.Submitted = ago(1) }), " moving unplaced", ""},
 		"the same, in that move":    {registered(func(c *Snapshot, g *model.Group) { g.Submitted = ago(1); otherVIPMoves(c) }), " moving unplaced", ""},
 		"a failed deployment":       {registered(func(c *Snapshot, g *model.Group) { c.Halted = map[model.JobID]model.Revision{g.Job: {}} }), " stuck deployment_halted", "paused"},
+		"with Nomad's reason":       {registered(func(c *Snapshot, g *model.Group) { c.Jobs[1].Failures = map[string]string{g.Name: "quota: q"} }), " stuck unplaced", "quota: q"},
 		"scaled to nothing":         {registered(func(_ *Snapshot, g *model.Group) { g.Count = 0 }), "", ""},
 		"the parent of periodic":    {registered(func(c *Snapshot, _ *model.Group) { c.Jobs[1].Due = false }), "", ""},
 		"no copy on the holder":     {only(runGroup(webRun), 1, verdict.Ready), "n1 stuck no_copy; n2 in place ready", "no allocation on the holder"},

@@ -22,7 +22,7 @@ func (snap *Snapshot) lacking(g model.Group, rows []jobRow) (lacking []jobRow) {
 	age := func(nodeID string) time.Duration {
 		return snap.Now.Sub(later(later(g.Submitted, changed(snap.candidaciesOf(g))), snap.lastEvent(g, nodeID))).Abs()
 	}
-	if len(rows) == 0 && (waitsEverywhere(g) || g.Follows()) {
+	if len(rows) == 0 && waitsEverywhere(g) || g.Follows() && (len(rows) == 0 || snap.placementFailure(g) != "") {
 		return []jobRow{snap.unplaced(g, age("") < attribute.Lag)}
 	}
 	for _, n := range snap.Nodes {
@@ -59,7 +59,15 @@ func (snap *Snapshot) awaitedOn(n nomad.Node, copies []jobRow) (declares, holds 
 	return declares, holds
 }
 
-// unplaced says why a group has no allocation. Just after a change, that is to be expected.
+// placementFailure returns the scheduler's reason why a group lacks an allocation, or "".
+func (snap *Snapshot) placementFailure(g model.Group) string {
+	if i := slices.IndexFunc(snap.Jobs, func(j nomad.Job) bool { return j.ID == g.Job }); i >= 0 {
+		return snap.Jobs[i].Failures[g.Name]
+	}
+	return ""
+}
+
+// unplaced says why a group lacks an allocation. Just after a change, that is to be expected.
 func (snap *Snapshot) unplaced(g model.Group, justChanged bool) jobRow {
 	row := func(reason verdict.Reason) jobRow { return newRow(g, nomad.Node{}, model.Allocation{}, reason) }
 	accepted := slices.ContainsFunc(snap.Nodes, func(n nomad.Node) bool { return placement.Accepts(n.Node, g) })
@@ -76,6 +84,9 @@ func (snap *Snapshot) unplaced(g model.Group, justChanged bool) jobRow {
 		if why := placement.Refuses(n.Node, g).Detail; why != "" {
 			unplaced.Detail = "it has no allocation: " + why
 		}
+	}
+	if why := snap.placementFailure(g); why != "" {
+		unplaced.Detail = "Nomad could not place it: " + why
 	}
 	if justChanged {
 		unplaced.State, unplaced.Detail = verdict.Moving, ""

@@ -19,7 +19,7 @@ import (
 
 // wireAllocation decodes both an allocation and its entry in a list, which has no Job.
 type wireAllocation struct {
-	ID, NodeID, TaskGroup              string
+	ID, Name, NodeID, TaskGroup        string
 	PreviousAllocation, NextAllocation string
 	DesiredStatus, ClientStatus        string
 	DesiredTransition                  struct{ Migrate bool }
@@ -52,6 +52,12 @@ func (w wireAllocation) allocation() model.Allocation {
 	for _, g := range w.Job.TaskGroups {
 		if g.Name == w.TaskGroup {
 			a.Group, a.ReplaceBy = w.Job.group(g), w.replaceBy(g)
+		}
+	}
+	// Name ends in the allocation's index, as in web.proxy[0], which its replacement keeps.
+	for i, v := range a.Group.Needs.HostVolumes {
+		if at := strings.LastIndex(w.Name, "["); v.PerAlloc && at >= 0 {
+			a.Group.Needs.HostVolumes[i] = model.HostVolume{Name: v.Name + w.Name[at:], ReadOnly: v.ReadOnly}
 		}
 	}
 	for name, t := range w.TaskStates {
@@ -94,6 +100,8 @@ func (c *Client) allocations(ctx context.Context, rule, path string, block remot
 }
 
 func isLive(a model.Allocation) bool { return a.Live }
+
+func anyAllocation(model.Allocation) bool { return true }
 
 func allocationsPath(nodeID string) string {
 	return "/v1/node/" + url.PathEscape(nodeID) + "/allocations"

@@ -72,6 +72,7 @@ func TestAllocationIsDecodedWithItsOwnGroup(t *testing.T) {
 			},
 			Needs: model.Needs{
 				Constraints: []model.Constraint{{Left: "${attr.kernel.name}", Operator: "=", Right: "linux"}}, Drivers: []string{"docker", "vip"},
+				OtherDevices: []model.Devices{{Vendor: "nvidia", Type: "gpu", Count: 1}},
 			},
 			Devices: []model.DeviceRequest{{Name: "web", Count: 1}, {Count: 2}},
 			Tasks: []model.Task{

@@ -2,7 +2,6 @@ package nomad
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/nomadvip/nomad-vip/internal/nomad/model"
@@ -12,7 +11,8 @@ import (
 
 // Destinations lists the nodes, with as much of each as it takes to tell where
 // these groups could go from the node self. For each group it inspects the
-// nodes that accept it, in order, until one would take it.
+// nodes that accept it, in order, until one would take it. For a distinct_property
+// it also inspects the nodes that run the job, and then self is in the list too.
 func (d *NodeDetails) Destinations(ctx context.Context, self string, groups []model.Group, block remote.Block) ([]model.Node, uint64, error) {
 	list := d.Client.Nodes
 	if slices.ContainsFunc(groups, placement.NeedsNodeDetail) {
@@ -24,18 +24,26 @@ func (d *NodeDetails) Destinations(ctx context.Context, self string, groups []mo
 	}
 	var nodes []model.Node
 	for _, n := range listed {
-		if n.ID != self {
+		if n.ID != self || slices.ContainsFunc(groups, placement.HasDistinctProperty) {
 			nodes = append(nodes, n.Node)
 		}
 	}
 	for _, g := range groups {
+		if placement.HasDistinctProperty(g) {
+			if err := d.Client.inspectNodesOf(ctx, g.Job, nodes); err != nil {
+				return nil, 0, err
+			}
+		}
 		for i, n := range nodes {
-			if n.Room == nil && placement.Accepts(n, g) {
+			if n.ID == self || !placement.Accepts(n, g) {
+				continue
+			}
+			if n.Room == nil {
 				if nodes[i], err = d.Client.Inspect(ctx, n.ID); err != nil {
 					return nil, 0, err
 				}
 			}
-			if placement.Refuses(nodes[i], g).Reason == "" {
+			if placement.Refuses(nodes[i], g, nodes...).Reason == "" {
 				break
 			}
 		}
@@ -43,32 +51,16 @@ func (d *NodeDetails) Destinations(ctx context.Context, self string, groups []mo
 	return nodes, index, nil
 }
 
-type wireAmounts struct {
-	CPU    struct{ CPUShares, TotalCPUCores int }
-	Memory struct{ MemoryMB int }
-	Disk   struct{ DiskMB int }
-}
-
-// room returns what the node offers, with no tenants.
-func (w wireNode) room() model.Room {
-	all, reserved := w.NodeResources, w.ReservedResources
-	r := model.Room{HostVolumes: slices.Sorted(maps.Keys(w.HostVolumes)), Capacity: model.Resources{
-		CPU:      all.CPU.CPUShares - reserved.CPU.CPUShares,
-		Cores:    all.CPU.TotalCPUCores,
-		MemoryMB: all.Memory.MemoryMB - reserved.Memory.MemoryMB,
-		DiskMB:   all.Disk.DiskMB - reserved.Disk.DiskMB,
-	}}
-	for name, driver := range w.Drivers {
-		if driver != nil && driver.Detected && driver.Healthy {
-			r.Drivers = append(r.Drivers, name)
+// inspectNodesOf inspects those of the nodes on which a job has a live allocation.
+func (c *Client) inspectNodesOf(ctx context.Context, job model.JobID, nodes []model.Node) error {
+	path := jobStub{Namespace: job.Namespace, ID: job.Name}.path("/allocations")
+	live, _, err := c.allocations(ctx, ruleReadJob, path, remote.Block{}, isLive)
+	for i, n := range nodes {
+		if err == nil && n.Room == nil && slices.ContainsFunc(live, func(a model.Allocation) bool { return a.NodeID == n.ID }) {
+			nodes[i], err = c.Inspect(ctx, n.ID)
 		}
 	}
-	for _, network := range all.NodeNetworks {
-		for _, address := range network.Addresses {
-			r.HostNetworks = append(r.HostNetworks, address.Alias)
-		}
-	}
-	return r
+	return err
 }
 
 // Inspect reads a node with its Room, which is all that placement.Refuses looks at.
@@ -96,18 +88,4 @@ func (c *Client) fillRoom(ctx context.Context, n *Node) ([]model.Allocation, err
 func (c *Client) FillRooms(ctx context.Context, nodes []*Node) ([]model.Allocation, error) {
 	lists, err := each(ctx, nodes, c.fillRoom)
 	return slices.Concat(lists...), err
-}
-
-// Unplaced reports whether a group that is meant to run has no live allocation on any node.
-func (c *Client) Unplaced(ctx context.Context, g model.Group) (bool, error) {
-	stub := jobStub{Namespace: g.Job.Namespace, ID: g.Job.Name}
-	now, _, err := get[wireJob](ctx, c, ruleReadJob, stub.path(""), remote.Block{})
-	if notFound(err) {
-		return false, nil
-	}
-	if err != nil || now.Stop || !slices.ContainsFunc(now.TaskGroups, func(w wireGroup) bool { return w.Name == g.Name && w.Count > 0 }) {
-		return false, err
-	}
-	list, _, err := c.allocations(ctx, ruleReadJob, stub.path("/allocations"), remote.Block{}, isLive)
-	return err == nil && !slices.ContainsFunc(list, func(a model.Allocation) bool { return a.Group.Name == g.Name }), err
 }

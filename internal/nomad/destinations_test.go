@@ -29,7 +29,7 @@ func TestNeedsAreAddedUpAsNomadDoes(t *testing.T) {
 	    {"Driver": "docker", "Resources": {"Cores": 2, "MemoryMB": 200}}]}]}}`)
 	want := model.Needs{
 		Resources: model.Resources{CPU: 501, Cores: 2, MemoryMB: 301, DiskMB: 300},
-		Drivers:   []string{"exec", "docker"}, HostVolumes: []string{"certs"},
+		Drivers:   []string{"exec", "docker"}, HostVolumes: []model.HostVolume{{Name: "certs"}}, CSI: true,
 		Ports: []model.Port{{HostNetwork: "default", Number: 80}, {HostNetwork: "public"}},
 	}
 	if diff := cmp.Diff(want, got[0].Group.Needs); diff != "" {

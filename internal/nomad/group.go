@@ -2,6 +2,7 @@ package nomad
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -45,8 +46,8 @@ type wireGroup struct {
 		ReservedPorts, DynamicPorts []api.Port
 	}
 	Volumes map[string]struct {
-		Type, Source string
-		PerAlloc     bool
+		Type, Source       string
+		PerAlloc, ReadOnly bool
 	}
 	Services []wireService
 	Tasks    []wireTask
@@ -77,16 +78,21 @@ func (j wireJob) group(w wireGroup) model.Group {
 	}
 	for _, n := range w.Networks {
 		g.Bridged, g.Hostname = g.Bridged || n.Mode != "" && n.Mode != "host", cmp.Or(g.Hostname, n.Hostname)
+		if n.Mode != "host" && n.Mode != "none" {
+			g.Needs.NetworkMode = n.Mode
+		}
 		for _, p := range slices.Concat(n.ReservedPorts, n.DynamicPorts) {
 			g.Needs.Ports = append(g.Needs.Ports, model.Port{HostNetwork: cmp.Or(p.HostNetwork, "default"), Number: p.Value})
 		}
 	}
-	for _, v := range w.Volumes {
-		if v.Type == "host" && !v.PerAlloc {
-			g.Needs.HostVolumes = append(g.Needs.HostVolumes, v.Source)
+	for _, label := range slices.Sorted(maps.Keys(w.Volumes)) {
+		switch v := w.Volumes[label]; v.Type {
+		case "host":
+			g.Needs.HostVolumes = append(g.Needs.HostVolumes, model.HostVolume{Name: v.Source, ReadOnly: v.ReadOnly, PerAlloc: v.PerAlloc})
+		case "csi":
+			g.Needs.CSI = true
 		}
 	}
-	slices.Sort(g.Needs.HostVolumes)
 
 	constraints := slices.Concat(j.Constraints, w.Constraints)
 	for _, t := range w.Tasks {
@@ -100,11 +106,14 @@ func (j wireJob) group(w wireGroup) model.Group {
 		for _, d := range t.Resources.Devices {
 			if name, ok := vipDevice(d.Name); ok {
 				g.Devices = append(g.Devices, model.DeviceRequest{Name: name, Count: max(d.Count, 1)})
+			} else {
+				g.Needs.OtherDevices = append(g.Needs.OtherDevices, otherDevices(d.Name, max(d.Count, 1)))
 			}
 		}
 	}
-	for _, c := range constraints {
-		if c := (model.Constraint{Left: c.LTarget, Operator: c.Operand, Right: c.RTarget}); len(c.Keys()) > 0 {
+	for i, c := range constraints {
+		wholeJob := i < len(j.Constraints) && (c.Operand == model.DistinctHosts || c.Operand == model.DistinctProperty)
+		if c := (model.Constraint{Left: c.LTarget, Operator: c.Operand, Right: c.RTarget, WholeJob: wholeJob}); len(c.Keys()) > 0 {
 			g.Constraints = append(g.Constraints, c)
 		} else {
 			g.Needs.Constraints = append(g.Needs.Constraints, c)
@@ -146,6 +155,16 @@ func vipDevice(request string) (name string, ok bool) {
 	return strings.CutPrefix(request, kind+"/")
 }
 
+// otherDevices reads a request in the same three forms.
+func otherDevices(request string, count int) model.Devices {
+	vendor, rest, hasVendor := strings.Cut(request, "/")
+	if !hasVendor {
+		return model.Devices{Type: request, Count: count}
+	}
+	kind, name, _ := strings.Cut(rest, "/")
+	return model.Devices{Vendor: vendor, Type: kind, Model: name, Count: count}
+}
+
 // resources adds the tasks up as Nomad does. Sidecars run all the time. The
 // other prestart, main and poststop tasks take turns, so only the largest of
 // those three stages counts.
@@ -169,7 +188,7 @@ func (g wireGroup) resources() model.Resources {
 	return model.Resources{
 		CPU:      sum(func(t wireTask) int { return t.Resources.CPU }),
 		Cores:    sum(func(t wireTask) int { return t.Resources.Cores }),
-		MemoryMB: sum(func(t wireTask) int { return t.Resources.MemoryMB }),
+		MemoryMB: sum(func(t wireTask) int { return t.Resources.MemoryMB + t.Resources.SecretsMB }),
 		DiskMB:   g.EphemeralDisk.SizeMB,
 	}
 }

@@ -94,7 +94,7 @@ func TestAGroupsDetailsAreRead(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := model.Group{
-		Bridged: true, Hostname: "h", Submitted: time.Unix(0, 0), StopTime: time.Second, Needs: model.Needs{Drivers: []string{"vip", "docker"}},
+		Bridged: true, Hostname: "h", Submitted: time.Unix(0, 0), StopTime: time.Second, Needs: model.Needs{Drivers: []string{"vip", "docker"}, NetworkMode: "bridge"},
 		Disconnect: model.Disconnect{LostAfter: time.Minute, NoReplacement: true},
 		Tasks:      []model.Task{{Name: "a", Driver: "vip", OwnNetwork: true, ConnectProxy: true}, {Name: "b", Driver: "docker", KillTimeout: time.Second, DoesNothing: true}},
 		Checks:     []model.Check{{Service: "s", Task: "a", Restarts: true, IgnoredOnUpdate: true}, {Service: "t", Task: "b", Address: "x", Script: true}},

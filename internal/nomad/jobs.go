@@ -31,6 +31,8 @@ type Job struct {
 	// Nodes has the ID of each node with a live allocation, and whether the
 	// watcher's task runs in it.
 	Nodes map[string]bool
+	// Failures has the scheduler's reason for each of Groups that lacks an allocation, by name. It may be empty.
+	Failures map[string]string
 }
 
 func (w wireJob) job() Job {
@@ -105,11 +107,22 @@ func (l *JobList) job(ctx context.Context, stub jobStub) (Job, error) {
 	}
 	job.Due = !stub.Periodic && !stub.ParameterizedJob && (!stub.batch() || stub.Status == "pending")
 	job.Nodes = map[string]bool{}
-	allocations, _, err := l.Client.allocations(ctx, ruleListJobs, stub.path("/allocations"), remote.Block{}, isLive)
-	for _, a := range allocations {
-		job.Nodes[a.NodeID] = job.Nodes[a.NodeID] || job.Watcher != nil && a.Tasks[job.Watcher.Name].State == "running"
+	allocations, _, err := l.Client.allocations(ctx, ruleListJobs, stub.path("/allocations"), remote.Block{}, anyAllocation)
+	if err != nil {
+		return job, err
 	}
-	return job, err
+	for _, a := range allocations {
+		if a.Live {
+			job.Nodes[a.NodeID] = job.Nodes[a.NodeID] || job.Watcher != nil && a.Tasks[job.Watcher.Name].State == "running"
+		}
+	}
+	job.Failures = map[string]string{}
+	for _, g := range job.Groups {
+		if job.Due && g.UsesVIP() && lacksAllocation(g, allocations) {
+			job.Failures[g.Name] = placementFailure(l.Client.evaluations(ctx, stub), g.Name, allocations)
+		}
+	}
+	return job, nil
 }
 
 // each reads something for every key, a few at a time, and ends at the first error.

@@ -52,16 +52,24 @@ type wireNode struct {
 	Status, SchedulingEligibility             string
 	Attributes, Meta                          map[string]string
 	Drivers                                   map[string]*api.DriverInfo
-	HostVolumes                               map[string]struct{}
+	HostVolumes                               map[string]api.HostVolumeInfo
+	CSINodePlugins                            map[string]struct{ Healthy bool }
+	NodeMaxAllocs                             int
 	NodeResources                             struct {
 		wireAmounts
-		NodeNetworks []struct{ Addresses []struct{ Alias string } }
-		Devices      []*api.NodeDeviceResource
+		Networks     []struct{ Mode string }
+		NodeNetworks []struct {
+			Addresses []struct{ Alias, ReservedPorts string }
+		}
+		Devices []*api.NodeDeviceResource
 	}
-	ReservedResources wireAmounts
-	Drain             bool
-	DrainStrategy     struct{ StartedAt time.Time }
-	ModifyIndex       uint64
+	ReservedResources struct {
+		wireAmounts
+		Networks struct{ ReservedHostPorts string }
+	}
+	Drain         bool
+	DrainStrategy struct{ StartedAt time.Time }
+	ModifyIndex   uint64
 
 	HTTPAddr        string
 	StatusUpdatedAt int64

@@ -32,6 +32,7 @@ type wireTask struct {
 	}
 	Resources struct {
 		CPU, Cores, MemoryMB int
+		SecretsMB            int
 		Devices              []struct {
 			Name  string
 			Count int

@@ -63,7 +63,7 @@ func Holds(c model.Constraint, resolve Resolver) bool {
 		return !hasLeft
 	case "!=", "not":
 		return left != right
-	case "distinct_hosts", "distinct_property":
+	case model.DistinctHosts, model.DistinctProperty:
 		return true // these relate allocations to each other, not to a node
 	}
 	if !hasLeft || !hasRight {

@@ -82,7 +82,7 @@ func TestConstraints(t *testing.T) {
 			for i, pair := range slices.Concat(tc.met, tc.unmet) {
 				c := model.Constraint{Left: pair[0], Operator: operator, Right: pair[1]}
 				if got, want := Meets(node, model.Group{Constraints: []model.Constraint{c}}), i < len(tc.met); got != want {
-					t.Errorf("%q: met = %t, want %t", c, got, want)
+					t.Errorf("%v: met = %t, want %t", c, got, want)
 				}
 			}
 		}
@@ -138,10 +138,10 @@ func TestConstraintKeys(t *testing.T) {
 	} {
 		c := model.Constraint{Left: tc.left, Operator: "=", Right: tc.right}
 		if got := c.Keys(); !slices.Equal(got, tc.keys) {
-			t.Errorf("%q: keys = %q, want %q", c, got, tc.keys)
+			t.Errorf("%v: keys = %q, want %q", c, got, tc.keys)
 		}
 		if got := NeedsNodeDetail((model.Group{Constraints: []model.Constraint{c}})); got != tc.detail {
-			t.Errorf("%q: needs node detail = %t, want %t", c, got, tc.detail)
+			t.Errorf("%v: needs node detail = %t, want %t", c, got, tc.detail)
 		}
 	}
 	if !NeedsNodeDetail((model.Group{Devices: []model.DeviceRequest{{Name: "web", Count: 1}}})) {

@@ -3,6 +3,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -20,40 +21,59 @@ type Refusal struct {
 }
 
 // Refuses checks what Nomad's scheduler would before it placed the group on the
-// node. Without the node's Room it checks only what Accepts does.
+// node. Without the node's Room it checks only what Accepts does. The rest of the
+// cluster matters only to distinct_property.
 //
-// It knows nothing of preemption, quotas, CSI volumes, other devices or
-// distinct_property.
-func Refuses(n model.Node, g model.Group) Refusal { return NewDestination(n).Refuses(g) }
+// It knows nothing of preemption, quotas, the state of CSI and dynamic host
+// volumes, or constraints on devices.
+func Refuses(n model.Node, g model.Group, cluster ...model.Node) Refusal {
+	nodes := []model.Node{n}
+	for _, other := range cluster {
+		if other.ID != n.ID && other.Room != nil {
+			nodes = append(nodes, other)
+		}
+	}
+	return NewDestinations(nodes)[0].Refuses(g)
+}
 
 // Destination is a node with the sum of what runs on it, or soon will.
 type Destination struct {
 	model.Node
-	used   model.Resources
-	ports  map[model.Port]bool
-	groups map[model.GroupID]bool
+	used        model.Resources
+	allocations int
+	ports       map[model.Port]bool
+	devices     []model.Devices
+	groups      map[model.GroupID]int
+	// cluster has every node, this one too.
+	cluster []*Destination
 }
 
-// NewDestination sums up what runs on a node.
-func NewDestination(n model.Node) *Destination {
-	d := &Destination{Node: n, ports: map[model.Port]bool{}, groups: map[model.GroupID]bool{}}
-	if n.Room == nil {
-		return d
-	}
-	for _, a := range n.Room.Tenants {
-		// One that is about to leave does not count, or two jobs could never trade places.
-		if mode := a.Group.Mode(); mode == model.FollowOff || mode == "" || Meets(n, a.Group) {
-			d.add(a.Group)
+// NewDestinations sums up what runs on each node.
+func NewDestinations(nodes []model.Node) []*Destination {
+	cluster := make([]*Destination, len(nodes))
+	for i, n := range nodes {
+		cluster[i] = &Destination{Node: n, ports: map[model.Port]bool{}, groups: map[model.GroupID]int{}, cluster: cluster}
+		if n.Room == nil {
+			continue
+		}
+		for _, a := range n.Room.Tenants {
+			// One that is about to leave does not count, or two jobs could never trade places.
+			if mode := a.Group.Mode(); mode == model.FollowOff || mode == "" || Meets(n, a.Group) {
+				cluster[i].add(a.Group)
+			}
 		}
 	}
-	return d
+	return cluster
 }
 
 func (d *Destination) add(g model.Group) {
 	d.used.CPU += d.cpu(g)
+	d.used.Cores += g.Needs.Cores
 	d.used.MemoryMB += g.Needs.MemoryMB
 	d.used.DiskMB += g.Needs.DiskMB
-	d.groups[g.ID()] = true
+	d.allocations++
+	d.groups[g.ID()]++
+	d.devices = append(d.devices, g.Needs.OtherDevices...)
 	for _, p := range g.Needs.Ports {
 		d.ports[p] = true
 	}
@@ -72,7 +92,7 @@ func (d *Destination) Refuses(g model.Group) Refusal {
 	switch {
 	case !Accepts(d.Node, g):
 		return Refusal{Reason: verdict.NoDestination}
-	case d.Room == nil, g.Type == "system" && d.groups[g.ID()]:
+	case d.Room == nil, g.Type == "system" && d.groups[g.ID()] > 0:
 		return Refusal{}
 	}
 	if lack := d.unmet(g); lack != "" {
@@ -84,17 +104,17 @@ func (d *Destination) Refuses(g model.Group) Refusal {
 			return Refusal{verdict.NoHostNetwork, fmt.Sprintf("%s has no address in the host_network %q", d.Name, name)}
 		}
 	}
-	if lack := d.shortage(g); lack != "" {
+	if lack := cmp.Or(d.shortage(g), d.portTaken(g), d.deviceShortage(g)); lack != "" {
 		return Refusal{verdict.NoRoom, d.Name + " " + lack}
 	}
 	return Refusal{}
 }
 
-// unmet names a constraint, driver or volume that rules the node out, or returns "".
+// unmet names a constraint, driver, network or volume that rules the node out, or returns "".
 func (d *Destination) unmet(g model.Group) string {
 	for _, c := range g.Needs.Constraints {
-		if c.Operator == "distinct_hosts" && c.Right != "false" && d.groups[g.ID()] {
-			return "has a copy already, and the job asks for distinct_hosts"
+		if lack := cmp.Or(d.distinctHosts(g, c), d.distinctProperty(g, c)); lack != "" {
+			return lack
 		}
 		if !Holds(c, d.Resolve) {
 			return fmt.Sprintf("fails the constraint %s %s %s", c.Left, c.Operator, c.Right)
@@ -105,16 +125,30 @@ func (d *Destination) unmet(g model.Group) string {
 			return fmt.Sprintf("has no healthy driver %q", name)
 		}
 	}
-	for _, name := range g.Needs.HostVolumes {
-		if !slices.Contains(d.Room.HostVolumes, name) {
-			return fmt.Sprintf("has no host volume %q", name)
+	if mode := g.Needs.NetworkMode; mode != "" && !slices.Contains(d.Room.NetworkModes, mode) {
+		return fmt.Sprintf("has no network of mode %q", mode)
+	}
+	for _, wanted := range g.Needs.HostVolumes {
+		i := slices.IndexFunc(d.Room.HostVolumes, func(v model.HostVolume) bool { return v.Name == wanted.Name })
+		switch {
+		case wanted.PerAlloc: // its full name is not known
+		case i < 0:
+			return fmt.Sprintf("has no host volume %q", wanted.Name)
+		case d.Room.HostVolumes[i].ReadOnly && !wanted.ReadOnly:
+			return fmt.Sprintf("has the host volume %q read-only", wanted.Name)
 		}
+	}
+	if g.Needs.CSI && !d.Room.CSI {
+		return "has no healthy CSI plugin"
 	}
 	return ""
 }
 
-// shortage names a resource or port that the node cannot spare, or returns "".
+// shortage names a resource that the node cannot spare, or returns "".
 func (d *Destination) shortage(g model.Group) string {
+	if limit := d.Room.MaxAllocations; limit > 0 && d.allocations >= limit {
+		return fmt.Sprintf("has reached its node_max_allocs of %d", limit)
+	}
 	for _, r := range []struct {
 		unit         string
 		needed, free int
@@ -127,17 +161,56 @@ func (d *Destination) shortage(g model.Group) string {
 			return fmt.Sprintf("has %d %s free, and the group needs %d", free, r.unit, r.needed)
 		}
 	}
+	if free := max(d.Room.ReservableCores-d.used.Cores, 0); d.Room.ReservableCores > 0 && g.Needs.Cores > free {
+		return fmt.Sprintf("has %d cores free, and the group needs %d", free, g.Needs.Cores)
+	}
+	return ""
+}
+
+// portTaken names a static port that the group cannot have, or returns "".
+func (d *Destination) portTaken(g model.Group) string {
 	for _, p := range g.Needs.Ports {
-		if p.Number != 0 && d.ports[p] {
+		network, _ := d.Resolve(p.HostNetwork)
+		reserved := slices.ContainsFunc(d.Room.ReservedPorts, func(r model.PortRange) bool {
+			return (r.HostNetwork == "" || r.HostNetwork == network) && r.First <= p.Number && p.Number <= r.Last
+		})
+		switch {
+		case p.Number == 0:
+		case reserved:
+			return fmt.Sprintf("has port %d in its reserved_ports", p.Number)
+		case d.ports[p]:
 			return fmt.Sprintf("has given port %d to another allocation", p.Number)
 		}
 	}
 	return ""
 }
 
+// deviceShortage names a type of device that the node has too few of, or returns "". Another
+// request counts against the group's only if every device that meets it would meet the group's.
+func (d *Destination) deviceShortage(g model.Group) string {
+	for _, wanted := range g.Needs.OtherDevices {
+		free := max(matching(d.Room.Devices, wanted)-matching(d.devices, wanted), 0)
+		if needed := matching(g.Needs.OtherDevices, wanted); needed > free {
+			name := strings.Trim(wanted.Vendor+"/"+wanted.Type+"/"+wanted.Model, "/")
+			return fmt.Sprintf("has %d %q devices free, and the group needs %d", free, name, needed)
+		}
+	}
+	return ""
+}
+
+// matching counts the devices that meet a request.
+func matching(devices []model.Devices, wanted model.Devices) (count int) {
+	for _, d := range devices {
+		if d.Type == wanted.Type && (wanted.Vendor == "" || d.Vendor == wanted.Vendor) && (wanted.Model == "" || d.Model == wanted.Model) {
+			count += d.Count
+		}
+	}
+	return count
+}
+
 // Expect counts a group that is on its way here. A system job may have arrived already.
 func (d *Destination) Expect(g model.Group) {
-	if g.Type != "system" || !d.groups[g.ID()] {
+	if g.Type != "system" || d.groups[g.ID()] == 0 {
 		d.add(g)
 	}
 }

@@ -20,8 +20,8 @@ import (
 const unplacedPoll = 5 * time.Second
 
 // UnplacedTracker is the loop that reports a group that has left this
-// node and runs on no other. No other watcher could report it, since each sees
-// only its own node's allocations.
+// node and has not been placed on another. No other watcher could report it, since
+// each sees only its own node's allocations.
 type UnplacedTracker struct {
 	Nomad     *nomad.Client
 	Snapshots *latest.Value[follow.Snapshot]
@@ -41,7 +41,8 @@ type departure struct {
 	group    model.Group
 	asked    time.Time
 	unplaced bool
-	err      error // of the last question
+	cause    string // the scheduler's, once it has recorded one
+	err      error  // of the last question
 }
 
 // Run returns when ctx ends.
@@ -82,22 +83,22 @@ func (u *UnplacedTracker) ask(ctx context.Context) (trouble error) {
 	for id, d := range u.pending {
 		if trouble == nil && time.Since(d.asked) >= unplacedPoll {
 			d.asked = time.Now()
-			unplaced, err := u.Nomad.Unplaced(ctx, d.group)
+			unplaced, cause, err := u.Nomad.Unplaced(ctx, d.group)
 			switch {
 			case err != nil:
 				trouble = err
 			case !unplaced:
 				delete(u.pending, id)
 				continue
-			case !d.unplaced:
-				d.unplaced = true
-				u.Log.Warn("group has left this node and runs on no other", "namespace", d.group.Job.Namespace,
-					"job", hclog.Quote(d.group.Job.Name), "group", hclog.Quote(d.group.Name), "reason", string(verdict.Unplaced))
+			case !d.unplaced || cause != "" && cause != d.cause:
+				d.unplaced, d.cause = true, cause
+				u.Log.Warn("group has left this node and has not been placed on another", "namespace", d.group.Job.Namespace,
+					"job", hclog.Quote(d.group.Job.Name), "group", hclog.Quote(d.group.Name), "reason", string(verdict.Unplaced), "cause", hclog.Quote(cause))
 			}
 			d.err = err
 		}
 		if d.unplaced {
-			verdicts = append(verdicts, decision.Decision{Allocation: model.Allocation{Group: d.group}, Reason: verdict.Unplaced})
+			verdicts = append(verdicts, decision.Decision{Allocation: model.Allocation{Group: d.group}, Reason: verdict.Unplaced, Detail: d.cause})
 		}
 	}
 	u.Verdicts.Set(verdicts)

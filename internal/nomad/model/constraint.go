@@ -7,7 +7,17 @@ import (
 )
 
 // Constraint is a Nomad constraint. Either side may be a ${...} target.
-type Constraint struct{ Left, Operator, Right string }
+type Constraint struct {
+	Left, Operator, Right string
+	// WholeJob marks a distinct_hosts or distinct_property in the job block, which counts the allocations of every group.
+	WholeJob bool
+}
+
+// The operators that limit how many allocations may share a node, or a value of its attribute.
+const (
+	DistinctHosts    = "distinct_hosts"
+	DistinctProperty = "distinct_property"
+)
 
 // DeviceRequest asks for Count VIP devices of one Name, or of any if it is empty.
 type DeviceRequest struct {

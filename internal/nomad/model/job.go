@@ -190,9 +190,30 @@ func (g Group) ID() GroupID { return GroupID{g.Job, g.Name} }
 type Needs struct {
 	Resources
 	// Constraints are those that name no VIP attribute.
-	Constraints          []Constraint
-	Drivers, HostVolumes []string
-	Ports                []Port
+	Constraints []Constraint
+	Drivers     []string
+	HostVolumes []HostVolume
+	// CSI means that it has a CSI volume.
+	CSI bool
+	// NetworkMode is bridge or cni/NAME, or empty for a mode that every node has.
+	NetworkMode string
+	Ports       []Port
+	// OtherDevices are those that are not VIPs.
+	OtherDevices []Devices
+}
+
+// HostVolume is one that a node has, or a group asks for.
+type HostVolume struct {
+	Name     string
+	ReadOnly bool
+	// PerAlloc means that Name still lacks the allocation's index, as in data[0].
+	PerAlloc bool
+}
+
+// Devices is a number of devices of one model. A request may leave Vendor and Model empty, to take any.
+type Devices struct {
+	Vendor, Type, Model string
+	Count               int
 }
 
 // Resources are amounts of what a node shares out. CPU is in MHz, and Cores are whole ones.

@@ -22,10 +22,25 @@ type Node struct {
 // Room is what a node offers, and which allocations it already has.
 type Room struct {
 	Capacity Resources
-	// Drivers are the healthy ones.
-	Drivers, HostVolumes, HostNetworks []string
+	// ReservableCores is how many cores tasks may reserve, and MaxAllocations the client's node_max_allocs. Zero sets no limit.
+	ReservableCores, MaxAllocations int
+	// Drivers and Devices are the healthy ones.
+	Drivers     []string
+	Devices     []Devices
+	HostVolumes []HostVolume
+	// CSI means that it has a healthy CSI node plugin.
+	CSI                        bool
+	HostNetworks, NetworkModes []string
+	// ReservedPorts are those that the client's config keeps from jobs.
+	ReservedPorts []PortRange
 	// Tenants are its live allocations, of every job that the token can read.
 	Tenants []Allocation
+}
+
+// PortRange is the ports from First to Last on a host network, or on all if HostNetwork is empty.
+type PortRange struct {
+	HostNetwork string
+	First, Last int
 }
 
 // Resolve gives the value of a side of a constraint on this node, and whether it has one.
