@@ -53,7 +53,7 @@ func TestTheLastMove(t *testing.T) {
 	} {
 		cluster := candidates(3)
 		c.change(&cluster)
-		if got := cluster.Status().VIPs[0].failoverRow(now).Cells[3]; got != c.want {
+		if got := cluster.Status().VIPs[0].failoverRow(now).Cells[4]; got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}

@@ -135,8 +135,8 @@ func TestWithoutNomadTheClaimsGiveTheHolder(t *testing.T) {
 	const want = `VIP  STATE  HOLDER  SINCE                          ADDRESSES    OTHER CANDIDATES
 web  held   n1      2026-01-02T02:00:00Z (1h0m0s)  192.0.2.100  -
 
-VIP  FAILOVER  TO  LAST MOVE  STEERING
-web  unknown   -   -          -
+VIP  FAILOVER  TO  STEERING  LAST MOVE
+web  unknown   -   -         -
 
 problem: this is by Consul alone, so nothing is known of backups and jobs: no leader
 `

@@ -29,7 +29,7 @@ func (s Status) Text(now time.Time, coloured bool) string {
 		leases = append(leases, l.row())
 	}
 	p.Table([]string{"VIP", "STATE", "HOLDER", "SINCE", "ADDRESSES", "OTHER CANDIDATES"}, "STATE", vips)
-	p.Table([]string{"VIP", "FAILOVER", "TO", "LAST MOVE", "STEERING"}, "FAILOVER", failovers)
+	p.Table([]string{"VIP", "FAILOVER", "TO", "STEERING", "LAST MOVE"}, "FAILOVER", failovers)
 	p.Table([]string{"JOB", "GROUP", "WAY", "NODE", "ALLOCATION", "STATE", "REASON"}, "STATE", jobs)
 	p.Table([]string{"LEASE OF", "VIP", "HOLDER", "IN STEP", "BEHIND", "UNKNOWN"}, "HOLDER", leases)
 	if len(s.Problems)+len(s.Notes) > 0 {
@@ -82,7 +82,7 @@ func (v VIP) failoverRow(now time.Time) page.Row {
 		}
 	}
 	c := cmp.Or(map[Readiness]page.Colour{Prepared: page.Green, Unprepared: page.Red}[v.Failover.State], page.Yellow)
-	return page.Row{Colour: c, Cells: []string{v.Name, string(v.Failover.State), vip.Abridge(v.Failover.To), move, v.steeringText()}}
+	return page.Row{Colour: c, Cells: []string{v.Name, string(v.Failover.State), vip.Abridge(v.Failover.To), v.steeringText(), move}}
 }
 
 func (v VIP) steeringText() string {

@@ -24,8 +24,8 @@ func TestStatusText(t *testing.T) {
 	const want = `VIP  STATE  HOLDER  SINCE                          ADDRESSES    OTHER CANDIDATES
 web  held   n1      2026-01-02T02:00:00Z (1h0m0s)  192.0.2.100  n2 (ineligible, no watcher)
 
-VIP  FAILOVER   TO  LAST MOVE                         STEERING
-web  not_ready  n2  1h0m0s ago from n2 to n1 (drain)  off
+VIP  FAILOVER   TO  STEERING  LAST MOVE
+web  not_ready  n2  off       1h0m0s ago from n2 to n1 (drain)
 
 JOB  GROUP  WAY     NODE  ALLOCATION  STATE  REASON
 app  app    follow  n2    app-n2      stuck  misplaced

@@ -105,7 +105,7 @@ func (s *Source) withInstances(instances []keepalived.Instance) ([]vip.VIP, erro
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", in.At, err)
 		}
-		in.Scripts = nil // the set is saved where all can read it, and a command may hold a password
+		in.Scripts, in.ConfiguredScripts = nil, nil // the set is saved where all can read it, and a command may hold a password
 		vips = append(vips, vip.VIP{
 			Name: name, Addresses: in.Addresses, Interface: in.Interface, Links: in.Links, Placement: in.Placement,
 			Instance: &in, RequireKeepalived: s.settings.requireKeepalived(true),

@@ -69,3 +69,15 @@ func TestDefaultFileIsOnlyForSettingsThatDeclareNothing(t *testing.T) {
 		t.Errorf("a list of VIPs also reads %q", got)
 	}
 }
+
+func TestNoScriptIsKeptWithAVIP(t *testing.T) {
+	t.Chdir(t.TempDir())
+	viptest.WriteFile(t, "k.conf", "vrrp_script s {\n script \"check -password secret\"\n}\n"+strings.Replace(confA, "interface", "track_script {\n s\n }\n interface", 1))
+	vips, _, err := mustSource(t, Settings{KeepalivedConf: "k.conf"}).Load()
+	if err != nil || len(vips) != 1 {
+		t.Fatalf("got %v and %v", vips, err)
+	}
+	if kept := fmt.Sprint(*vips[0].Instance); strings.Contains(kept, "secret") {
+		t.Errorf("got %s", kept)
+	}
+}
