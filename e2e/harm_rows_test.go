@@ -19,7 +19,7 @@ import (
 // Each situation must end well, and cost clients at most a second more than it does without -steer.
 // Outages can be compared only while the machine has time to spare, so few labs run at once, and no other scenario.
 func TestSteeringDoesNoHarm(t *testing.T) {
-	labs := make(chan struct{}, 4)
+	labs := make(chan struct{}, 6)
 	both, nopreempt := []bool{false, true}, []bool{false}
 	for _, c := range []struct {
 		name      string

@@ -19,6 +19,9 @@ import (
 // cgroupsVariable has one "MOUNTPOINT DIRECTORY" line for each hierarchy.
 const cgroupsVariable = "NOMAD_VIP_LAB_CGROUPS"
 
+// urgentVariable gives the run the CPU before all else on the machine.
+const urgentVariable = "NOMAD_VIP_LAB_URGENT"
+
 // janitor waits for its input to close, which it does even if the run is killed,
 // and removes the cgroups once their processes have gone.
 const janitor = `cat; for dir; do for try in $(seq 100); do
@@ -53,6 +56,15 @@ func makeCgroups() (string, func(), error) {
 		for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
 			if value, missing := os.ReadFile(filepath.Join(dir, "..", file)); missing == nil {
 				err = errors.Join(err, os.WriteFile(filepath.Join(dir, file), value, 0))
+			}
+		}
+	}
+	if os.Getenv(urgentVariable) != "" {
+		for _, dir := range dirs {
+			for file, value := range map[string]string{"cpu.shares": "102400", "cpu.weight": "10000"} {
+				if _, missing := os.Stat(filepath.Join(dir, file)); missing == nil {
+					err = errors.Join(err, os.WriteFile(filepath.Join(dir, file), []byte(value), 0))
+				}
 			}
 		}
 	}

@@ -234,6 +234,7 @@ func (l *Lab) AwaitWithin(limit time.Duration, what string, check func() error) 
 	l.t.Helper()
 	began := time.Now()
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		checking := time.Now()
 		err := check()
 		if err == nil {
 			l.Note("saw " + what)
@@ -242,7 +243,8 @@ func (l *Lab) AwaitWithin(limit time.Duration, what string, check func() error) 
 		if time.Since(began) > limit {
 			l.t.Fatal(fmt.Sprintf("waited %s for %s: %v", limit, what, err))
 		}
-		time.Sleep(pause)
+		// A check that starts a program is repeated less often, and the more so on a busy machine.
+		time.Sleep(max(pause, min(10*time.Since(checking), time.Since(began)/5, time.Second)))
 	}
 }
 
