@@ -6,8 +6,8 @@ ARCHES  ?= amd64 arm64
 
 # Only the lab's own program runs as root; it is compiled as you.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -E)
-# The scenarios mostly wait for Nomad, so more run at once than there are cores.
-LABS    ?= 6
+# The most labs that a package runs at once. A scenario also waits until the machine has room.
+LABS    ?= 10
 RUN     ?= .
 SEEDS   ?= 1,2,3
 FOR     ?= 10m
@@ -64,7 +64,7 @@ picked = $(shell grep -ohP '^func \KTestPackage\w+' e2e/$(1)_test.go | grep -E -
 e2e: lab $(if $(call picked,upgrade),releases origins) $(if $(call picked,package),origins) ## the scenarios on real agents; RUN=regexp picks some (root)
 	@scripts/tools.sh prometheus
 	@scripts/tools.sh apt /usr/bin/systemd-analyze:systemd /usr/bin/unzip:unzip
-	$(LAB) -tags e2e -timeout 60m -p 1 -parallel $(LABS) -run '$(RUN)' ./e2e/... ./internal/keepalived ./internal/steering/setup ./internal/vip/kernel
+	$(LAB) -tags e2e -timeout 60m -p 4 -parallel $(LABS) -run '$(RUN)' ./e2e/... ./internal/keepalived ./internal/steering/setup ./internal/vip/kernel
 
 demo: lab ## a drain, a crash and an update on three hosts, with what a client sees (root)
 	@go build -o bin/demo ./e2e/demo

@@ -42,13 +42,13 @@ func awaitAccepting(l *lab.Lab, port int) {
 
 func TestCoreAMoveResetsWaitingClients(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true, Keepalived: lab.Instance("web", 51, lab.VIP+"/24") +
-		lab.Instance("web6", 52, vip6+"/64", "version 3") + lab.Instance("other", 53, otherVIP+"/24")})
+		lab.Instance("web6", 52, vip6+"/64", "version 3") + lab.Instance("other", 53, lab.OtherVIP+"/24")})
 	l.Submit(runJob(l, "host", "exec", true, silentServer(8001)...))
 	bridged := runJob(l, "bridged", "exec", true, silentServer(80)...)
 	bridged.TaskGroups[0].Networks = []*nomad.NetworkResource{{Mode: "bridge", ReservedPorts: []nomad.Port{{Label: "p", Value: 8002, To: 80}}}}
 	l.Submit(bridged)
 	// The program is not stopped here, so nothing closes its connections.
-	follower := idler(l, "forwarded", "", "count = 2\nconstraint { distinct_hosts = true }", "")
+	follower := l.Idler("forwarded", "", "count = 2\nconstraint { distinct_hosts = true }", "")
 	follower.TaskGroups[0].Networks = []*nomad.NetworkResource{{Mode: "bridge", ReservedPorts: []nomad.Port{{Label: "p", Value: 8003, To: 80}}}}
 	follower.TaskGroups[0].Tasks[0].Config = map[string]any{"command": "/bin/busybox", "args": silentServer(80)[3:]}
 	l.Submit(follower)
@@ -59,14 +59,14 @@ func TestCoreAMoveResetsWaitingClients(t *testing.T) {
 		h.Echo(echoPort)
 	}
 	l.Move("web6", vip6, l.N1)
-	l.Move("other", otherVIP, l.N1)
+	l.Move("other", lab.OtherVIP, l.N1)
 
 	waiting := []*lab.Waiting{l.Switch.Wait(lab.VIP, echoPort, 20), l.N1.Wait(lab.VIP, echoPort, 1), l.N2.Wait(lab.VIP, echoPort, 1)}
 	for port := 8001; port <= 8003; port++ {
 		awaitAccepting(l, port)
 		waiting = append(waiting, l.Switch.Wait(lab.VIP, port, 2))
 	}
-	six, own, other := l.Switch.Wait(vip6, echoPort, 20), l.Switch.Wait(l.N1.IP, echoPort, 1), l.Switch.Wait(otherVIP, echoPort, 1)
+	six, own, other := l.Switch.Wait(vip6, echoPort, 20), l.Switch.Wait(l.N1.IP, echoPort, 1), l.Switch.Wait(lab.OtherVIP, echoPort, 1)
 	l.MoveVIP(l.N2)
 	for _, w := range waiting {
 		w.AwaitEnd()
@@ -88,7 +88,7 @@ func TestCoreAMoveResetsWaitingClients(t *testing.T) {
 func TestClientsThatReuseTheirPortsAreResetAtEachMove(t *testing.T) {
 	const forwarded = 8003
 	l := start(t, lab.Config{NoConsul: true, NoWatcher: true, Keepalived: lab.Instance("web", 51, lab.VIP+"/24", "virtual_ipaddress_excluded {", vip6+"/64", "}")})
-	job := idler(l, "forwarded", "", "count = 2\nconstraint { distinct_hosts = true }", "")
+	job := l.Idler("forwarded", "", "count = 2\nconstraint { distinct_hosts = true }", "")
 	job.TaskGroups[0].Networks = []*nomad.NetworkResource{{Mode: "bridge", ReservedPorts: []nomad.Port{{Label: "p", Value: forwarded, To: 80}}}}
 	job.TaskGroups[0].Tasks[0].Config = map[string]any{"command": "/bin/busybox", "args": silentServer(80)[3:]}
 	l.Submit(job)
@@ -173,7 +173,7 @@ func TestOneOfTwoOrphansStays(t *testing.T) {
 	for _, h := range l.Clients {
 		h.AwaitAttribute("vip.web.held", "false")
 	}
-	awaitCaughtUp(l.Clients...)
+	lab.AwaitCaughtUp(l.Clients...)
 	l.Holder()
 }
 
@@ -239,8 +239,8 @@ func TestAProgramCanBindEveryAddressOfItsVIP(t *testing.T) {
 	}
 
 	// The second address is tentative for a second or two, while the kernel looks for a duplicate.
-	l.N1.Spawn("six", "nomad-vip", "run", "-vip", "both="+otherVIP+","+vip6, "both", "--", "busybox", "httpd", "-f", "-p", "["+vip6+"]:81")
+	l.N1.Spawn("six", "nomad-vip", "run", "-vip", "both="+lab.OtherVIP+","+vip6, "both", "--", "busybox", "httpd", "-f", "-p", "["+vip6+"]:81")
 	l.Await("run to wait", func() error { return lab.Contains(l.N1.Log("six"), "waiting") })
-	l.N1.Sh("ip address add " + vip6 + "/64 dev eth0 && ip address add " + otherVIP + "/24 dev eth0")
+	l.N1.Sh("ip address add " + vip6 + "/64 dev eth0 && ip address add " + lab.OtherVIP + "/24 dev eth0")
 	awaitBound(l.N1, "["+vip6+"]:81")
 }

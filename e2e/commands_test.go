@@ -39,33 +39,33 @@ func TestCoreOperatorsSpreadPauseAndMoveTwoVIPs(t *testing.T) {
 	}
 
 	// A host that is ineligible for a while gives up its VIP, and gets none back.
-	s.setEligible(s.N2, false)
+	s.N2.SetEligible(false)
 	awaitAnswer(lab.VIP, s.N1)
-	awaitAnswer(otherVIP, s.N1)
-	s.setEligible(s.N2, true)
+	awaitAnswer(lab.OtherVIP, s.N1)
+	s.N2.SetEligible(true)
 	const spread = "nomad-vip move api n2"
 	awaitStatus(s.Lab, s.N1, "-consul-address=", 0, "*n1 holds both api and web*`"+spread+"`")
 	s.N2.AwaitTrackValue("api", "1")
 	s.Await("the move to be accepted", func() error { return lab.Equal(s.N1.Try(spread).Code, 0) })
-	awaitAnswer(otherVIP, s.N2)
+	awaitAnswer(lab.OtherVIP, s.N2)
 	s.Must(lab.Contains(s.N1.Sh("nomad-vip status"), "pinned to n2"))
 
 	// Paused, the program restarts in place, also after a restart of the plugin.
 	s.Must(lab.Contains(s.N1.Sh("nomad-vip pause web"), "paused"))
 	s.Must(lab.Contains(s.N1.Sh("nomad-vip status"), "paused", "`nomad-vip resume web`"))
-	s.mustMove("web", 2, "steering is paused")
-	arrivals := s.arrivals.Load()
+	s.MustMove("web", 2, "steering is paused")
+	arrivals := s.Arrivals.Load()
 	s.N1.End(lab.Plugin, syscall.SIGKILL)
 	s.N1.End(lab.Program(`^/bin/busybox httpd -f -p `+lab.VIP), syscall.SIGKILL)
 	awaitAnswer(lab.VIP, s.N1)
-	s.Must(cmp.Or(lab.Equal(s.arrivals.Load(), arrivals), lab.Equal(s.N1.TrackValue("web"), "1")))
+	s.Must(cmp.Or(lab.Equal(s.Arrivals.Load(), arrivals), lab.Equal(s.N1.TrackValue("web"), "1")))
 	s.N1.End(lab.Keepalived, syscall.SIGTERM)
 	awaitAnswer(lab.VIP, s.N2)
 	s.N1.StartKeepalived()
 
 	s.Must(lab.Contains(s.N1.Sh("nomad-vip resume web"), "is on"))
 	awaitFit()
-	s.mustMove("web", 0, "web has moved from n2 to n1")
+	s.MustMove("web", 0, "web has moved from n2 to n1")
 	awaitAnswer(lab.VIP, s.N1)
 
 	var history inspect.History

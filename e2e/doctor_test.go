@@ -114,16 +114,16 @@ vrrp_script eligible {
 		Client:     "client {\nenabled = true\nhost_network \"lan\" { interface = \"eth0\" }\n}\nplugin \"nomad-vip\" {}\n",
 		Keepalived: scripts + lab.Instance("web", 51, lab.VIP) + lab.Instance("db", 52, "192.0.2.101", "track_script {", "proxy", "eligible", "}"),
 	})
-	onWeb := constraint("${attr.vip.web.held}", "=", "true")
+	onWeb := lab.Constraint("${attr.vip.web.held}", "=", "true")
 	const staticPort = "port \"http\" { static = 80 }\n"
-	docker := idler(l, "docker", onWeb, "network {\n"+staticPort+"}", "")
+	docker := l.Idler("docker", onWeb, "network {\n"+staticPort+"}", "")
 	docker.TaskGroups[0].Tasks[0].Driver = "docker"
 	docker.TaskGroups[0].Tasks[0].Config = map[string]any{"image": "proxy:1", "ports": []string{"http"}}
 	submitUnplaced(l, docker,
-		idler(l, "dynamic", onWeb, "network {\nport \"http\" {}\n}", ""),
-		idler(l, "bridged", onWeb, "network {\nmode = \"bridge\"\n"+staticPort+"}", ""),
-		idler(l, "any", onHolder, "", ""),
-		idler(l, "set", constraint("${attr.vip.web.held}", "is_set", ""), "", ""),
+		l.Idler("dynamic", onWeb, "network {\nport \"http\" {}\n}", ""),
+		l.Idler("bridged", onWeb, "network {\nmode = \"bridge\"\n"+staticPort+"}", ""),
+		l.Idler("any", onHolder, "", ""),
+		l.Idler("set", lab.Constraint("${attr.vip.web.held}", "is_set", ""), "", ""),
 		gatedIdler(l, "rolling", "", "", prestartOnWeb),
 		gatedIdler(l, "everywhere", `type = "system"`, noDeployments, prestartOnWeb))
 	advice := []string{
@@ -143,10 +143,10 @@ vrrp_script eligible {
 	l.Must(lab.Equal(fmt.Sprint(awaitDoctor(l, l.N1, 0, advice...).NotChecked), "[]"))
 
 	submitUnplaced(l,
-		idler(l, "mail", constraint("${attr.vip.mail.held}", "=", "true"), "", ""),
-		idler(l, "typo", constraint("${attr.vip.web.hold}", "=", "true"), "", ""),
-		idler(l, "yes", constraint("${attr.vip.web.held}", "=", "yes"), "", ""),
-		idler(l, "always", onWeb, `meta { vip_follow = "always" }`, ""),
+		l.Idler("mail", lab.Constraint("${attr.vip.mail.held}", "=", "true"), "", ""),
+		l.Idler("typo", lab.Constraint("${attr.vip.web.hold}", "=", "true"), "", ""),
+		l.Idler("yes", lab.Constraint("${attr.vip.web.held}", "=", "yes"), "", ""),
+		l.Idler("always", onWeb, `meta { vip_follow = "always" }`, ""),
 		gatedIdler(l, "gated", "", noDeployments, strings.Replace(prestartOnWeb, "web", "mail", 1)),
 		gatedIdler(l, "empty", "", noDeployments, "config {}"),
 		gatedIdler(l, "open", "", noDeployments, `config { wait_for = "web" }`))
@@ -157,7 +157,7 @@ vrrp_script eligible {
 
 // runIdler is an idler that waits for the VIP web under `nomad-vip run`, with these flags.
 func runIdler(l *lab.Lab, name, job, group string, flags ...string) *nomad.Job {
-	parsed := idler(l, name, job, group, "")
+	parsed := l.Idler(name, job, group, "")
 	tasks := parsed.TaskGroups[0].Tasks
 	tasks[len(tasks)-1].KillSignal = "SIGTERM"
 	tasks[len(tasks)-1].Config = map[string]any{
@@ -188,7 +188,7 @@ func TestDoctorOnWaitingCopies(t *testing.T) {
 	}
 	const byTaskStates = "update { health_check = \"task_states\" }\n"
 	const early = "task \"early\" {\ndriver = \"exec\"\nlifecycle { hook = \"prestart\" }\nconfig { command = \"/bin/migrate\" }\n}\n"
-	onWeb := constraint("${attr.vip.web.held}", "=", "true")
+	onWeb := lab.Constraint("${attr.vip.web.held}", "=", "true")
 	for finding, job := range map[string]*nomad.Job{
 		"run_check_restarts":        runIdler(l, "restarts", "", byTaskStates+checked("check_restart { limit = 3 }")),
 		"run_update_stalls":         runIdler(l, "checks", "", checked("")),
@@ -201,7 +201,7 @@ func TestDoctorOnWaitingCopies(t *testing.T) {
 		"share_not_sidecar":         runIdler(l, "once", "", vipTask("share = true", false)),
 		"gate_bypassed":             gatedIdler(l, "early", "", noDeployments+early, prestartOnWeb),
 		"run_follows":               runIdler(l, "follows", onWeb, ""),
-		"disconnect_defeats_follow": idler(l, "sticky", onWeb, `disconnect { lost_after = "1h" }`, ""),
+		"disconnect_defeats_follow": l.Idler("sticky", onWeb, `disconnect { lost_after = "1h" }`, ""),
 	} {
 		submitUnplaced(l, job)
 		l.Must(lab.Equal(codesBesides(l, l.N1, "copy_missing"), finding))
@@ -209,7 +209,7 @@ func TestDoctorOnWaitingCopies(t *testing.T) {
 	}
 
 	// Nomad does refuse such a group on account of our task.
-	named := idler(l, "named", onWeb, "network {\nmode = \"bridge\"\nhostname = \"h\"\n}\n"+shareTask, "")
+	named := l.Idler("named", onWeb, "network {\nmode = \"bridge\"\nhostname = \"h\"\n}\n"+shareTask, "")
 	l.Submit(named)
 	awaitDoctor(l, l.N1, 2, "hostname_unsupported: job named")
 	l.Await("Nomad's refusal", func() error {
@@ -217,7 +217,7 @@ func TestDoctorOnWaitingCopies(t *testing.T) {
 	})
 	purge(l, named)
 
-	l.Submit(idler(l, "follower", onWeb, "", ""))
+	l.Submit(l.Idler("follower", onWeb, "", ""))
 	l.Submit(runIdler(l, "waiter", "", shareTask))
 	awaitDoctor(l, l.N1, 0)
 	l.N1.Sh("sed -i 's/vrrp_instance web/vrrp_instance www/' " + lab.KeepalivedConf)

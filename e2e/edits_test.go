@@ -36,14 +36,14 @@ func startEditor(t *testing.T) *editor {
 	e := &editor{Lab: start(t, lab.Config{Keepalived: lab.Instance("web", 51, lab.VIP+"/24")}), name: "web", address: lab.VIP, length: 24}
 	const everywhere = "count = 2\nconstraint { distinct_hosts = true }\nupdate { max_parallel = 0 }\n"
 	submit := func(name, group string, args ...string) {
-		job := idler(e.Lab, name, "", group, "")
+		job := e.Idler(name, "", group, "")
 		tasks := job.TaskGroups[0].Tasks
 		tasks[len(tasks)-1].Config = map[string]any{"command": args[0], "args": args[1:]}
 		e.Submit(job)
 	}
 	submit("gated", everywhere+vipTask(`wait_for = "web"`, false), "/bin/busybox", "sleep", "7001")
 	submit("run", everywhere+shareTask, lab.Binary, "run", "web", "--", "/bin/busybox", "sleep", "7002")
-	submit("guarded", constraint("${node.unique.name}", "=", "n1")+vipTask(`exit_without = "web"`, true), "/bin/busybox", "sleep", "7003")
+	submit("guarded", lab.Constraint("${node.unique.name}", "=", "n1")+vipTask(`exit_without = "web"`, true), "/bin/busybox", "sleep", "7003")
 	e.AwaitRunning("gated", e.Clients...)
 	e.AwaitRunning("run", e.Clients...)
 	e.N1.PID(guardedTask)
@@ -162,7 +162,7 @@ func TestARenamedInstanceDisturbsNothing(t *testing.T) {
 		e.awaitRead()
 		e.N1.End(lab.Plugin, syscall.SIGKILL) // its successor too knows what keepalived runs
 		e.N1.PID(lab.Plugin)
-		awaitCaughtUp(e.N1)
+		lab.AwaitCaughtUp(e.N1)
 	})
 	e.failOver(e.N2)
 	e.Await("the guard to end its task", func() error { return lab.Equal(len(e.N1.PIDs(guardedTask)), 0) })
@@ -182,7 +182,7 @@ func TestCoreVIPsComeAndGoWithKeepalivedsConfig(t *testing.T) {
 		e.reload("web", lab.VIP)
 		e.Move("db", address, e.N1)
 		e.AwaitKey("db", e.N1)
-		e.Submit(idler(e.Lab, "on-db", constraint("${attr.vip.db.held}", "=", "true"), `meta { vip_follow = "strict" }`, ""))
+		e.Submit(e.Idler("on-db", lab.Constraint("${attr.vip.db.held}", "=", "true"), `meta { vip_follow = "strict" }`, ""))
 		e.AwaitRunning("on-db", e.N1)
 
 		// Neither a mistake nor a removal counts before the reload, on a backup either.

@@ -18,7 +18,7 @@ func TestCoreJobsFollowThereAndBack(t *testing.T) {
 	agents := [2]int{l.N1.PID(lab.NomadAgent), l.N2.PID(lab.NomadAgent)}
 	l.N1.AwaitAttribute("vip.held", "true")
 	l.Run("follow", "follow-system", "backup-only")
-	l.Submit(idler(l, "bystander", "affinity {\nattribute = \"${attr.vip.held}\"\nvalue = \"true\"\n}", constraint("${node.unique.name}", "=", "n1"), ""))
+	l.Submit(l.Idler("bystander", "affinity {\nattribute = \"${attr.vip.held}\"\nvalue = \"true\"\n}", lab.Constraint("${node.unique.name}", "=", "n1"), ""))
 
 	for move, pair := range [][2]*lab.Host{{l.N1, l.N2}, {l.N2, l.N1}, {l.N1, l.N2}} {
 		holder, backup := pair[0], pair[1]
@@ -55,8 +55,8 @@ func TestCoreTwoVIPsMoveIndependently(t *testing.T) {
 	})
 	l.Move("db", v6, l.N1)
 	l.N1.AwaitAttribute("vip.db.held", "true")
-	l.Submit(idler(l, "on-web", constraint("${attr.vip.web.held}", "=", "true"), "", ""))
-	l.Submit(idler(l, "on-db", constraint("${attr.vip.db.held}", "=", "true"), "", ""))
+	l.Submit(l.Idler("on-web", lab.Constraint("${attr.vip.web.held}", "=", "true"), "", ""))
+	l.Submit(l.Idler("on-db", lab.Constraint("${attr.vip.db.held}", "=", "true"), "", ""))
 	expect := func(web, db *lab.Host) {
 		l.AwaitKey("web", web)
 		l.AwaitKey("db", db)
@@ -78,7 +78,7 @@ func TestCoreTwoVIPsMoveIndependently(t *testing.T) {
 func TestJobStaysThroughAGapAndWhileNoNodeHolds(t *testing.T) {
 	l := start(t, lab.Config{Client: lab.File(t, "examples/nomad/client-vips.hcl")})
 	l.Run("follow")
-	l.Submit(idler(l, "strict", onHolder, `meta { vip_follow = "strict" }`, ""))
+	l.Submit(l.Idler("strict", onHolder, `meta { vip_follow = "strict" }`, ""))
 	l.AwaitRunning("web", l.N1)
 	l.AwaitRunning("strict", l.N1)
 
@@ -88,7 +88,7 @@ func TestJobStaysThroughAGapAndWhileNoNodeHolds(t *testing.T) {
 		n, err := l.N1.Metric("nomad_vip_transitions_total")
 		return cmp.Or(err, lab.Equal(n, 2))
 	})
-	awaitCaughtUp(l.N1)
+	lab.AwaitCaughtUp(l.N1)
 	l.N1.MustHaveActed(0)
 
 	l.MoveVIP(nil)
@@ -125,21 +125,21 @@ func TestEveryKindOfConstraintIsFollowed(t *testing.T) {
 	l.N1.Sh("nomad namespace apply other")
 	const held = "${attr.vip.web.held}"
 	moving := map[string][3]string{
-		"group":     {`namespace = "other"`, constraint(held, "!=", "false")},
-		"task":      {2: constraint(held, "regexp", "^t")},
-		"right":     {constraint("true", "=", held)},
-		"contains":  {constraint("${attr.unique.vip.host_addresses}", "set_contains", "${attr.vip.web.address}")},
+		"group":     {`namespace = "other"`, lab.Constraint(held, "!=", "false")},
+		"task":      {2: lab.Constraint(held, "regexp", "^t")},
+		"right":     {lab.Constraint("true", "=", held)},
+		"contains":  {lab.Constraint("${attr.unique.vip.host_addresses}", "set_contains", "${attr.vip.web.address}")},
 		"batch-too": {`type = "batch"` + "\n" + onHolder, `meta { vip_follow = "auto" }`},
 	}
 	staying := map[string][3]string{
 		"batch": {`type = "batch"` + "\n" + onHolder},
 		"off":   {onHolder + `meta { vip_follow = "off" }`},
 		"typo":  {onHolder + `meta { vip_follow = "of" }`},
-		"set":   {constraint(held, "is_set", "") + constraint("${node.unique.name}", "=", "n1")},
+		"set":   {lab.Constraint(held, "is_set", "") + lab.Constraint("${node.unique.name}", "=", "n1")},
 	}
 	for _, jobs := range []map[string][3]string{moving, staying} {
 		for name, blocks := range jobs {
-			l.Submit(idler(l, name, blocks[0], blocks[1], blocks[2]))
+			l.Submit(l.Idler(name, blocks[0], blocks[1], blocks[2]))
 		}
 	}
 	awaitAll := func(jobs map[string][3]string, h *lab.Host) {
@@ -187,19 +187,19 @@ func TestFollowerThatCannotMoveStaysAndSaysWhy(t *testing.T) {
 	l.N1.End(lab.NomadAgent, syscall.SIGTERM)
 	l.N1.StartNomad()
 	l.N1.AwaitAttribute("vip.held", "true")
-	onN2 := constraint("${node.unique.name}", "=", "n2")
+	onN2 := lab.Constraint("${node.unique.name}", "=", "n2")
 	const port = "network {\nport \"p\" { static = 7000 }\n}"
-	filler := idler(l, "filler", onN2, port, "")
-	large := idler(l, "large", onHolder, "", "")
+	filler := l.Idler("filler", onN2, port, "")
+	large := l.Idler("large", onHolder, "", "")
 	half := int(l.N2.AwaitStatus("ready").NodeResources.Cpu.CpuShares / 2)
 	filler.TaskGroups[0].Tasks[0].Resources.CPU, large.TaskGroups[0].Tasks[0].Resources.CPU = &half, &half
 	for _, job := range []*nomad.Job{
 		filler, large,
-		idler(l, "free", onHolder, "", ""),
-		idler(l, "port", onHolder, port, ""),
-		idler(l, "pinned", onHolder+constraint("${attr.unique.network.ip-address}", "!=", l.N2.AwaitStatus("ready").Attributes["unique.network.ip-address"]), "", ""),
-		idler(l, "bound", onHolder, "network {\nport \"p\" { host_network = \"vip\" }\n}", ""),
-		idler(l, "strict", onHolder+constraint("${node.unique.name}", "=", "n1"), `meta { vip_follow = "strict" }`, ""),
+		l.Idler("free", onHolder, "", ""),
+		l.Idler("port", onHolder, port, ""),
+		l.Idler("pinned", onHolder+lab.Constraint("${attr.unique.network.ip-address}", "!=", l.N2.AwaitStatus("ready").Attributes["unique.network.ip-address"]), "", ""),
+		l.Idler("bound", onHolder, "network {\nport \"p\" { host_network = \"vip\" }\n}", ""),
+		l.Idler("strict", onHolder+lab.Constraint("${node.unique.name}", "=", "n1"), `meta { vip_follow = "strict" }`, ""),
 	} {
 		l.Submit(job)
 	}
@@ -227,7 +227,7 @@ func TestFollowerThatCannotMoveStaysAndSaysWhy(t *testing.T) {
 func TestCoreSystemJobReturnsToTheOnlyHolder(t *testing.T) {
 	l := start(t, lab.Config{Clients: 1, NoKeepalived: true, NoConsul: true, Client: pluginBlock(`vips = ["web=` + lab.VIP + `"]`)})
 	l.N1.Sh("ip addr add " + lab.VIP + "/24 dev eth0")
-	l.Submit(idler(l, "system", `type = "system"`+"\n"+onHolder, `meta { vip_follow = "strict" }`, ""))
+	l.Submit(l.Idler("system", `type = "system"`+"\n"+onHolder, `meta { vip_follow = "strict" }`, ""))
 	l.AwaitRunning("system", l.N1)
 	l.N1.Sh("ip addr del " + lab.VIP + "/24 dev eth0")
 	l.AwaitRunning("system")

@@ -8,9 +8,6 @@ import (
 	"cmp"
 	"strings"
 	"testing"
-	"time"
-
-	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
@@ -26,7 +23,7 @@ const (
 	systemStandbyPort = 8086
 )
 
-func TestMain(m *testing.M) { lab.Main(m.Run) }
+func TestMain(m *testing.M) { lab.PacedMain(m.Run) }
 
 // start gives the scenario a lab of its own, beside the others.
 func start(t *testing.T, config lab.Config) *lab.Lab {
@@ -35,35 +32,7 @@ func start(t *testing.T, config lab.Config) *lab.Lab {
 	return lab.Start(t, config)
 }
 
-// idler returns a service job that only sleeps, with more HCL in its job, group and task blocks.
-func idler(l *lab.Lab, name, job, group, task string) *nomad.Job {
-	return l.Parse(`job "` + name + `" {
-  ` + job + `
-  group "g" {
-    ` + group + `
-    task "t" {
-      driver = "exec"
-      config {
-        command = "/bin/busybox"
-        args    = ["sleep", "3600"]
-      }
-      kill_signal = "SIGKILL"
-      logs { disabled = true }
-      resources {
-        cpu    = 10
-        memory = 192
-      }
-      ` + task + `
-    }
-  }
-}`)
-}
-
-func constraint(attribute, operator, value string) string {
-	return "constraint {\nattribute = \"" + attribute + "\"\noperator = \"" + operator + "\"\nvalue = \"" + value + "\"\n}\n"
-}
-
-var onHolder = constraint("${attr.vip.held}", "=", "true")
+var onHolder = lab.Constraint("${attr.vip.held}", "=", "true")
 
 func pluginBlock(config string) string {
 	return "client { enabled = true }\nplugin \"nomad-vip\" {\nconfig {\n" + config + "\n}\n}\n"
@@ -73,18 +42,6 @@ func pluginBlock(config string) string {
 func edit(l *lab.Lab, text, old, replacement string) string {
 	l.Must(lab.Contains(text, old))
 	return strings.ReplaceAll(text, old, replacement)
-}
-
-// awaitCaughtUp waits until the servers have heard all that these hosts had to
-// tell. A client sends its whole node at once, so a meta key rides with the rest.
-func awaitCaughtUp(hosts ...*lab.Host) {
-	mark := time.Now().Format(time.RFC3339Nano)
-	for _, h := range hosts {
-		h.Sh("nomad node meta apply mark=" + mark)
-	}
-	for _, h := range hosts {
-		h.AwaitNode("caught up", func(n *nomad.Node) error { return lab.Equal(n.Meta["mark"], mark) })
-	}
 }
 
 // awaitHeld waits until the host's watcher, which needs no cluster for it, says so of a VIP.

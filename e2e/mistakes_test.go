@@ -58,19 +58,19 @@ func TestMistakeInAStandbyIsNamed(t *testing.T) {
 		return `task "` + name + `" {` + "\ndriver = \"vip\"\n" + hook + "\nconfig {\n" + config + "\n}\n}\n"
 	}
 	const prestart = `lifecycle { hook = "prestart" }`
-	onN2 := constraint("${node.unique.name}", "=", "n2")
+	onN2 := lab.Constraint("${node.unique.name}", "=", "n2")
 	for name, config := range map[string]string{
 		"both": "wait_for = \"web\"\nexit_without = \"web\"", "neither": `wait_for = ""`, "undeclared": `wait_for = "wbe"`,
 	} {
-		l.Submit(idler(l, name, onN2, task("gate", prestart, config), ""))
+		l.Submit(l.Idler(name, onN2, task("gate", prestart, config), ""))
 	}
-	l.Submit(idler(l, "late", onN2, task("gate", "", `wait_for = "web"`), ""))
+	l.Submit(l.Idler("late", onN2, task("gate", "", `wait_for = "web"`), ""))
 
 	l.N2.AwaitEvent("both", "gate", "exactly one of wait_for and exit_without", "the declared names are web")
 	l.N2.AwaitEvent("neither", "gate", "exactly one of wait_for and exit_without", "the declared names are web")
 	l.N2.AwaitEvent("undeclared", "gate", `"wbe" is not declared`, "the declared names are web")
 	l.N2.AwaitTask("late", "t", "running")
 	l.N2.AwaitReason("late", "gate_not_prestart")
-	awaitCaughtUp(l.N2)
+	lab.AwaitCaughtUp(l.N2)
 	l.N2.MustHaveActed(0)
 }

@@ -113,7 +113,7 @@ func TestCoreLinksWithoutABlockHarmNothing(t *testing.T) {
 		h.Sh("cd " + lab.Repo + " && rm -f " + lab.KeepalivedConf + " && PREFIX=/opt/other packaging/install.sh bin/nomad-vip")
 	}
 	restartForPlugins(l, slices.Concat(l.Servers, l.Clients)...)
-	l.Submit(idler(l, "bystander", "", "", ""))
+	l.Submit(l.Idler("bystander", "", "", ""))
 	l.AwaitRunning("bystander", l.N1)
 	l.Must(lab.Equal(l.N1.AwaitStatus(nomad.NodeStatusReady).Attributes["vip.held"] != "true", true))
 }

@@ -86,19 +86,19 @@ func TestFollowerStaysWhereNomadWouldRefuseIt(t *testing.T) {
 		h.Sh("nomad volume create -detach /tmp/volume.hcl")
 	}
 	for _, c := range cases {
-		job := idler(l, c.name, c.job, onHolder+noDeployments+c.group, "")
+		job := l.Idler(c.name, c.job, onHolder+noDeployments+c.group, "")
 		if resources := job.TaskGroups[0].Tasks[0].Resources; c.secretsMB > 0 {
 			resources.MemoryMB, resources.SecretsMB = &c.secretsMB, &c.secretsMB // n2 has room for one of the two
 		}
 		if c.sibling != nil {
-			sibling := idler(l, c.name, "", noDeployments+constraint("${node.unique.name}", "=", c.sibling.Name), "").TaskGroups[0]
+			sibling := l.Idler(c.name, "", noDeployments+lab.Constraint("${node.unique.name}", "=", c.sibling.Name), "").TaskGroups[0]
 			sibling.Name = new("sibling")
 			job.AddTaskGroup(sibling)
 		}
 		l.Submit(job)
 	}
-	l.Submit(idler(l, "reader", onHolder, noDeployments+volume("source = \"certs\"\nread_only = true")+"\n"+port("static = 7011"), ""))
-	l.Submit(idler(l, "sticky", onHolder, noDeployments+volume("source = \"state\"\nsticky = true"), ""))
+	l.Submit(l.Idler("reader", onHolder, noDeployments+volume("source = \"certs\"\nread_only = true")+"\n"+port("static = 7011"), ""))
+	l.Submit(l.Idler("sticky", onHolder, noDeployments+volume("source = \"state\"\nsticky = true"), ""))
 	awaitOnN1 := func() {
 		for _, c := range cases {
 			if c.sibling == nil {
@@ -110,7 +110,7 @@ func TestFollowerStaysWhereNomadWouldRefuseIt(t *testing.T) {
 	}
 	awaitOnN1()
 	// n1 is in another datacenter and n3 is full by now, so this one starts on n2, and has only n3 to go to.
-	l.Submit(idler(l, "backup", constraint("${attr.vip.held}", "=", "false")+`datacenters = ["dc1"]`, noDeployments, ""))
+	l.Submit(l.Idler("backup", lab.Constraint("${attr.vip.held}", "=", "false")+`datacenters = ["dc1"]`, noDeployments, ""))
 	l.AwaitRunning("backup", l.N2)
 	l.AwaitRunning("reader", l.N1)
 	l.AwaitRunning("sticky", l.N1)

@@ -57,7 +57,7 @@ func TestCoreReportsAreOnlyLaterWithoutTheirACLRule(t *testing.T) {
 	s.submitEverywhere()
 	s.SettleOn(s.N1)
 
-	s.mustMove("web n2", 0, "web has moved from n1 to n2")
+	s.MustMove("web n2", 0, "web has moved from n1 to n2")
 	awaitReported(s.Lab, s.N2, s.N1, "note: what is known of n1, n2 "+lagNote+"*")
 	found := awaitDoctor(s.Lab, s.N1, 0, "acl_missing: 5 to 10 s late")
 	s.Must(lab.Contains(found.Findings[0].Fix, reportsPath+"*"))
@@ -66,7 +66,7 @@ func TestCoreReportsAreOnlyLaterWithoutTheirACLRule(t *testing.T) {
 	awaitVariable(s.Lab, s.N1, false)
 	awaitVariable(s.Lab, s.N2, true)
 	awaitDoctor(s.Lab, s.N1, 0)
-	s.mustMove("web n1", 0, "web has moved from n2 to n1")
+	s.MustMove("web n1", 0, "web has moved from n2 to n1")
 	awaitVariable(s.Lab, s.N1, true)
 	s.Await("no note of a lag, and one variable for each node", func() error {
 		variables, _, err := s.Nomad.Variables().PrefixList(reportsPath, nil)
@@ -78,7 +78,7 @@ func TestAReportThatCannotBeReadMakesItsHostUnknown(t *testing.T) {
 	s := startSteered(t, lab.Config{}, false)
 	s.submitEverywhere()
 	s.SettleOn(s.N1)
-	arrivals, path := s.arrivals.Load(), reportsPath+s.N2.AwaitStatus("ready").ID
+	arrivals, path := s.Arrivals.Load(), reportsPath+s.N2.AwaitStatus("ready").ID
 	for text, why := range map[string]string{"\x1b[2J{": "is garbled", `{"format":2}`: "has format 2"} {
 		s.Await("n2 to be unknown", func() error {
 			// The watcher may put it right at any moment.
@@ -89,15 +89,15 @@ func TestAReportThatCannotBeReadMakesItsHostUnknown(t *testing.T) {
 		})
 	}
 	awaitReported(s.Lab, s.N1, s.N2)
-	s.Must(lab.Equal(s.arrivals.Load(), arrivals))
+	s.Must(lab.Equal(s.Arrivals.Load(), arrivals))
 }
 
 func TestAWatcherInAnUntrustedNamespaceAddsNothingToTheReport(t *testing.T) {
 	l := start(t, lab.Config{NoConsul: true, Client: pluginBlock(`steer_namespaces = ["other"]`)})
-	l.Submit(idler(l, "web", onHolder, "", ""))
+	l.Submit(l.Idler("web", onHolder, "", ""))
 	awaitStatus(l, l.N2, "", 0, "web g follow n1 * in place in_place", "note: what is known of n1, n2 "+lagNote+"*")
 	awaitDoctor(l, l.N1, 0, "watcher_passive: does not listen to the watcher's namespace")
-	awaitCaughtUp(l.N1)
+	lab.AwaitCaughtUp(l.N1)
 	r, err := hostreport.Decode(l.N1.AwaitStatus("ready").Attributes[hostreport.Attribute])
 	l.Must(err)
 	variables, _, err := l.Nomad.Variables().PrefixList(reportsPath, nil)

@@ -53,7 +53,7 @@ func TestCoreFailedGuardIsReplacedThoughItsEvaluationIsLost(t *testing.T) {
 	})
 
 	l.N1.Sh("nomad operator scheduler set-config -pause-eval-broker=true")
-	awaitCaughtUp(l.Clients...) // the news of the move makes evaluations too
+	lab.AwaitCaughtUp(l.Clients...) // the news of the move makes evaluations too
 	l.N1.Sh(`nomad eval delete -yes -filter 'JobID == "writer" and Status == "pending" and TriggeredBy != "alloc-stop"'`)
 	l.N1.Sh("nomad operator scheduler set-config -pause-eval-broker=false")
 

@@ -17,7 +17,7 @@ func TestCoreTasksThatWereAboutToRestartAreRestored(t *testing.T) {
 	const program lab.Program = `^/bin/busybox sleep 3600$`
 	jobs := map[string]string{"gated": vipTask(`wait_for = "web"`, false), "shared": shareTask}
 	for name, task := range jobs {
-		job := idler(l, name, "", constraint("${node.unique.name}", "=", "n1")+task, `kill_timeout = "30s"`)
+		job := l.Idler(name, "", lab.Constraint("${node.unique.name}", "=", "n1")+task, `kill_timeout = "30s"`)
 		job.TaskGroups[0].Tasks[1].KillSignal = "SIGCONT" // so that it ends only when the test says
 		l.Submit(job)
 	}

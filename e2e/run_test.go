@@ -31,7 +31,7 @@ func runJob(l *lab.Lab, name, driver string, share bool, args ...string) *nomad.
 	if share {
 		group, command = group+shareTask, "${NOMAD_ALLOC_DIR}/vip/nomad-vip"
 	}
-	job := idler(l, name, "", group+"reschedule {\nattempts = 0\nunlimited = false\n}", `restart { attempts = 0 }
+	job := l.Idler(name, "", group+"reschedule {\nattempts = 0\nunlimited = false\n}", `restart { attempts = 0 }
 		template {
 		  destination = "local/index.html"
 		  data        = "{{ env \"node.unique.name\" }}"
@@ -219,7 +219,7 @@ func TestCoreRunServesThroughUpdatesARollbackAReloadAndADrain(t *testing.T) {
 	// A backend appears, and the template has HAProxy reload.
 	const supervisor lab.Program = `^\S*/vip/nomad-vip run `
 	supervisors := [2]int{first.PID(supervisor), second.PID(supervisor)}
-	app := idler(l, "app", "", constraint("${node.unique.name}", "=", "n1")+`network {
+	app := l.Idler("app", "", lab.Constraint("${node.unique.name}", "=", "n1")+`network {
 		  port "http" { static = 8001 }
 		}
 		service {

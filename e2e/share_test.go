@@ -39,7 +39,7 @@ func TestCoreShareTaskOutlastsThePluginAndTheAgent(t *testing.T) {
 
 	// In bridge mode the task sees nothing of the host but through the share task.
 	const program lab.Program = `^/bin/busybox sleep 7004$`
-	job := idler(l, "bridged", "", constraint("${node.unique.name}", "=", "n1")+`network { mode = "bridge" }`+"\n"+shareTask, "")
+	job := l.Idler("bridged", "", lab.Constraint("${node.unique.name}", "=", "n1")+`network { mode = "bridge" }`+"\n"+shareTask, "")
 	job.TaskGroups[0].Tasks[1].Config = map[string]any{
 		"command": "/alloc/vip/nomad-vip", "args": []string{"run", "web", "--", "/bin/busybox", "sleep", "7004"},
 	}

@@ -148,7 +148,7 @@ func TestCoreRestartsOfPluginAndAgentChangeNothing(t *testing.T) {
 			l.Await("the agent on "+h.Name, func() error { return lab.Equal(h.Try("nomad node meta read").Code, 0) })
 			h.PID(lab.Plugin)
 		}
-		awaitCaughtUp(l.N1, l.N2)
+		lab.AwaitCaughtUp(l.N1, l.N2)
 		l.Must(lab.Equal(fmt.Sprint(l.N1.MainPIDs(workloads), l.N2.PIDs(workloads)), fmt.Sprint(before, []int{})))
 		l.Must(lab.Equal(l.N2.AwaitTask("writer", "writer", "pending").StartedAt.IsZero(), true))
 		l.MustCount("writer", 2)
@@ -239,7 +239,7 @@ func TestGatesThatNameTheirVIPThroughVariablesShutAgain(t *testing.T) {
 	l.N1.Sh("ip addr add " + other + "/24 dev eth0 && ip addr add " + lab.VIP + "/24 dev eth0")
 	jobs := map[string]string{"by-meta": "${NOMAD_META_vip_name}", "web_global": "${NOMAD_JOB_NAME}", "by-region": "web_${node.region}"}
 	for job, name := range jobs {
-		l.Submit(idler(l, job, `meta = { vip-name = "web_global" }`, `task "gate" {
+		l.Submit(l.Idler(job, `meta = { vip-name = "web_global" }`, `task "gate" {
   driver = "vip"
   lifecycle { hook = "prestart" }
   config { wait_for = "`+name+`" }

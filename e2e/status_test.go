@@ -47,7 +47,7 @@ func operatorsServer(l *lab.Lab) *lab.Host {
 
 // gatedIdler is an idler behind a gate, which has more HCL in it.
 func gatedIdler(l *lab.Lab, name, job, group, gate string) *nomad.Job {
-	return idler(l, name, job, group+"\ntask \"gate\" {\ndriver = \"vip\"\nresources {\ncpu = 1\nmemory = 10\n}\n"+gate+"\n}\n", "")
+	return l.Idler(name, job, group+"\ntask \"gate\" {\ndriver = \"vip\"\nresources {\ncpu = 1\nmemory = 10\n}\n"+gate+"\n}\n", "")
 }
 
 const (
@@ -107,18 +107,18 @@ func TestCoreExamplesShowNoProblemAtRestOrInAMove(t *testing.T) {
 func TestStatusSaysWhyJobsAreStuck(t *testing.T) {
 	const db = "192.0.2.101"
 	l := start(t, lab.Config{Keepalived: lab.Instance("web", 51, lab.VIP) + lab.Instance("db", 52, db)})
-	onWeb, onDB := constraint("${attr.vip.web.held}", "=", "true"), constraint("${attr.vip.db.held}", "=", "true")
+	onWeb, onDB := lab.Constraint("${attr.vip.web.held}", "=", "true"), lab.Constraint("${attr.vip.db.held}", "=", "true")
 	l.Move("db", db, l.N1)
-	hostile := idler(l, "placeholder", onDB, "", "")
+	hostile := l.Idler("placeholder", onDB, "", "")
 	hostile.ID = new("db\x1b[2J\u009b\u202e")
-	hungry := idler(l, "hungry", onWeb, "", "")
+	hungry := l.Idler("hungry", onWeb, "", "")
 	hungry.TaskGroups[0].Tasks[0].Resources.CPU = new(1_000_000)
-	crashing := gatedIdler(l, "crashing", constraint("${node.unique.name}", "=", "n1"), noDeployments+"restart {\ndelay = \"5m\"\ninterval = \"1h\"\n}", prestartOnWeb)
+	crashing := gatedIdler(l, "crashing", lab.Constraint("${node.unique.name}", "=", "n1"), noDeployments+"restart {\ndelay = \"5m\"\ninterval = \"1h\"\n}", prestartOnWeb)
 	crashing.TaskGroups[0].Tasks[1].Config["args"] = []string{"false"}
 	for _, job := range []*nomad.Job{
-		hostile, hungry, crashing, idler(l, "web", onWeb, "", ""),
-		idler(l, "nowhere", constraint("${attr.vip.mail.held}", "=", "true"), "", ""),
-		gatedIdler(l, "astray", constraint("${node.unique.name}", "=", "n2"), noDeployments, prestartOnWeb),
+		hostile, hungry, crashing, l.Idler("web", onWeb, "", ""),
+		l.Idler("nowhere", lab.Constraint("${attr.vip.mail.held}", "=", "true"), "", ""),
+		gatedIdler(l, "astray", lab.Constraint("${node.unique.name}", "=", "n2"), noDeployments, prestartOnWeb),
 	} {
 		l.Submit(job)
 	}
@@ -180,11 +180,11 @@ func TestStatusThroughASplitBrainAndADeadHost(t *testing.T) {
 func TestStatusSaysWhetherAFailoverWouldWork(t *testing.T) {
 	l := start(t, lab.Config{Clients: 3, Keepalived: lab.Instance("web", 51, lab.VIP)})
 	n3, s1 := l.Clients[2], operatorsServer(l)
-	ingress := idler(l, "ingress", `meta { vip-name = "web" }`, "count = 3\nconstraint { distinct_hosts = true }\n"+noDeployments, "")
+	ingress := l.Idler("ingress", `meta { vip-name = "web" }`, "count = 3\nconstraint { distinct_hosts = true }\n"+noDeployments, "")
 	task := ingress.TaskGroups[0].Tasks[0]
 	task.Config = map[string]any{"command": lab.Binary, "args": []string{"run", "-vip=web=" + lab.VIP, "${NOMAD_META_vip_name}", "--", "/bin/busybox", "sleep", "3600"}}
 	l.Submit(ingress)
-	l.Submit(idler(l, "web", onHolder, "", ""))
+	l.Submit(l.Idler("web", onHolder, "", ""))
 	awaitStatus(l, s1, "", 0, "web ready n2 *", "web g follow n1 * in place in_place",
 		"ingress g run n1 * in place active", "ingress g run n2 * in place ready", "ingress g run n3 * in place ready")
 
@@ -195,7 +195,7 @@ func TestStatusSaysWhetherAFailoverWouldWork(t *testing.T) {
 	n3.StartKeepalived()
 	awaitStatus(l, s1, "", 0, "web ready n3 *")
 
-	l.Submit(idler(l, "pinned", onHolder+constraint("${node.unique.name}", "=", "n1"), "", ""))
+	l.Submit(l.Idler("pinned", onHolder+lab.Constraint("${node.unique.name}", "=", "n1"), "", ""))
 	awaitStatus(l, s1, "", 2, "problem: VIP web: no candidate is ready *, n3 (job pinned, group g would not fit: n3 fails the constraint *")
 	_, _, err := l.Nomad.Jobs().Deregister("pinned", false, nil)
 	l.Must(err)

@@ -19,30 +19,15 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
-const otherVIP = "192.0.2.101"
-
 // steered is a lab in which steering is on.
 type steered struct {
-	*lab.Lab
+	*lab.Steered
 	preempt bool
-	// arrivals counts those of the VIP on any host.
-	arrivals atomic.Int32
 }
 
 func startSteered(t *testing.T, config lab.Config, preempt bool) *steered {
 	t.Parallel()
-	return newSteered(t, config, preempt)
-}
-
-func newSteered(t *testing.T, config lab.Config, preempt bool) *steered {
-	config.Steering, config.NoConsul = true, true
-	s := &steered{Lab: lab.Start(t, config), preempt: preempt}
-	s.OnAddress(func(e lab.AddressEvent) {
-		if e.Added && e.IP == lab.VIP {
-			s.arrivals.Add(1)
-		}
-	})
-	return s
+	return &steered{lab.StartSteered(t, config), preempt}
 }
 
 func (s *steered) submitEverywhere() { s.Submit(s.SteeredJob(fmt.Sprint("count = ", len(s.Clients)))) }
@@ -90,16 +75,6 @@ func (s *steered) expectHandover(from *lab.Host, cause vip.Cause, port int, do f
 	})
 }
 
-func (s *steered) setEligible(h *lab.Host, eligible bool) {
-	_, err := s.Nomad.Nodes().ToggleEligibility(h.AwaitStatus("ready").ID, eligible, nil)
-	s.Must(err)
-}
-
-func (s *steered) mustMove(arguments string, code int, words ...string) {
-	r := s.N1.Try("nomad-vip move " + arguments)
-	s.Must(cmp.Or(lab.Contains(r.Stdout+r.Stderr, words...), lab.Equal(r.Code, code)))
-}
-
 // playEveryRow goes through the table in docs/steering.md. check is called whenever the VIP has settled.
 func (s *steered) playEveryRow(check func(holder *lab.Host)) {
 	settle := func() *lab.Host {
@@ -109,7 +84,7 @@ func (s *steered) playEveryRow(check func(holder *lab.Host)) {
 	}
 
 	// The holder is not fit, and another host is.
-	s.Submit(s.SteeredJob(fmt.Sprint("count = ", len(s.Clients)-1, "\n") + constraint("${node.unique.name}", "!=", "n1")))
+	s.Submit(s.SteeredJob(fmt.Sprint("count = ", len(s.Clients)-1, "\n") + lab.Constraint("${node.unique.name}", "!=", "n1")))
 	s.Await("the VIP to leave n1", func() error { return lab.Equal(s.N1.Has(lab.VIP), false) })
 	s.AwaitServing(lab.SteeredPort, s.Holder())
 	s.Must(lab.Equal(s.N1.TrackValue("web"), "0"))
@@ -122,37 +97,37 @@ func (s *steered) playEveryRow(check func(holder *lab.Host)) {
 	s.expectHandover(holder, vip.CauseUpdate, lab.SteeredPort, s.submitEverywhere)
 	holder = settle()
 
-	s.expectHandover(holder, vip.CauseDrain, lab.SteeredPort, func() { s.setEligible(holder, false) })
+	s.expectHandover(holder, vip.CauseDrain, lab.SteeredPort, func() { holder.SetEligible(false) })
 	holder.AwaitTrackValue("web", "-1")
-	s.mustMove("web "+holder.Name, 2, "draining or ineligible")
-	s.setEligible(holder, true)
+	s.MustMove("web "+holder.Name, 2, "draining or ineligible")
+	holder.SetEligible(true)
 	holder = settle()
 
 	// The target is the last that keepalived would pick.
 	others := slices.DeleteFunc(slices.Clone(s.Clients), func(h *lab.Host) bool { return h == holder })
 	target := others[len(others)-1]
 	s.expectHandover(holder, vip.CauseRequest, lab.SteeredPort, func() {
-		s.mustMove("web "+target.Name, 0, fmt.Sprintf("web has moved from %s to %s", holder, target))
+		s.MustMove("web "+target.Name, 0, fmt.Sprintf("web has moved from %s to %s", holder, target))
 	})
 	s.Must(cmp.Or(lab.Equal(s.Holder(), target), lab.Equal(target.TrackValue("web"), "2")))
 	check(target)
-	s.mustMove("-clear web", 0, "no longer kept")
+	s.MustMove("-clear web", 0, "no longer kept")
 	if holder = settle(); !s.preempt {
 		s.Must(lab.Equal(holder, target))
 	}
 }
 
 func TestCoreSteeringOfTwoVIPsOnTwoHostsThatPreempt(t *testing.T) {
-	conf := lab.SteeredInstance("web", 51, lab.VIP+"/24", true) + lab.SteeredInstance("db", 52, otherVIP+"/24", true)
+	conf := lab.SteeredInstance("web", 51, lab.VIP+"/24", true) + lab.SteeredInstance("db", 52, lab.OtherVIP+"/24", true)
 	s := startSteered(t, lab.Config{Keepalived: conf}, true)
 	s.playEveryRow(func(*lab.Host) {
-		s.Await("db on n1", func() error { return lab.Equal(s.N1.Has(otherVIP), true) })
+		s.Await("db on n1", func() error { return lab.Equal(s.N1.Has(lab.OtherVIP), true) })
 		s.Must(lab.Equal(s.N1.TrackValue("db"), "0"))
 	})
 
 	// No job steers db, yet it leaves a node that is ineligible.
-	s.setEligible(s.N1, false)
-	s.Await("db on n2", func() error { return lab.Equal(s.N2.Has(otherVIP), true) })
+	s.N1.SetEligible(false)
+	s.Await("db on n2", func() error { return lab.Equal(s.N2.Has(lab.OtherVIP), true) })
 
 	// Turned off, steering leaves keepalived as it was.
 	s.N1.Write(lab.ClientConf, lab.ForThisNomad(s.File("examples/nomad/client.hcl")))
@@ -167,11 +142,11 @@ func TestCoreSteeringOfTwoVIPsOnTwoHostsThatPreempt(t *testing.T) {
 
 func TestSteeringOfASyncGroupOnThreeHostsThatDoNotPreempt(t *testing.T) {
 	conf := "vrrp_sync_group both {\ngroup {\nweb\ndb\n}\nsync_group_tracking_weight\n}\n" +
-		lab.SteeredInstance("web", 51, lab.VIP+"/24", false) + lab.SteeredInstance("db", 52, otherVIP+"/24", false)
+		lab.SteeredInstance("web", 51, lab.VIP+"/24", false) + lab.SteeredInstance("db", 52, lab.OtherVIP+"/24", false)
 	s := startSteered(t, lab.Config{Clients: 3, Keepalived: conf}, false)
 	s.playEveryRow(func(holder *lab.Host) {
 		s.Await("db beside web", func() error {
-			return cmp.Or(lab.Equal(holder.Has(otherVIP), true), lab.Equal(holder.TrackValue("db"), holder.TrackValue("web")))
+			return cmp.Or(lab.Equal(holder.Has(lab.OtherVIP), true), lab.Equal(holder.TrackValue("db"), holder.TrackValue("web")))
 		})
 	})
 }
@@ -192,7 +167,7 @@ func TestABrokenProgramDoesNotSendTheVIPRound(t *testing.T) {
 	s.AwaitServing(lab.SteeredPort, last)
 
 	// Broken everywhere, it stays where a job that follows the VIP serves.
-	s.Submit(idler(s.Lab, "follower", onHolder, "", ""))
+	s.Submit(s.Idler("follower", onHolder, "", ""))
 	last.AwaitReason("follower", "in_place")
 	last.Write(lab.Broken, "")
 	last.End(lab.SteeredProgram, syscall.SIGKILL)
@@ -200,7 +175,7 @@ func TestABrokenProgramDoesNotSendTheVIPRound(t *testing.T) {
 		h.AwaitSteering("web", vip.SteeringBroken)
 	}
 	s.Await("the follower to serve on the holder", func() error { return s.Placed("follower", s.Holder()) })
-	holder, arrivals := s.Holder(), s.arrivals.Load()
+	holder, arrivals := s.Holder(), s.Arrivals.Load()
 	crashes := holder.AwaitTask("steered", "t", "pending").Restarts
 	s.Await("the program to crash again and again", func() error {
 		state, err := holder.Task("steered", "t")
@@ -209,7 +184,7 @@ func TestABrokenProgramDoesNotSendTheVIPRound(t *testing.T) {
 		}
 		return lab.Equal(state.Restarts >= crashes+10, true)
 	})
-	s.Must(cmp.Or(lab.Equal(s.Holder(), holder), lab.Equal(s.arrivals.Load(), arrivals), lab.Equal(s.N1.Try("nomad-vip status").Code, 2)))
+	s.Must(cmp.Or(lab.Equal(s.Holder(), holder), lab.Equal(s.Arrivals.Load(), arrivals), lab.Equal(s.N1.Try("nomad-vip status").Code, 2)))
 
 	// Mended and restarted, a copy is trusted again.
 	mended := s.Clients[(slices.Index(s.Clients, holder)+1)%3]
@@ -226,7 +201,7 @@ func TestCoreTheShippedJobSurvivesKillsMovesAndDrains(t *testing.T) {
 	n3 := s.Clients[2]
 	s.Submit(s.Example("run", "candidates=3"))
 	s.SettleOn(s.N1)
-	arrivals := s.arrivals.Load()
+	arrivals := s.Arrivals.Load()
 
 	token := func(name, rules string) string {
 		_, err := s.Nomad.ACLPolicies().Upsert(&nomad.ACLPolicy{Name: name, Rules: rules}, nil)
@@ -237,9 +212,9 @@ func TestCoreTheShippedJobSurvivesKillsMovesAndDrains(t *testing.T) {
 	}
 	refused := s.N1.Try(token("reader", "node { policy = \"read\" }\nnamespace \"*\" { policy = \"read\" }") + "web n2")
 	s.Must(cmp.Or(lab.Contains(refused.Stderr, "denied permission", "nomad/jobs/nomad-vip/watcher"), lab.Equal(refused.Code, 1)))
-	s.mustMove("web n9", 2, `no node "n9"`, "n1, n2, n3")
-	s.mustMove("wbe n2", 2, "the declared names are web")
-	s.Must(lab.Equal(s.arrivals.Load(), arrivals))
+	s.MustMove("web n9", 2, `no node "n9"`, "n1, n2, n3")
+	s.MustMove("wbe n2", 2, "the declared names are web")
+	s.Must(lab.Equal(s.Arrivals.Load(), arrivals))
 
 	// Of two moves at once, one stands.
 	mover := token("mover", s.File("jobs/move.policy.hcl"))
@@ -252,26 +227,26 @@ func TestCoreTheShippedJobSurvivesKillsMovesAndDrains(t *testing.T) {
 	holder := map[bool]*lab.Host{true: s.N2, false: n3}[results[0].Code == 0]
 	s.Must(cmp.Or(lab.Equal(results[0].Code+results[1].Code, 2), lab.Equal(s.Holder(), holder)))
 
-	arrivals = s.arrivals.Load()
+	arrivals = s.Arrivals.Load()
 	holder.End(lab.Plugin, syscall.SIGKILL)
 	holder.End(lab.Watcher, syscall.SIGKILL)
 	holder.AwaitWatcher()
 	holder.End(lab.NomadAgent, syscall.SIGINT)
 	holder.StartNomad()
 	s.Await("the agent to answer", func() error { return lab.Equal(holder.Try("nomad node meta read").Code, 0) })
-	awaitCaughtUp(holder)
+	lab.AwaitCaughtUp(holder)
 	holder.AwaitSteering("web", vip.SteeringChosen)
-	s.Must(cmp.Or(lab.Equal(s.arrivals.Load(), arrivals), lab.Equal(holder.TrackValue("web"), "2")))
+	s.Must(cmp.Or(lab.Equal(s.Arrivals.Load(), arrivals), lab.Equal(holder.TrackValue("web"), "2")))
 
 	// No spare node exists. The command returns when the drain is complete.
 	const drain = "nomad node drain -self -enable -yes"
 	s.expectHandover(holder, vip.CauseDrain, ingressPort, func() { holder.Sh(drain) })
 	s.AwaitServing(ingressPort, s.N1)
 	backup := map[bool]*lab.Host{true: n3, false: s.N2}[holder == s.N2]
-	arrivals = s.arrivals.Load()
+	arrivals = s.Arrivals.Load()
 	backup.Sh(drain)
 	s.AwaitRunning("ingress", s.N1)
-	s.Must(lab.Equal(s.arrivals.Load(), arrivals))
+	s.Must(lab.Equal(s.Arrivals.Load(), arrivals))
 }
 
 // Nomad does not restart a task while it cannot deregister that task's own service.
@@ -279,7 +254,7 @@ func TestTheShippedJobOutlivesACrashOnEachHostWithNoServer(t *testing.T) {
 	s := startSteered(t, lab.Config{}, false)
 	s.Run("run")
 	s.SettleOn(s.N1)
-	awaitCaughtUp(s.Clients...)
+	lab.AwaitCaughtUp(s.Clients...)
 	s.Servers[0].PowerOff()
 	s.Patience = 20 * time.Second // Nomad gives up on the servers after 40 s
 	for _, pair := range [][2]*lab.Host{{s.N1, s.N2}, {s.N2, s.N1}} {

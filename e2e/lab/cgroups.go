@@ -19,9 +19,6 @@ import (
 // cgroupsVariable has one "MOUNTPOINT DIRECTORY" line for each hierarchy.
 const cgroupsVariable = "NOMAD_VIP_LAB_CGROUPS"
 
-// urgentVariable gives the run the CPU before all else on the machine.
-const urgentVariable = "NOMAD_VIP_LAB_URGENT"
-
 // janitor waits for its input to close, which it does even if the run is killed,
 // and removes the cgroups once their processes have gone.
 const janitor = `cat; for dir; do for try in $(seq 100); do
@@ -29,7 +26,7 @@ const janitor = `cat; for dir; do for try in $(seq 100); do
 done; done`
 
 // makeCgroups returns the value of cgroupsVariable, and a function that removes them.
-func makeCgroups() (string, func(), error) {
+func makeCgroups(urgent bool) (string, func(), error) {
 	mounts, err := os.ReadFile("/proc/self/mounts")
 	memberships, err2 := os.ReadFile("/proc/self/cgroup")
 	if err := errors.Join(err, err2); err != nil {
@@ -59,9 +56,9 @@ func makeCgroups() (string, func(), error) {
 			}
 		}
 	}
-	if os.Getenv(urgentVariable) != "" {
+	if urgent {
 		for _, dir := range dirs {
-			for file, value := range map[string]string{"cpu.shares": "102400", "cpu.weight": "10000"} {
+			for file, value := range map[string]string{"cpu.shares": "4096", "cpu.weight": "400"} {
 				if _, missing := os.Stat(filepath.Join(dir, file)); missing == nil {
 					err = errors.Join(err, os.WriteFile(filepath.Join(dir, file), []byte(value), 0))
 				}

@@ -22,8 +22,11 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 )
 
-// VIP is the address in the shipped examples, where it is named "web".
-const VIP = "192.0.2.100"
+// VIP is the address in the shipped examples, where it is named "web". OtherVIP is for a second instance.
+const (
+	VIP      = "192.0.2.100"
+	OtherVIP = "192.0.2.101"
+)
 
 // T is what a Lab needs of a test. A *testing.T is one.
 type T interface {
@@ -94,6 +97,9 @@ type Lab struct {
 // Start returns once n1 holds the VIP and the cluster knows it.
 func Start(t T, config Config) *Lab {
 	t.Helper()
+	if paced {
+		admit(t)
+	}
 	config.Clients, config.Servers = cmp.Or(config.Clients, 2), cmp.Or(config.Servers, 1)
 	config.Binary = cmp.Or(config.Binary, Repo+"/bin/nomad-vip")
 	l := &Lab{t: t, Patience: time.Duration(max(90, 5*config.Clients)) * time.Second, began: time.Now()}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 )
@@ -49,6 +50,25 @@ func (h *Host) AwaitAttribute(key, value string) *nomad.Node {
 		got, set := n.Attributes[key]
 		return errors.Join(Equal(got, value), Equal(set, value != ""))
 	})
+}
+
+// AwaitCaughtUp waits until the servers have heard all that these hosts had to
+// tell. A client sends its whole node at once, so a meta key rides with the rest.
+func AwaitCaughtUp(hosts ...*Host) {
+	mark := time.Now().Format(time.RFC3339Nano)
+	for _, h := range hosts {
+		h.Sh("nomad node meta apply mark=" + mark)
+	}
+	for _, h := range hosts {
+		h.AwaitNode("caught up", func(n *nomad.Node) error { return Equal(n.Meta["mark"], mark) })
+	}
+}
+
+// SetEligible marks the host's node eligible or not.
+func (h *Host) SetEligible(eligible bool) {
+	h.lab.t.Helper()
+	_, err := h.lab.Nomad.Nodes().ToggleEligibility(h.AwaitStatus("ready").ID, eligible, nil)
+	h.lab.Must(err)
 }
 
 // ApplyPolicy binds a Nomad ACL policy to the watcher's job.

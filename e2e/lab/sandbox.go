@@ -32,11 +32,22 @@ const (
 // Main runs run in a sandbox and exits with its result. The sandbox is this
 // program again, in new PID, mount, network and cgroup namespaces,
 // so the kernel ends all that it has started when it dies, however it dies.
-func Main(run func() int) {
+func Main(run func() int) { sandbox(run, false) }
+
+// PacedMain is Main for scenarios that run side by side. Start then waits until the machine has room.
+func PacedMain(run func() int) {
+	paced = true
+	sandbox(run, false)
+}
+
+// UrgentMain is Main for labs that get four times the usual share of the CPU.
+func UrgentMain(run func() int) { sandbox(run, true) }
+
+func sandbox(run func() int, urgent bool) {
 	var err error
 	switch os.Getenv(stageVariable) {
 	case "":
-		err = launch()
+		err = launch(urgent)
 	case "enter":
 		err = enter()
 	default:
@@ -54,11 +65,11 @@ func Main(run func() int) {
 	}
 }
 
-func launch() error {
+func launch(urgent bool) error {
 	if os.Geteuid() != 0 {
 		return errors.New("making namespaces needs root: use make, which calls sudo")
 	}
-	groups, sweep, err := makeCgroups()
+	groups, sweep, err := makeCgroups(urgent)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
@@ -25,6 +26,33 @@ func UnhurriedConf(t T) string {
 // SteeringClient returns the recommended client config, with steering turned on.
 func SteeringClient(t T) string {
 	return strings.Replace(File(t, "examples/nomad/client.hcl"), "# track_dir", "track_dir", 1)
+}
+
+// Steered is a lab with steering and no Consul.
+type Steered struct {
+	*Lab
+	// Arrivals counts those of the VIP on any host.
+	Arrivals atomic.Int32
+}
+
+// StartSteered is Start for such a lab.
+func StartSteered(t T, config Config) *Steered {
+	t.Helper()
+	config.Steering, config.NoConsul = true, true
+	s := &Steered{Lab: Start(t, config)}
+	s.OnAddress(func(e AddressEvent) {
+		if e.Added && e.IP == VIP {
+			s.Arrivals.Add(1)
+		}
+	})
+	return s
+}
+
+// MustMove runs `nomad-vip move`, which must exit with the code and say the words.
+func (s *Steered) MustMove(arguments string, code int, words ...string) {
+	s.t.Helper()
+	r := s.N1.Try("nomad-vip move " + arguments)
+	s.Must(cmp.Or(Contains(r.Stdout+r.Stderr, words...), Equal(r.Code, code)))
 }
 
 // SteeredInstance is Instance with the lines that steering needs.

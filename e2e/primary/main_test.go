@@ -13,7 +13,7 @@ import (
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m.Run) }
+func TestMain(m *testing.M) { lab.PacedMain(m.Run) }
 
 type cluster struct {
 	*database.Cluster

@@ -1,6 +1,6 @@
 //go:build e2e
 
-package e2e
+package harm
 
 import (
 	"os"

@@ -1,6 +1,6 @@
 //go:build e2e
 
-package e2e
+package harm
 
 import (
 	"cmp"
@@ -17,9 +17,9 @@ import (
 )
 
 // Each situation must end well, and cost clients at most a second more than it does without -steer.
-// Outages can be compared only while the machine has time to spare, so few labs run at once, and no other scenario.
+// Few labs run at once, so that they do not hold each other up.
 func TestSteeringDoesNoHarm(t *testing.T) {
-	labs := make(chan struct{}, 6)
+	labs := make(chan struct{}, 4)
 	both, nopreempt := []bool{false, true}, []bool{false}
 	for _, c := range []struct {
 		name      string
@@ -143,11 +143,11 @@ func otherJobStopped(w *twins) {
 		for _, h := range w.Clients {
 			w.Await("the other job to end on "+h.Name, func() error { return lab.Equal(len(h.PIDs(`nomad-vip run .*/other\.starts`)), 0) })
 		}
-		awaitCaughtUp(w.Clients...)
+		lab.AwaitCaughtUp(w.Clients...)
 	}
 	moveAndClear := func() {
-		w.mustMove("web "+w.backup().Name, 0, "web has moved")
-		w.mustMove("-clear web", 0)
+		w.MustMove("web "+w.backup().Name, 0, "web has moved")
+		w.MustMove("-clear web", 0)
 		w.awaitFit()
 	}
 	w.compare("another job is stopped", func() {
@@ -170,9 +170,9 @@ func otherJobStopped(w *twins) {
 func otherJobFollows(w *twins) {
 	w.install(w.apps)
 	w.awaitFit()
-	w.Submit(idler(w.Lab, "follower", constraint("${attr.vip.web.held}", "=", "true"), "", ""))
+	w.Submit(w.Idler("follower", lab.Constraint("${attr.vip.web.held}", "=", "true"), "", ""))
 	w.N1.AwaitReason("follower", "in_place")
-	awaitCaughtUp(w.Clients...)
+	lab.AwaitCaughtUp(w.Clients...)
 	w.compare("a crash beside a follower", func() {
 		w.mustMoveAtMost(0, func() {
 			starts := w.apps[0].starts()
@@ -197,11 +197,11 @@ func everyNodeDrained(w *twins) {
 			w.Await("the watcher to end on "+h.Name, func() error { return lab.Equal(len(h.PIDs(lab.Watcher)), 0) })
 		}
 		back := w.backup()
-		w.setEligible(back, true)
+		back.SetEligible(true)
 		w.AwaitRunning("app", back)
 		w.AwaitWithin(20*time.Second, back.Name+" to serve", func() error { return w.apps[0].answers(back) })
-		awaitCaughtUp(w.Clients...)
-		w.mustMove("web "+back.Name, 0)
+		lab.AwaitCaughtUp(w.Clients...)
+		w.MustMove("web "+back.Name, 0)
 	})
 }
 
@@ -221,7 +221,7 @@ func promoteHangs(w *twins) {
 	w.compare("-promote hangs on the new holder", func() {
 		w.apps.each(func(a *app) { w.Move(a.vip, a.ip, w.N1) })
 		w.AwaitWithin(45*time.Second, "n2 to be the primary", func() error { return w.apps[0].answers(w.N2) })
-		w.mustMoveAtMost(0, func() { awaitCaughtUp(w.Clients...) })
+		w.mustMoveAtMost(0, func() { lab.AwaitCaughtUp(w.Clients...) })
 	})
 }
 
@@ -242,7 +242,7 @@ func backEndDown(w *twins) {
 		w.apps[0].awaitAnswer(w.Clients...)
 		w.AwaitWithin(75*time.Second, "the backup to be ready again", func() error { return lab.Equal(w.backup().TrackValue("web"), "1") })
 		w.backup().AwaitSteering("web", vip.SteeringFit)
-		w.mustMove("web "+w.backup().Name, 0, "web has moved")
+		w.MustMove("web "+w.backup().Name, 0, "web has moved")
 	})
 }
 
@@ -261,7 +261,7 @@ func trackDirDamaged(damage, repair string) func(*twins) {
 			w.N1.Sh("dir=" + lab.TrackDir + "; " + repair)
 			w.awaitProblem("steering_failing", false)
 			w.awaitFit()
-			w.mustMove("web n2", 0)
+			w.MustMove("web n2", 0)
 			w.apps[0].awaitAnswer(w.N2)
 		})
 	}
@@ -274,7 +274,7 @@ func trackFileReset(w *twins) {
 		w.N2.End(lab.Keepalived, syscall.SIGTERM)
 		w.N2.StartKeepalived()
 		w.awaitFit()
-		awaitCaughtUp(w.N2)
+		lab.AwaitCaughtUp(w.N2)
 		w.apps.each((*app).crash)
 		w.apps[0].awaitAnswer(w.N2)
 	})
@@ -309,7 +309,7 @@ func canaryWithNoSpareHost(w *twins) {
 		w.mustMoveAtMost(0, func() {
 			w.apps.each(func(a *app) { w.Submit(a.job(withCanary)) })
 			awaitFinding()
-			awaitCaughtUp(w.Clients...)
+			lab.AwaitCaughtUp(w.Clients...)
 		})
 	})
 	w.compare("a canary beside an old copy on each host", func() {

@@ -1,6 +1,6 @@
 //go:build e2e
 
-package e2e
+package harm
 
 import (
 	"cmp"
@@ -141,19 +141,20 @@ func (a *app) awaitAnswer(hosts ...*lab.Host) {
 
 // twins is a lab in which each job runs beside its twin, so that both bear the same load.
 type twins struct {
-	*steered
-	t *testing.T
+	*lab.Steered
+	preempt bool
+	t       *testing.T
 	// apps is what the clients call. others is a second job on the same VIPs.
 	apps, others pair
 }
 
 // startTwins takes more lines for keepalived's track_file blocks.
 func startTwins(t *testing.T, hosts int, preempt bool, trackFile string) *twins {
-	conf := lab.SteeredInstance("web", 51, lab.VIP+"/24", preempt) + lab.SteeredInstance("twin", 52, otherVIP+"/24", preempt)
+	conf := lab.SteeredInstance("web", 51, lab.VIP+"/24", preempt) + lab.SteeredInstance("twin", 52, lab.OtherVIP+"/24", preempt)
 	conf = strings.ReplaceAll(conf, "weight 150", "weight 150\n"+trackFile)
-	w := &twins{steered: newSteered(t, lab.Config{Clients: hosts, Keepalived: conf}, preempt), t: t}
+	w := &twins{Steered: lab.StartSteered(t, lab.Config{Clients: hosts, Keepalived: conf}), preempt: preempt, t: t}
 	newPair := func(name string, port int) pair {
-		return pair{{w.Lab, name, "web", lab.VIP, port, true}, {w.Lab, name + "-twin", "twin", otherVIP, port + 1, false}}
+		return pair{{w.Lab, name, "web", lab.VIP, port, true}, {w.Lab, name + "-twin", "twin", lab.OtherVIP, port + 1, false}}
 	}
 	w.apps, w.others = newPair("app", 8090), newPair("other", 8092)
 	t.Cleanup(func() {
@@ -239,9 +240,9 @@ func (w *twins) compare(what string, event func()) {
 
 // mustMoveAtMost fails if web moves more often than this during event.
 func (w *twins) mustMoveAtMost(most int32, event func()) {
-	before := w.arrivals.Load()
+	before := w.Arrivals.Load()
 	event()
-	if moves := w.arrivals.Load() - before; moves > most {
+	if moves := w.Arrivals.Load() - before; moves > most {
 		w.t.Fatalf("the VIP moved %d times, want at most %d", moves, most)
 	}
 }
