@@ -44,7 +44,7 @@ func TestCoreOperatorsSpreadPauseAndMoveTwoVIPs(t *testing.T) {
 	awaitAnswer(lab.OtherVIP, s.N1)
 	s.N2.SetEligible(true)
 	const spread = "nomad-vip move api n2"
-	awaitStatus(s.Lab, s.N1, "-consul-address=", 0, "*n1 holds both api and web*`"+spread+"`")
+	awaitStatus(s.Lab, s.N1, withoutConsul, 0, "*n1 holds both api and web*`"+spread+"`")
 	s.N2.AwaitTrackValue("api", "1")
 	s.Await("the move to be accepted", func() error { return lab.Equal(s.N1.Try(spread).Code, 0) })
 	awaitAnswer(lab.OtherVIP, s.N2)
@@ -61,6 +61,7 @@ func TestCoreOperatorsSpreadPauseAndMoveTwoVIPs(t *testing.T) {
 	s.Must(cmp.Or(lab.Equal(s.Arrivals.Load(), arrivals), lab.Equal(s.N1.TrackValue("web"), "1")))
 	s.N1.End(lab.Keepalived, syscall.SIGTERM)
 	awaitAnswer(lab.VIP, s.N2)
+	awaitStatus(s.Lab, s.N1, withoutConsul, 2, "web not_ready - paused * from n1 to n2 (keepalived gone)")
 	s.N1.StartKeepalived()
 
 	s.Must(lab.Contains(s.N1.Sh("nomad-vip resume web"), "is on"))

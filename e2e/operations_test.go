@@ -134,6 +134,7 @@ func TestOperationsDrainNodesAndAddAVIP(t *testing.T) {
 	l.N2.Write(lab.KeepalivedConf, good+"}}{\n")
 	n3.Write(lab.KeepalivedConf, "}}{\n")
 	n3.AwaitAttribute("unique.vip.list", "last_good")
+	n3.End(lab.Keepalived, syscall.SIGTERM) // or the plugin would read keepalived's own copy
 	n3.Sh("rm /run/nomad-vip/driver-*.json")
 	n3.End(lab.Plugin, syscall.SIGKILL)
 	l.N2.AwaitAttribute("unique.vip.list", "last_good")
@@ -149,6 +150,7 @@ func TestOperationsDrainNodesAndAddAVIP(t *testing.T) {
 	for _, h := range l.Clients {
 		h.Write(lab.KeepalivedConf, good)
 	}
+	n3.StartKeepalived()
 	awaitCopies := func(holder *lab.Host, hosts ...*lab.Host) {
 		for _, port := range []int{ingressPort, gatedPort, writerPort, systemStandbyPort, webPort} {
 			l.AwaitServing(port, holder)

@@ -36,8 +36,8 @@ func Launched() bool {
 // program's file name ends in "-device", and otherwise the driver. The version
 // must parse as a semantic version, or the agent refuses to start.
 func Serve(version string) {
-	if len(os.Args) > 1 && os.Args[1] == control.SentryCommand { // the plugin's own child
-		control.Sentry(os.Args[2:])
+	if len(os.Args) > 1 && os.Args[1] == control.WatchdogCommand { // the plugin's own child
+		control.Watchdog(os.Args[2:])
 		return
 	}
 	// After an unclean exit the agent reattaches to this process, whose stderr

@@ -109,7 +109,7 @@ func TestAnOrdinaryDayKeepsTheLeaseAndNoServerEndsIt(t *testing.T) {
 	c.Must(lab.Contains(primary.Sh("nomad-vip doctor"), "ok:"))
 	term := c.Record().Term
 	// One of the three is the leader, and one is the server that the primary's agent talks to.
-	for _, server := range c.Servers {
+	lose := func(server *lab.Host) {
 		server.PowerOff()
 		c.awaitRenewals(2)
 		server.PowerOn()
@@ -117,8 +117,11 @@ func TestAnOrdinaryDayKeepsTheLeaseAndNoServerEndsIt(t *testing.T) {
 			return lab.Equal(server.Try(`nomad operator api /v1/operator/autopilot/health | grep -c '"FailureTolerance":1'`).Code, 0)
 		})
 	}
-	c.NomadLeader().PowerOff()
-	c.awaitRenewals(2)
+	for _, server := range c.Servers {
+		lose(server)
+	}
+	lose(c.NomadLeader())
+	// Every server is up for this, since an agent that starts by calling a dead one can fail the allocation for its service.
 	primary.End(lab.NomadAgent, syscall.SIGTERM)
 	primary.StartNomad()
 	c.awaitRenewals(2)
@@ -126,7 +129,8 @@ func TestAnOrdinaryDayKeepsTheLeaseAndNoServerEndsIt(t *testing.T) {
 	c.awaitRenewals(2)
 	c.Must(cmp.Or(lab.Equal(c.Record().Term, term), lab.Equal(c.Streaks(primary.Name, began), 1)))
 
-	c.NomadLeader().PowerOff()
+	c.Servers[0].PowerOff()
+	c.Servers[1].PowerOff()
 	c.Await("no primary", func() error {
 		return lab.Equal(c.FirstAck(primary.Name, time.Now().Add(-3*time.Second)).IsZero(), true)
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
 
+	"github.com/nomadvip/nomad-vip/internal/keepalived"
 	"github.com/nomadvip/nomad-vip/internal/latest"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/kernel"
@@ -28,8 +29,6 @@ const (
 	retry = 250 * time.Millisecond
 	// yield is the least time that an orphan leaves another to go first.
 	yield = 100 * time.Millisecond
-	// ownerPriority marks a VIP that is the host's own address.
-	ownerPriority = 255
 )
 
 // Cleaner is the loop.
@@ -127,7 +126,7 @@ func decide(before map[string]vip.State, r *vip.Reading) (p plan, now map[string
 
 // isOwnAddress reports whether the host may need a VIP's address with or without keepalived.
 func isOwnAddress(s vip.State, r *vip.Reading) bool {
-	return s.Instance != nil && s.Instance.Priority == ownerPriority || !slices.ContainsFunc(r.HostAddresses, func(ip netip.Addr) bool {
+	return s.Instance != nil && s.Instance.Priority == keepalived.OwnerPriority || !slices.ContainsFunc(r.HostAddresses, func(ip netip.Addr) bool {
 		return !slices.ContainsFunc(r.States, func(other vip.State) bool { return slices.Contains(other.Addresses, ip) })
 	})
 }

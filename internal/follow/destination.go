@@ -38,7 +38,7 @@ func newDestinations(w World, m *Memory) *destinations {
 	}
 	for _, a := range w.Allocations {
 		last := m.attempts[a.ID]
-		until := last.Ended.Add(decision.StopPatience)
+		until := last.Ended.Add(decision.StopTimeout)
 		if last.Action != decision.Stop || last.Failed() || all.replaced[a.ID] || !last.InFlight() && !w.Now.Before(until) {
 			continue
 		}

@@ -11,8 +11,8 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
-// serversPatience is how long the servers may disagree with the kernel before that counts as stuck.
-const serversPatience = 3 * attribute.Lag
+// serversTimeout is how long the servers may disagree with the kernel before that counts as stuck.
+const serversTimeout = 3 * attribute.Lag
 
 // follow decides on a live allocation that is placed by a VIP.
 func (p planner) follow(a model.Allocation) decision.Decision {
@@ -20,7 +20,7 @@ func (p planner) follow(a model.Allocation) decision.Decision {
 	if a.Migrating || last.Action == decision.Stop && last.InFlight() {
 		return decision.Decision{Reason: verdict.Stopping} // another stop would only add an evaluation
 	}
-	if again := last.After(decision.StopPatience); last.Action == decision.Stop && p.Now.Before(again) {
+	if again := last.After(decision.StopTimeout); last.Action == decision.Stop && p.Now.Before(again) {
 		return decision.Decision{Reason: verdict.Stopping, Again: again, NeedsCluster: last.Failed() && mode == model.FollowAuto}
 	}
 
@@ -86,7 +86,7 @@ func (p planner) follow(a model.Allocation) decision.Decision {
 
 // awaitServers limits the wait for the servers to hear what the kernel says.
 func (p planner) awaitServers(d decision.Decision) decision.Decision {
-	if due := p.changed.Add(serversPatience); p.Now.Before(due) {
+	if due := p.changed.Add(serversTimeout); p.Now.Before(due) {
 		d.Again = due
 	} else if !p.changed.IsZero() {
 		d.Reason = verdict.ServersStale

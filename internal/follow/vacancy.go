@@ -10,8 +10,8 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/verdict"
 )
 
-// placementPatience is how long Nomad gets to fill an ended allocation's place by itself.
-const placementPatience = 3 * time.Second
+// placementTimeout is how long Nomad gets to fill an ended allocation's place by itself.
+const placementTimeout = 3 * time.Second
 
 // vacancy decides on an allocation that has ended. Where Nomad may leave its place empty
 // until the job's next evaluation, it asks for one.
@@ -21,7 +21,7 @@ func (p planner) vacancy(a model.Allocation) decision.Decision {
 		return decision.Decision{}
 	}
 	d := decision.Decision{Reason: verdict.AwaitingPlacement}
-	due := decision.Later(p.since(a, verdict.AwaitingPlacement).Add(placementPatience), last.After(0))
+	due := decision.Later(p.since(a, verdict.AwaitingPlacement).Add(placementTimeout), last.After(0))
 	switch {
 	case p.Kernel.Unknown:
 		d.Reason = verdict.ReadingUnknown

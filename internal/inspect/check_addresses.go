@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nomadvip/nomad-vip/internal/keepalived"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
@@ -107,9 +108,8 @@ func vipHeldEverywhere(exam *examination) {
 // ownCopies lists, as "PREFIX on NODE", the copies of a VIP's addresses that keepalived did not add.
 // It leaves out VRRP's address owner, which is meant to have one.
 func ownCopies(nodes []nomad.Node, name string) (copies []string) {
-	const ownerPriority = 255
 	for _, n := range nodes {
-		if c, _ := n.VIP(name); len(c.IgnoredPrefixes) > 0 && c.Priority != ownerPriority {
+		if c, _ := n.VIP(name); len(c.IgnoredPrefixes) > 0 && c.Priority != keepalived.OwnerPriority {
 			copies = append(copies, vip.JoinAddresses(c.IgnoredPrefixes)+" on "+n.Name)
 		}
 	}

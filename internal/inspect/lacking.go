@@ -80,13 +80,13 @@ func (snap *Snapshot) unplaced(g model.Group, justChanged bool) jobRow {
 		return row(verdict.DeploymentHalted)
 	}
 	unplaced := row(verdict.Unplaced)
+	if why := snap.placementFailure(g); why != "" { // it may be from before the VIP's last move, so a present cause replaces it
+		unplaced.Detail = "Nomad could not place it: " + why
+	}
 	for _, n := range snap.Nodes {
 		if why := placement.Refuses(n.Node, g).Detail; why != "" {
 			unplaced.Detail = "it has no allocation: " + why
 		}
-	}
-	if why := snap.placementFailure(g); why != "" {
-		unplaced.Detail = "Nomad could not place it: " + why
 	}
 	if justChanged {
 		unplaced.State, unplaced.Detail = verdict.Moving, ""

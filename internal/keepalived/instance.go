@@ -83,7 +83,7 @@ func (p *parser) instanceStatement(in *instance, st statement) {
 		p.setPriority(in, st)
 	case "state":
 		if p.argument(st) == "MASTER" && !in.hasPriority {
-			in.Priority = ownerPriority
+			in.Priority = OwnerPriority
 		}
 
 	case "native_ipv6":
@@ -123,7 +123,7 @@ func (p *parser) setInterface(in *instance, st statement) {
 func (p *parser) setPriority(in *instance, st statement) {
 	word := p.argument(st)
 	in.hasPriority = true
-	if in.Priority, _ = strconv.Atoi(word); in.Priority < 1 || in.Priority > ownerPriority {
+	if in.Priority, _ = strconv.Atoi(word); in.Priority < 1 || in.Priority > OwnerPriority {
 		in.Priority = defaultPriority
 	}
 	if fromEnvironment(word) || strings.Contains(word, randomMark) {
@@ -158,7 +158,7 @@ func (in *instance) adoptFrom(word string) {
 }
 
 // isOwner reports whether the instance has VRRP's fixed top priority.
-func (in *instance) isOwner() bool { return in.Priority == ownerPriority }
+func (in *instance) isOwner() bool { return in.Priority == OwnerPriority }
 
 // setAcceptMode fills Strict and NoAccept. In strict mode only VRRP 3 obeys accept.
 func (in *instance) setAcceptMode(global timingSettings) {

@@ -32,5 +32,7 @@ const (
 	faultWeight       = 254 // a file that takes this much off the priority means FAULT
 	defaultFileWeight = 1
 	defaultPriority   = 100
-	ownerPriority     = 255
 )
+
+// OwnerPriority is that of VRRP's address owner: a host that has the address as its own. No weight changes it.
+const OwnerPriority = 255

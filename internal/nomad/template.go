@@ -28,6 +28,7 @@ func systemsRead(templates []wireTemplate) (systems []string) {
 		for _, action := range strings.Split(t.EmbeddedTmpl, cmp.Or(t.LeftDelim, "{{"))[1:] {
 			action, _, _ = strings.Cut(action, cmp.Or(t.RightDelim, "}}"))
 			// Strings, comments, fields and variables come out whole, and so match no function.
+			// So does a call with an empty name, which can only be in a branch that is never taken.
 			words = append(words, templateWord.FindAllString(action, -1)...)
 		}
 	}
@@ -39,4 +40,4 @@ func systemsRead(templates []wireTemplate) (systems []string) {
 	return systems
 }
 
-var templateWord = regexp.MustCompile("(?s)\"(?:[^\"\\\\]|\\\\.)*\"|`[^`]*`|/\\*.*?\\*/|[.$]?\\w+")
+var templateWord = regexp.MustCompile("(?s)\"(?:[^\"\\\\]|\\\\.)*\"|`[^`]*`|/\\*.*?\\*/|[.$]?\\w+(?: +\"\")?")

@@ -12,7 +12,7 @@ import (
 )
 
 func TestASteeringRunInItsOwnNetworkGoesByThePlugin(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	must := func(err error) {
 		if t.Helper(); err != nil {

@@ -153,7 +153,7 @@ func connectTo(t *testing.T, savedNetwork string, view *share.View) *Config {
 }
 
 func TestAFrozenPluginHoldsUpOnlyARunOnAnotherNetwork(t *testing.T) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	reading, err := connectTo(t, kernel.NetworkNamespace(), nil).Readings.Wait(ctx)
 	if err != nil || reading.Unknown || reading.States[0].Reason != vip.Absent {
@@ -174,7 +174,7 @@ func TestARejectionReachesTheSupervisor(t *testing.T) {
 		if e != (rejected{"version 2 crashed"}) {
 			t.Errorf("got %#v", e)
 		}
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		t.Error("it was told nothing")
 	}
 }

@@ -20,7 +20,7 @@ import (
 
 const (
 	setupVariable = "SUPERVISE_TEST_SETUP"
-	patience      = 30 * time.Second
+	timeout       = 30 * time.Second
 	// idle is the end of a shell script that waits, and still runs its traps.
 	idle = "; while :; do sleep 0.01; done"
 )
@@ -147,7 +147,7 @@ func (r *rig) signal(signal syscall.Signal) {
 // scan reads a line, and returns false once no process has the output open.
 func (r *rig) scan() bool {
 	r.Helper()
-	r.check(r.output.SetReadDeadline(time.Now().Add(patience)))
+	r.check(r.output.SetReadDeadline(time.Now().Add(timeout)))
 	more := r.lines.Scan()
 	r.check(r.lines.Err())
 	r.seen = append(r.seen, r.lines.Text())

@@ -202,7 +202,7 @@ func TestAStopWaitsForTheHandOver(t *testing.T) {
 		"a second signal":  func(r *rig) { r.signal(syscall.SIGINT) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := launch(t, setup{Steer: true, KillTimeout: patience, Command: "trap 'exit 9' INT; trap 'echo serving' HUP; echo up" + idle})
+			r := launch(t, setup{Steer: true, KillTimeout: timeout, Command: "trap 'exit 9' INT; trap 'echo serving' HUP; echo up" + idle})
 			r.order(vip.Held)
 			r.await("up")
 			r.signal(syscall.SIGINT)

@@ -162,9 +162,9 @@ func (c *Client) send() {
 // Follow makes the Client a monitor's source. Until the plugin has been heard,
 // the set is the one that an earlier process left.
 func (c *Client) Follow(ctx context.Context, earlier vip.Declaration, declared *latest.Value[vip.Declaration], _ hclog.Logger) {
-	var patience <-chan time.Time
+	var timeout <-chan time.Time
 	if len(earlier.VIPs) > 0 {
-		patience = time.After(time.Second) // the earlier set may be out of date
+		timeout = time.After(time.Second) // the earlier set may be out of date
 	}
 	for last := (*View)(nil); ; {
 		view, changed := c.Views.Get()
@@ -179,8 +179,8 @@ func (c *Client) Follow(ctx context.Context, earlier vip.Declaration, declared *
 		case <-ctx.Done():
 			return
 		case <-changed:
-			patience = nil
-		case <-patience:
+			timeout = nil
+		case <-timeout:
 			if view == nil {
 				declared.Set(earlier)
 			}

@@ -17,7 +17,7 @@ const (
 	// settle is how long the holder waits for the others' reports, unless its program has just failed.
 	// When a job is stopped, or starts, they then show that it has there too.
 	settle = time.Second
-	// roundTrip is how long a new holder waits even then, for the reports of the move that brought the VIP.
+	// roundTrip is how long a new holder waits before any handover, so that it has the reports of the move that brought it the VIP.
 	roundTrip = 300 * time.Millisecond
 	// followerLag is about what a move costs a job that follows the VIP, and so how long a restart in place may take instead.
 	followerLag = 7 * time.Second
@@ -89,8 +89,8 @@ func (s *State) decideHandover(c comparison, in Input, wasHeld, live bool) Hando
 	urgent := s.hasJustFailed(now) && !s.sparesFollowers(c) || aimed && winners[0].Asks == vip.CauseRequest
 	// A peer that still says it holds the VIP has not reported since it gave it up.
 	prompt := !now.Before(h.HeldSince.Add(roundTrip)) && all(winners, func(p share.Peer) bool { return !live || p.Value > ValueNoOpinion && !p.Held })
-	// A needless move would cost what still serves here. So the peers must agree, which shows
-	// that their reports are newer than the change here, or else have had time for the slowest report.
+	// A needless move would interrupt the jobs that still serve here. So the holder waits until the peers say that they
+	// are better, which shows that they have seen the change here, or until the slowest report must have arrived.
 	wait, agreed := settle, all(winners, func(p share.Peer) bool { return p.Better || p.Asks != "" })
 	if (serves || c.followed) && live && !s.Ineligible && !agreed {
 		wait = attribute.Lag

@@ -288,7 +288,7 @@ func (h *host) step(news ...News) {
 	} else if h.file != ValueFault {
 		h.note(h, "hands over: "+string(h.state.Fault))
 		h.faultSince = h.now
-		h.after(2*FaultLimit, func() { // the sentry
+		h.after(2*FaultLimit, func() { // the watchdog
 			if h.file == ValueFault && !h.plugin {
 				h.write(value)
 			}

@@ -50,7 +50,7 @@ type State struct {
 	Copies []Copy `json:"Copies"`
 	Held   bool   `json:"Held"`
 
-	// These are the watcher's last word, and all but Followers outlast it. Drained stays set until the node is eligible again.
+	// These come from the watcher. All but Followers are kept while it is away. Drained stays set until the node is eligible again.
 	Peers      []share.Peer `json:"Peers"`
 	Ineligible bool         `json:"Avoided"`
 	Drained    bool         `json:"Drained"`
@@ -71,8 +71,8 @@ type State struct {
 	Shown vip.SteeringState `json:"Shown"`
 	// Better means that this host beats the holder, by current reports.
 	Better bool `json:"Better"`
-	// Rivalled means that another host reports the VIP too, while a copy here holds its lease.
-	// Announce lasts one step longer, since clients may have the other host in their ARP caches.
+	// Rivalled means that a copy here holds its lease, and another host also reports that it has the VIP. Announce
+	// is set then and for one more step, so that clients which learnt the other host's MAC address come back.
 	Rivalled bool `json:"Rivalled"`
 	Announce bool `json:"-"`
 

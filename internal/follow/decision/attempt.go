@@ -41,17 +41,17 @@ func (a Attempt) RestartSince(t time.Time) bool { return a.Action == Restart && 
 // Reevaluated reports whether it has made an evaluation.
 func (a Attempt) Reevaluated() bool { return a.Action == Reevaluate && !a.InFlight() && !a.Failed() }
 
-// After returns when to judge again. That is patience after a call that succeeded.
+// After returns when to judge again. That is timeout after a call that succeeded.
 // A failed restart is repeated soon, since a task may be running without its VIP.
 // A stop that keeps failing is repeated less and less often.
-func (a Attempt) After(patience time.Duration) time.Time {
+func (a Attempt) After(timeout time.Duration) time.Time {
 	if a.Failed() {
-		patience = retryDelay
+		timeout = retryDelay
 		if a.Action != Restart {
-			patience = backoff.Nth(a.Failures, retryDelay, StopPatience)
+			timeout = backoff.Nth(a.Failures, retryDelay, StopTimeout)
 		}
 	}
-	return a.Ended.Add(patience)
+	return a.Ended.Add(timeout)
 }
 
 const (
@@ -59,6 +59,6 @@ const (
 	retryDelay = time.Second
 	// LongestBackoff caps the wait between actions, so that a job is never left for long.
 	LongestBackoff = 30 * time.Second
-	// StopPatience is how long a stop may leave no mark before it is sent again.
-	StopPatience = 15 * time.Second
+	// StopTimeout is how long a stop may leave no mark before it is sent again.
+	StopTimeout = 15 * time.Second
 )

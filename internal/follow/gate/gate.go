@@ -17,17 +17,17 @@ const (
 	// syncDelay is how long the servers take to show all of a restart. The client
 	// sends them its task states every 200 ms.
 	syncDelay = 500 * time.Millisecond
-	// eventPatience ends the wait for those states, in case the clock has stepped.
+	// eventTimeout ends the wait for those states, in case the clock has stepped.
 	// A client whose report has failed sends the next in 5 to 10 s.
-	eventPatience = 15 * time.Second
-	// startPatience is how long a task gets to finish starting, or a guard to end
+	eventTimeout = 15 * time.Second
+	// startTimeout is how long a task gets to finish starting, or a guard to end
 	// the allocation, before the watcher restarts it.
-	startPatience = 1500 * time.Millisecond
-	// jamPatience is how long a task may stay pending with no event to explain it.
-	jamPatience = 3 * time.Second
-	// slowStartPatience replaces jamPatience after one restart. One restart fixes a
+	startTimeout = 1500 * time.Millisecond
+	// jamTimeout is how long a task may stay pending with no event to explain it.
+	jamTimeout = 3 * time.Second
+	// slowStartTimeout replaces jamTimeout after one restart. One restart fixes a
 	// stuck task. If it is still pending, it is probably starting slowly.
-	slowStartPatience = 30 * time.Second
+	slowStartTimeout = 30 * time.Second
 	// triesBeforeAskingGates is how often a repeated restart may come to nothing before the gates
 	// are asked too. Each question that a gate answers pushes out one of the ten events that Nomad keeps.
 	triesBeforeAskingGates = 5
@@ -83,16 +83,16 @@ func (p Planner) Decide(a model.Allocation) decision.Decision {
 	// The first rule that applies is taken.
 	rules := []gateRule{
 		// It runs without the VIP. A guard gets a moment to end it; otherwise restart it now.
-		{applies: !held && running && tasks.guarded, verdict: verdict.GuardEnding, due: changed.Add(startPatience), restart: verdict.GateOpen},
+		{applies: !held && running && tasks.guarded, verdict: verdict.GuardEnding, due: changed.Add(startTimeout), restart: verdict.GateOpen},
 		{applies: !held && running, restart: verdict.GateOpen},
 		// It has passed its gate and is starting. A restart now would miss the task.
-		{applies: !held && tasks.passed, verdict: verdict.Starting, due: a.LastEvent().Add(startPatience), restart: verdict.GateOpen},
+		{applies: !held && tasks.passed, verdict: verdict.Starting, due: a.LastEvent().Add(startTimeout), restart: verdict.GateOpen},
 		// The servers' copy is from before the VIP's last move, so the rules below cannot trust it.
-		{applies: !missed.IsZero(), verdict: verdict.ReportLost, due: missed.Add(eventPatience), restart: verdict.ReportLost},
+		{applies: !missed.IsZero(), verdict: verdict.ReportLost, due: missed.Add(eventTimeout), restart: verdict.ReportLost},
 		{applies: !held && tasks.waiting, verdict: verdict.Standby},
 		// No gate holds it back, yet it is pending. Count from the VIP's last move if that
 		// is later than its events, which may be from before the host booted.
-		{applies: jammed, verdict: verdict.Starting, due: decision.Later(tasks.startDue, changed).Add(p.jamPatience(last)), restart: verdict.GateJammed},
+		{applies: jammed, verdict: verdict.Starting, due: decision.Later(tasks.startDue, changed).Add(p.jamTimeout(last)), restart: verdict.GateJammed},
 		{applies: running, verdict: verdict.Active},
 		{applies: true, verdict: verdict.Starting},
 	}
@@ -118,7 +118,7 @@ func (p Planner) cannotJudge(a model.Allocation, unknown verdict.Reason, tasks t
 	// shown is when the servers will show what the last restart has done.
 	shown := last.After(syncDelay)
 	if tasks.ending || !a.LastEvent().After(last.Started) {
-		shown = last.After(eventPatience)
+		shown = last.After(eventTimeout)
 	}
 	forgotten := forgottenAt(a)
 	switch {
@@ -147,13 +147,13 @@ func (p Planner) cannotJudge(a model.Allocation, unknown verdict.Reason, tasks t
 	return d, d.Reason != ""
 }
 
-// jamPatience returns how long this allocation's tasks may stay pending.
-func (p Planner) jamPatience(last decision.Attempt) time.Duration {
-	patience := jamPatience
+// jamTimeout returns how long this allocation's tasks may stay pending.
+func (p Planner) jamTimeout(last decision.Attempt) time.Duration {
+	timeout := jamTimeout
 	if last.Reason == verdict.GateJammed && !last.Failed() {
-		patience = slowStartPatience
+		timeout = slowStartTimeout
 	}
-	return max(patience, 2*p.History.lastStart.took)
+	return max(timeout, 2*p.History.lastStart.took)
 }
 
 // restart carries out a rule that calls for one. It backs off while restarts

@@ -11,17 +11,17 @@ import (
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
 
-// reportPatience is how long a client gets to report that an allocation has ended.
-const reportPatience = 5 * time.Second
+// reportTimeout is how long a client gets to report that an allocation has ended.
+const reportTimeout = 5 * time.Second
 
 // unreported decides on an allocation that has ended on its client, though the
 // servers show it running. That happens when the agent stops just as a guard
 // trips, or restores a task whose gate is pending. The servers place no
 // replacement until the allocation is stopped.
 func (p Planner) unreported(last decision.Attempt, noticed time.Time) decision.Decision {
-	due := noticed.Add(reportPatience)
+	due := noticed.Add(reportTimeout)
 	if last.Action == decision.Stop {
-		due = last.After(decision.StopPatience)
+		due = last.After(decision.StopTimeout)
 	}
 	switch {
 	case last.InFlight():

@@ -24,8 +24,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == SentryCommand {
-		Sentry(os.Args[2:])
+	if len(os.Args) > 1 && os.Args[1] == WatchdogCommand {
+		Watchdog(os.Args[2:])
 		return
 	}
 	os.Exit(m.Run())

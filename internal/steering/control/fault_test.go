@@ -95,7 +95,7 @@ func TestTheGuardProcessWaitsForThePluginAndKeepsANewerValue(t *testing.T) {
 	viptest.WriteFile(t, dir+"/web", "2\n")
 	viptest.WriteFile(t, dir+"/db", "-254\n")
 	synctest.Test(t, func(t *testing.T) {
-		go Sentry([]string{dir + "/web", "1", dir + "/db", "1"})
+		go Watchdog([]string{dir + "/web", "1", dir + "/db", "1"})
 		for second, want := range [][2]int{{2, steering.ValueFault}, {2, 1}} {
 			time.Sleep(time.Second)
 			synctest.Wait()
@@ -113,7 +113,7 @@ func TestTheGuardProcessIsKilledWhenTheFAULTEnds(t *testing.T) {
 	if err := files.apply(map[string]order{path: {fault: true}}); err != nil {
 		t.Fatal(err)
 	}
-	guard := files.sentry.Process
+	guard := files.watchdog.Process
 	if err := files.apply(map[string]order{path: {}}); err != nil {
 		t.Fatal(err)
 	}

@@ -25,10 +25,10 @@ type order struct {
 type trackFiles struct {
 	// written has the value of each file that is ours.
 	written map[string]int
-	// sentry is the process that ends a FAULT if this one cannot.
-	// A FAULT that lasts needs a new one before the one from postedAt acts.
-	sentry   *exec.Cmd
-	postedAt time.Time
+	// watchdog is the process that ends a FAULT if this one cannot.
+	// While a FAULT is meant to last, it is replaced before its time is up.
+	watchdog  *exec.Cmd
+	startedAt time.Time
 	// writeErr is why the last write failed, if it did.
 	writeErr error
 	trackDirectory
@@ -63,14 +63,14 @@ func (t *trackFiles) problem() string {
 func (t *trackFiles) apply(orders map[string]order) (err error) {
 	defer func() { t.repaired, t.writeErr = t.repaired || t.writeErr != nil && err == nil, err }()
 	var faults []string
-	unguarded := time.Since(t.postedAt) > steering.FaultLimit/2
+	unguarded := time.Since(t.startedAt) > steering.FaultLimit/2
 	for path, o := range orders {
 		if o.fault {
 			faults, unguarded = append(faults, path, strconv.Itoa(o.value)), unguarded || t.written[path] != steering.ValueFault
 		}
 	}
 	if faults != nil && unguarded {
-		err = t.postSentry(faults)
+		err = t.startWatchdog(faults)
 	}
 	guarded := err == nil
 	for path, o := range orders {
@@ -91,7 +91,7 @@ func (t *trackFiles) apply(orders map[string]order) (err error) {
 		}
 	}
 	if faults == nil && err == nil {
-		t.dismissSentry()
+		t.stopWatchdog()
 	}
 	return err
 }
@@ -105,32 +105,32 @@ func (t *trackFiles) write(path string, value int) error {
 	return nil
 }
 
-// SentryCommand is the first argument of this program when it runs as a sentry.
-const SentryCommand = "end-fault"
+// WatchdogCommand is the first argument of this program when it runs as a watchdog.
+const WatchdogCommand = "end-fault"
 
-// postSentry starts a process that outlives this one. Without it, a plugin that
+// startWatchdog starts a process that outlives this one. Without it, a plugin that
 // died or froze in the middle of a handover would leave the host in FAULT.
-func (t *trackFiles) postSentry(pathsAndValues []string) error {
-	sentry := exec.Command("/proc/self/exe", append([]string{SentryCommand}, pathsAndValues...)...)
-	if err := sentry.Start(); err != nil {
+func (t *trackFiles) startWatchdog(pathsAndValues []string) error {
+	watchdog := exec.Command("/proc/self/exe", append([]string{WatchdogCommand}, pathsAndValues...)...)
+	if err := watchdog.Start(); err != nil {
 		return fmt.Errorf("starting the process that guards a handover: %w", err)
 	}
-	t.dismissSentry()
-	t.sentry, t.postedAt = sentry, time.Now()
+	t.stopWatchdog()
+	t.watchdog, t.startedAt = watchdog, time.Now()
 	return nil
 }
 
-func (t *trackFiles) dismissSentry() {
-	if sentry := t.sentry; sentry != nil {
-		_ = sentry.Process.Kill() // it may have ended by itself
-		go func() { _ = sentry.Wait() }()
+func (t *trackFiles) stopWatchdog() {
+	if watchdog := t.watchdog; watchdog != nil {
+		_ = watchdog.Process.Kill() // it may have ended by itself
+		go func() { _ = watchdog.Wait() }()
 	}
-	t.sentry = nil
+	t.watchdog = nil
 }
 
-// Sentry is the whole of a sentry's process. It takes each file's path and the
+// Watchdog is the whole of a watchdog's process. It takes each file's path and the
 // value that it is to have after the handover.
-func Sentry(pathsAndValues []string) {
+func Watchdog(pathsAndValues []string) {
 	time.Sleep(2 * steering.FaultLimit)
 	for rest := pathsAndValues; len(rest) >= 2; rest = rest[2:] {
 		if now, _ := os.ReadFile(rest[0]); strings.TrimSpace(string(now)) == strconv.Itoa(steering.ValueFault) {

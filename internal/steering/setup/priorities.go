@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/nomadvip/nomad-vip/internal/keepalived"
 )
 
 const (
-	// ownerPriority is that of an address owner, which no weight changes.
-	ownerPriority = 255
 	// topPriority is the most that a weight gives. It is kept for a move's target.
 	topPriority = 254
 	// A backup takes over after (256 - priority) / 256 advert intervals, so the
@@ -56,7 +56,7 @@ type flaw struct {
 func (p priorities) judge(weight int) flaw {
 	highest, lowest := p[0].Priority, p[len(p)-1].Priority
 	switch {
-	case highest == ownerPriority:
+	case highest == keepalived.OwnerPriority:
 		return flaw{"a host has priority 255, which makes it the address owner, and that cannot be steered", true}
 	case highest+weight >= topPriority:
 		return flaw{fmt.Sprintf("priority %d plus weight %d reaches %d, which leaves no room above it for the target of a move", highest, weight, topPriority), true}

@@ -20,6 +20,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/nomadvip/nomad-vip/internal/keepalived"
 )
 
 // lanScript starts keepalived for each directory in its arguments, in a network
@@ -245,7 +247,7 @@ func (r rollout) runOnKeepalived(t *testing.T, generated bool) {
 	l := startLAN(t, nodes)
 	holder := l.awaitHolder()
 	web := holder.instances[0]
-	if !web.NoAccept || web.Priority == ownerPriority {
+	if !web.NoAccept || web.Priority == keepalived.OwnerPriority {
 		l.awaitAnswer()
 	} else if l.answers.Load() > 0 {
 		t.Fatal("doctor says that keepalived drops the packets, but the VIP answers")

@@ -69,7 +69,7 @@ func generateRollout(seed uint64, maxHosts int) rollout {
 	}
 	slices.SortFunc(r.priorities, func(a, b int) int { return b - a })
 	if random.IntN(3) == 0 {
-		r.priorities[0] = ownerPriority
+		r.priorities[0] = keepalived.OwnerPriority
 	}
 	return r
 }

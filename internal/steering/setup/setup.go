@@ -115,7 +115,7 @@ func Accept(instance keepalived.Instance) Change {
 		cause, lines = "strict mode", append(lines, "strict_mode false",
 			"# Delete any other strict_mode there, and any authentication block, which strict mode ignores.")
 	}
-	drops := instance.Priority != ownerPriority
+	drops := instance.Priority != keepalived.OwnerPriority
 	if drops {
 		lines = append(lines, "# If this host has the VIP now, restart keepalived: a reload leaves its firewall rule in place.")
 	}

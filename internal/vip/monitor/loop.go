@@ -22,8 +22,8 @@ const (
 	// A failed read is repeated after retryFirst, doubling up to retryMost.
 	retryFirst = 10 * time.Millisecond
 	retryMost  = 250 * time.Millisecond
-	// readPatience is how long a read may take before the last answer is in doubt.
-	readPatience = 500 * time.Millisecond
+	// readTimeout is how long a read may take before the last answer is in doubt.
+	readTimeout = 500 * time.Millisecond
 )
 
 var errEventsLost = errors.New("the kernel's event queue overflowed")
@@ -160,7 +160,7 @@ func (m *Monitor) fail(err error) {
 // may publish until returned has been called.
 func (m *Monitor) unknownIfSlow() (returned func()) {
 	marked := make(chan struct{})
-	timer := time.AfterFunc(readPatience, func() {
+	timer := time.AfterFunc(readTimeout, func() {
 		defer close(marked)
 		m.Log.Warn("reading the kernel is slow; the last answer stands")
 		m.markUnknown()

@@ -11,7 +11,7 @@ import (
 )
 
 func TestTheLastAnswerIsUnknownWhileAReadIsSlow(t *testing.T) {
-	for took, want := range map[time.Duration]bool{readPatience - 1: false, readPatience + 1: true} {
+	for took, want := range map[time.Duration]bool{readTimeout - 1: false, readTimeout + 1: true} {
 		synctest.Test(t, func(t *testing.T) {
 			m := New(Config{Log: hclog.NewNullLogger()})
 			m.publish(vip.Reading{States: []vip.State{{Reason: vip.Held}}})
