@@ -348,12 +348,9 @@ func TestPackageUpgradeKeepsTheRedisExamplesData(t *testing.T) {
 	c := database.New(t, database.Redis, lab.Config{})
 	old := edit(c.Lab, releaseFile(t, "53507d4", "examples/jobs/run-redis.nomad.hcl"), `"run", `, `"run", "-lease=0", `)
 	old = edit(c.Lab, old, "toJSON", `printf "%q"`) // for the lab's password, which has a "<"
-	// That job loses writes in a move, as it would if n2's copy were ready first.
-	c.N2.SetFault("web", true)
 	c.Submit(c.Parse(old, c.Vars...))
-	c.AwaitWrite()
-	c.N2.SetFault("web", false)
 	c.SettleOn(c.N1)
+	c.StartWriters() // only now, since in that job each copy takes writes until its first -demote
 	c.AwaitWrite()
 
 	primary, stopped := c.Holder(), time.Now()

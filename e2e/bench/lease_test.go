@@ -30,6 +30,7 @@ func TestLease(t *testing.T) {
 	if !t.Run("without", func(t *testing.T) {
 		// With only -promote and -demote.
 		c := database.New(t, database.Redis, lab.Config{})
+		c.StartWriters()
 		job := c.Job()
 		config := job.TaskGroups[0].Tasks[1].Config
 		args := config["args"].([]any)

@@ -43,12 +43,13 @@ type Cluster struct {
 func Start(t lab.T, kind Kind, config lab.Config, vars ...string) *Cluster {
 	t.Helper()
 	c := New(t, kind, config, vars...)
+	c.StartWriters()
 	c.Submit(c.Job())
 	c.AwaitSettled()
 	return c
 }
 
-// New returns a lab that is prepared for the job. Its clients are already trying to write.
+// New returns a lab that is prepared for the job.
 func New(t lab.T, kind Kind, config lab.Config, vars ...string) *Cluster {
 	t.Helper()
 	config.Steering, config.NoConsul = true, true
@@ -62,7 +63,6 @@ func New(t lab.T, kind Kind, config lab.Config, vars ...string) *Cluster {
 		}
 	})
 	c.AllowLease(kind.Name)
-	c.startWriters()
 	return c
 }
 

@@ -32,7 +32,8 @@ type ledger struct {
 	writes []write
 }
 
-func (c *Cluster) startWriters() {
+// StartWriters starts the clients, which write until the lab ends.
+func (c *Cluster) StartWriters() {
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancel = cancel
 	c.writers.Go(func() { c.keepWriting(ctx, lab.VIP, "") })
