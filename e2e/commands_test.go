@@ -64,7 +64,7 @@ func TestCoreOperatorsSpreadPauseAndMoveTwoVIPs(t *testing.T) {
 	awaitStatus(s.Lab, s.N1, withoutConsul, 2, "web not_ready - paused * from n1 to n2 (keepalived gone)")
 	s.N1.StartKeepalived()
 
-	s.Must(lab.Contains(s.N1.Sh("nomad-vip resume web"), "is on"))
+	s.Must(lab.Contains(s.N1.Sh("nomad-vip resume web"), "is not paused"))
 	awaitFit()
 	s.MustMove("web", 0, "web has moved from n2 to n1")
 	awaitAnswer(lab.VIP, s.N1)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -149,6 +150,11 @@ func TestSteeringOfASyncGroupOnThreeHostsThatDoNotPreempt(t *testing.T) {
 			return cmp.Or(lab.Equal(holder.Has(lab.OtherVIP), true), lab.Equal(holder.TrackValue("db"), holder.TrackValue("web")))
 		})
 	})
+
+	// A pause is the whole group's, whichever member is named.
+	s.N1.Sh("nomad-vip pause db")
+	s.MustMove("web", 2, "steering is paused")
+	s.N1.Sh("nomad-vip resume web && nomad-vip move db")
 }
 
 func TestABrokenProgramDoesNotSendTheVIPRound(t *testing.T) {
@@ -226,6 +232,8 @@ func TestCoreTheShippedJobSurvivesKillsMovesAndDrains(t *testing.T) {
 	moves.Wait()
 	holder := map[bool]*lab.Host{true: s.N2, false: n3}[results[0].Code == 0]
 	s.Must(cmp.Or(lab.Equal(results[0].Code+results[1].Code, 2), lab.Equal(s.Holder(), holder)))
+
+	s.Must(lab.Contains(s.N1.Sh(strings.Replace(mover, " move ", " history ", 1)+"| tail -1"), " "+holder.Name+" ", "request"))
 
 	arrivals = s.Arrivals.Load()
 	holder.End(lab.Plugin, syscall.SIGKILL)

@@ -38,7 +38,7 @@ func completeLine(out io.Writer) {
 			}
 		})
 		sub.Args = complete.PredictFunc(func(typed complete.Args) []string {
-			if flags.Parse(typed.Completed) != nil || flags.NArg() >= min(c.maxArgs, 2) || c.name == "run" {
+			if flags.Parse(typed.Completed) != nil || flags.NArg() >= c.maxArgs || c.name == "run" || flags.NArg() > 0 && slices.Contains(typed.Completed, "-clear") {
 				return nil
 			}
 			return nextArguments(flags)

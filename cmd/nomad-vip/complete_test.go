@@ -28,6 +28,7 @@ func TestCompletion(t *testing.T) {
 		"move -force w":           "web",
 		"move web ":               "id2 n1",
 		"move web n1 ":            "",
+		"move -clear web ":        "",
 		"pause web ":              "",
 		"run web -- ":             "",
 		"move -nomad-address ":    "",

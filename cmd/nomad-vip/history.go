@@ -3,17 +3,19 @@ package main
 import (
 	"context"
 	"flag"
+	"fmt"
 	"io"
 
 	"github.com/nomadvip/nomad-vip/internal/inspect"
 	"github.com/nomadvip/nomad-vip/internal/inspect/page"
+	"github.com/nomadvip/nomad-vip/internal/printable"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
 func defineHistory(flags *flag.FlagSet) runner {
 	connect := nomadFlag(flags)
 	asJSON := flags.Bool("json", false, "print JSON")
-	return func(ctx context.Context, args []string, stdout, _ io.Writer) error {
+	return func(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		client, err := connect()
 		if err != nil {
 			return err
@@ -29,6 +31,9 @@ func defineHistory(flags *flag.FlagSet) runner {
 		history, err := cluster.History(name)
 		if err != nil {
 			return err
+		}
+		if late := cluster.LateReports(); late != "" {
+			fmt.Fprintln(stderr, "nomad-vip: warning:", printable.Line(late))
 		}
 		if *asJSON {
 			return conclude(stdout, page.JSON(history, "  "), true)

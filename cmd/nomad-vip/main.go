@@ -98,6 +98,9 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 }
 
 func dispatch(ctx context.Context, name string, args []string, stdout, stderr io.Writer) error {
+	if name == "help" && len(args) > 0 {
+		name, args = args[0], []string{"-help"}
+	}
 	switch name {
 	case "help", "-h", "-help", "--help":
 		usage(stdout)

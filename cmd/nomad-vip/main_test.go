@@ -97,7 +97,7 @@ func TestHelp(t *testing.T) {
 	}
 	for _, c := range commands {
 		got := invoke(t.Context(), c.name+" -help")
-		if got.code != 0 || got.stderr != "" || !strings.HasPrefix(got.stdout, "Usage: nomad-vip "+c.name) || !strings.Contains(help.stdout, c.summary) {
+		if got != invoke(t.Context(), "help "+c.name) || got.code != 0 || got.stderr != "" || !strings.HasPrefix(got.stdout, "Usage: nomad-vip "+c.name) || !strings.Contains(help.stdout, c.summary) {
 			t.Errorf("%s: got %+v", c.name, got)
 		}
 	}

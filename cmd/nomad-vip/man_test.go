@@ -23,7 +23,7 @@ func manPage() string {
 		flags.VisitAll(func(f *flag.Flag) {
 			value, usage := flag.UnquoteUsage(f)
 			if f.DefValue != "" && f.DefValue != "false" {
-				usage += " (default " + f.DefValue + ")"
+				usage += fmt.Sprintf(" (default %q)", f.DefValue)
 			}
 			fmt.Fprintf(&page, ".TP\n\\fB\\-%s\\fR \\fI%s\\fR\n\\&%s\n", escape(f.Name), escape(value), escape(usage))
 		})

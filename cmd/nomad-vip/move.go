@@ -14,7 +14,7 @@ import (
 )
 
 func defineMove(flags *flag.FlagSet) runner {
-	clearing := flags.Bool("clear", false, "take only NAME, and end the pin that the last move made")
+	clearing := flags.Bool("clear", false, "end the pin that the last move made; give no NODE")
 	force := flags.Bool("force", false, "promote NODE's copy though it is not in step, which loses the writes that it lacks")
 	return steeringCommand(flags, func(ctx context.Context, mover move.Mover, node []string) (string, error) {
 		switch named := len(node) > 0; {

@@ -25,6 +25,11 @@ func needsItsServers(exam *examination, g model.Group) {
 	if after := g.Disconnect.StopAfter; after > 0 {
 		exam.broken(fmt.Sprintf("Nomad stops every copy after %s without its servers", after), "take stop_on_client_after out of the group; for one active copy, give `run` a -lease")
 	}
+	for _, s := range g.Services {
+		if s.InTask && s.InNomad && slices.ContainsFunc(runTasks(g), func(t model.Task) bool { return t.Name == s.Task }) {
+			exam.advice("without the servers, task "+s.Task+" takes 40 s to restart, since it has the Nomad service "+s.Name, "move that service block to the group")
+		}
+	}
 	agent := exam.Agent
 	if agent == nil || exam.Self == nil || len(exam.Self.VIPs()) == 0 {
 		return

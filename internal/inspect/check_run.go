@@ -59,7 +59,8 @@ func (snap *Snapshot) activeOnlyChecks(g model.Group) []model.Check {
 func serviceListsStandbys(exam *examination, g model.Group) {
 	for _, s := range g.Services {
 		nodesAddress := s.Address == "" || strings.Contains(s.Address, "${") && !exam.isVIP(s.Address) && !strings.Contains(s.Address, "meta")
-		if waitsEverywhere(g) && nodesAddress && !s.Filtered && (onlyActiveAnswers(g, s.Task) || g.StandsBy() && !s.InTask) {
+		filtered := s.Checked && !s.InNomad // only Consul leaves out a copy that fails its check
+		if waitsEverywhere(g) && nodesAddress && !filtered && (onlyActiveAnswers(g, s.Task) || g.StandsBy() && !s.InTask) {
 			name, _ := literalName(cmp.Or(append(awaitedVIPs(g, nomad.Node{}), "NAME")...))
 			exam.broken("its service "+s.Name+" lists every copy, also the waiting ones, where nothing listens",
 				fmt.Sprintf(`give the service address = "${attr.%s}"; or, with Consul, a tcp check`, attribute.Key(cmp.Or(name, "NAME"), "address")))

@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -21,9 +20,8 @@ func unread(exam *examination) {
 		exam.problem("nomad_unread", "this is by Consul alone, so nothing is known of backups and jobs: "+exam.NomadErr.Error())
 		return
 	}
-	if late := where(exam.candidates(), func(n nomad.Node) bool { return n.ReportLags }); len(late) > 0 {
-		why := cmp.Or(exam.ReportsErr, errors.New("no watcher writes its report to a Nomad variable, or the token may not read that"))
-		exam.note("what is known of " + nodeNames(late) + " may be 10 s old, and older just after an outage of the servers: " + why.Error())
+	if late := exam.LateReports(); late != "" {
+		exam.note(late)
 	}
 	if exam.ConsulErr != nil {
 		exam.note("Consul was not read: " + exam.ConsulErr.Error())

@@ -2,12 +2,14 @@ package inspect
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/inspect/page"
+	"github.com/nomadvip/nomad-vip/internal/nomad"
 	"github.com/nomadvip/nomad-vip/internal/vip"
 )
 
@@ -31,12 +33,18 @@ type PastMove struct {
 // History is the moves that the hosts remember, oldest first.
 type History []PastMove
 
-// causeNodeDown is worked out here, since a host that is down cannot report it.
-const causeNodeDown vip.Cause = "node_down"
+// These causes are worked out here, since no one host can report them.
+const (
+	causeNodeDown   vip.Cause = "node_down"
+	causeSplitBrain           = vip.Cause(SplitBrain)
+)
 
-// election is about how long keepalived takes to find a new holder. A departure
-// and an arrival that are no further apart, in either order, are one move.
-const election = 5 * time.Second
+const (
+	// election is about the longest that keepalived takes to find a new holder.
+	election = 5 * time.Second
+	// shortestTerm is how long a host holds the VIP at least before steering moves it on.
+	shortestTerm = 300 * time.Millisecond
+)
 
 // History returns the moves of the VIP of this name, or of all if that is empty.
 func (snap Snapshot) History(name string) (History, error) {
@@ -108,10 +116,6 @@ func (snap *Snapshot) movesOf(candidacies []candidacy) (moves History) {
 			add(t.ended, t.host.node.Name, to, t.cause, nil)
 		}
 	}
-	// A host that has rebooted, is down or has forgotten its older moves may have held the VIP in a long gap.
-	allRemember := func(since time.Time) bool {
-		return every(candidacies, func(s candidacy) bool { return s.Reported && !snap.unreachable(s.node) && !s.Recorded.After(since) })
-	}
 	var last term
 	for _, next := range termsOf(candidacies) {
 		from, to, gap := last.host.node.Name, next.host.node.Name, next.began.Sub(last.ended)
@@ -123,13 +127,17 @@ func (snap *Snapshot) movesOf(candidacies []candidacy) (moves History) {
 		case last.ended.IsZero() && !last.host.Held: // it has not said when it lost the VIP
 			add(next.began, from, to, last.cause, nil)
 		case last.ended.IsZero() || gap < -election: // a split brain
-			add(next.began, "", to, vip.CauseUnknown, nil)
+			cause := causeSplitBrain
+			if last.ended.IsZero() && snap.recent(next.began) { // or the old holder's report is late
+				cause = vip.CauseUnknown
+			}
+			add(next.began, "", to, cause, nil)
 			if !next.ended.IsZero() && (last.ended.IsZero() || last.ended.After(next.ended)) {
 				left(next, from)
 				continue
 			}
 			left(last, to)
-		case gap <= election || allRemember(last.ended):
+		case !snap.mayHaveHeldBetween(candidacies, last, next):
 			add(next.began, from, to, last.cause, new(max(gap, 0).Milliseconds()))
 		default:
 			left(last, "")
@@ -140,6 +148,29 @@ func (snap *Snapshot) movesOf(candidacies []candidacy) (moves History) {
 	left(last, "")
 	slices.SortStableFunc(moves, func(a, b PastMove) int { return a.At.Compare(b.At) })
 	return moves
+}
+
+// mayHaveHeldBetween reports whether a host may have had a term between two, and not tell of it.
+// It may have rebooted, have forgotten its older moves, or be down.
+func (snap *Snapshot) mayHaveHeldBetween(candidacies []candidacy, last, next term) bool {
+	gap := next.began.Sub(last.ended)
+	return gap >= shortestTerm && slices.ContainsFunc(candidacies, func(s candidacy) bool {
+		forgot := s.Recorded.After(last.ended)
+		if gap <= election {
+			return forgot && s.node.ID != next.host.node.ID
+		}
+		return forgot || !s.Reported || snap.unreachable(s.node)
+	})
+}
+
+// LateReports says which hosts' word may be 10 s old, and why. It returns "" if none is.
+func (snap Snapshot) LateReports() string {
+	late := where(snap.candidates(), func(n nomad.Node) bool { return n.ReportLags })
+	if len(late) == 0 {
+		return ""
+	}
+	why := cmp.Or(snap.ReportsErr, errors.New("no watcher writes its report to a Nomad variable, or the token may not read that"))
+	return "what is known of " + nodeNames(late) + " may be 10 s old, and older just after an outage of the servers: " + why.Error()
 }
 
 // Text returns the history for people.

@@ -48,14 +48,20 @@ func TestHistory(t *testing.T) {
 			arrived(c, 0, ago(100))
 			stand(c, 1, func(s *vip.Standing) { s.Recorded = ago(50) })
 		}, "n1 - drain -; - n1 unknown -"},
+		"for a second on one that has": {func(c *Snapshot) {
+			left(c, 0, ago(600), vip.CauseUpdate)
+			arrived(c, 2, ago(599))
+			stand(c, 1, func(s *vip.Standing) { s.Recorded = ago(50) })
+		}, "n1 - update -; - n3 unknown -"},
+		"from a host whose report is late": {func(c *Snapshot) { arrived(c, 1, justNow) }, "- n2 unknown -"},
 		"a split brain that the old holder wins": {func(c *Snapshot) {
 			arrived(c, 1, ago(100))
 			left(c, 1, ago(50), vip.CauseUnknown)
-		}, "- n2 unknown -; n2 n1 unknown -"},
+		}, "- n2 split_brain -; n2 n1 unknown -"},
 		"one that it loses": {func(c *Snapshot) {
 			arrived(c, 1, ago(100))
 			left(c, 0, ago(50), vip.CauseLease)
-		}, "- n2 unknown -; n1 n2 lease -"},
+		}, "- n2 split_brain -; n1 n2 lease -"},
 	} {
 		cluster := candidates(3)
 		c.change(&cluster)

@@ -28,7 +28,9 @@ func (snap *Snapshot) lastMove(candidacies []candidacy, holders []string) *Move 
 
 // steeringNotes tells of a pause, and of VIPs that keepalived.conf spreads over hosts and that have gathered on one.
 func steeringNotes(exam *examination, v VIP) {
-	if v.Paused {
+	if deaf := where(exam.byVIP[v.Name], func(c candidacy) bool { return c.Paused && c.node.Ready && !c.node.Report.Advised }); len(deaf) > 0 {
+		exam.note(fmt.Sprintf("VIP %s: steering is paused on %s, which cannot be resumed now: %s", v.Name, deaf[0].node.Name, vip.UnheardRequest))
+	} else if v.Paused {
 		exam.note(fmt.Sprintf("VIP %s: steering is paused, so no crash, update or drain moves it until `nomad-vip resume %[1]s`", v.Name))
 	}
 	home := v.preferred()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nomadvip/nomad-vip/internal/holderkey"
 	"github.com/nomadvip/nomad-vip/internal/nomad"
+	"github.com/nomadvip/nomad-vip/internal/nomad/model"
 	"github.com/nomadvip/nomad-vip/internal/remote"
 	"github.com/nomadvip/nomad-vip/internal/vip/attribute"
 )
@@ -103,7 +104,11 @@ func (r *Reader) readNodes(ctx context.Context, snap *Snapshot) (err error) {
 // readReports takes a node's variable from the namespace of its watcher, if the node trusts that.
 func (r *Reader) readReports(ctx context.Context, snap *Snapshot) {
 	all := nomad.Reports{}
-	for _, job := range where(snap.Jobs, func(j nomad.Job) bool { return j.Watcher != nil }) {
+	watchers := where(snap.Jobs, func(j nomad.Job) bool { return j.Watcher != nil })
+	if len(watchers) == 0 && snap.JobsErr != nil { // a token that may not read the job may still read the reports
+		watchers = []nomad.Job{{ID: model.JobID{Namespace: "default"}}}
+	}
+	for _, job := range watchers {
 		namespace := job.ID.Namespace
 		r.reports[namespace] = cmp.Or(r.reports[namespace], &nomad.ReportList{Client: r.nomad, Namespace: namespace})
 		reports, _, err := r.reports[namespace].Read(ctx, remote.Block{})

@@ -127,7 +127,7 @@ func services(task string, list []wireService) (all []model.Service) {
 	for _, s := range list {
 		if s.PortLabel != "" {
 			all = append(all, model.Service{
-				Name: s.Name, Task: cmp.Or(task, s.TaskName), Address: s.Address, InTask: task != "", Filtered: s.Provider != "nomad" && len(s.Checks) > 0,
+				Name: s.Name, Task: cmp.Or(task, s.TaskName), Address: s.Address, InTask: task != "", InNomad: s.Provider == "nomad", Checked: len(s.Checks) > 0,
 			})
 		}
 	}

@@ -7,7 +7,10 @@ import (
 	"strings"
 )
 
-type wireTemplate struct{ EmbeddedTmpl, LeftDelim, RightDelim string }
+type wireTemplate struct {
+	EmbeddedTmpl, LeftDelim, RightDelim string
+	Once                                bool
+}
 
 // The systems that a template can read from.
 const (
@@ -21,10 +24,10 @@ var templateFunctions = []struct{ system, names string }{
 	{systemConsul, "caLeaf caRoots connect datacenters key keyExists keyOrDefault ls safeLs node nodes peerings service services tree safeTree"},
 }
 
-// systemsRead returns those that the templates ask. It cannot see into a template that is a file of its own.
+// systemsRead returns those that the templates keep asking. It cannot see into a template that is a file of its own.
 func systemsRead(templates []wireTemplate) (systems []string) {
 	var words []string
-	for _, t := range templates {
+	for _, t := range slices.DeleteFunc(slices.Clone(templates), func(t wireTemplate) bool { return t.Once }) {
 		for _, action := range strings.Split(t.EmbeddedTmpl, cmp.Or(t.LeftDelim, "{{"))[1:] {
 			action, _, _ = strings.Cut(action, cmp.Or(t.RightDelim, "}}"))
 			// Strings, comments, fields and variables come out whole, and so match no function.

@@ -9,6 +9,7 @@ func TestWhichSystemsATemplateReads(t *testing.T) {
 	for template, want := range map[wireTemplate]string{
 		{EmbeddedTmpl: `service key {{ env "node.unique.name" }} node`}:                       "",
 		{EmbeddedTmpl: `{{/* key */}}{{ $key := .node }}{{ "a \" key" }}{{ ` + "`ls` }}"}:     "",
+		{EmbeddedTmpl: `{{ key "a" }}`, Once: true}:                                           "",
 		{EmbeddedTmpl: `{{- if "" }}{{ range nomadService "" }}{{ end }}{{ end }}`}:           "",
 		{EmbeddedTmpl: `{{- range nomadService "app" }}{{ .Address }}{{ end }}`}:              "Nomad",
 		{EmbeddedTmpl: "{{ with\n(\"a\"|key) }}{{ end }}"}:                                    "Consul",

@@ -34,17 +34,19 @@ type Request struct {
 	// Target is ThisHost only while the request is new, and not if it was made before the
 	// watcher started. Any other request ends an earlier one and starts nothing here.
 	Target string `json:"target,omitempty"`
-	// Paused is set from `pause` until `resume`.
-	Paused bool `json:"paused,omitempty"`
+	// PauseSerial is that of the latest `pause` or `resume`, and Paused says which it was.
+	PauseSerial uint64 `json:"pause_serial,omitempty"`
+	Paused      bool   `json:"paused,omitempty"`
 }
 
-// Merge returns the later of two requests that are for the same VIP or sync group. It is paused if either is.
+// Merge returns the latest move and the latest pause of two names for one VIP, or of two VIPs in a sync group.
 func (r Request) Merge(other Request) Request {
-	paused := r.Paused || other.Paused
 	if other.Serial > r.Serial {
-		r = other
+		r.Serial, r.Target = other.Serial, other.Target
 	}
-	r.Paused = paused
+	if other.PauseSerial > r.PauseSerial {
+		r.PauseSerial, r.Paused = other.PauseSerial, other.Paused
+	}
 	return r
 }
 

@@ -26,6 +26,9 @@ type Standing struct {
 	Problem string `json:"problem,omitempty"`
 }
 
+// UnheardRequest says what to do about a host that has not heard of a `pause` or a `resume`.
+const UnheardRequest = "that takes a watcher there, so end its drain; to move the VIP off it meanwhile, stop its keepalived"
+
 // Departure is one time that a VIP left a host.
 type Departure struct {
 	At    time.Time `json:"at"`

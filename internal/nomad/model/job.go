@@ -64,8 +64,8 @@ type Service struct {
 	Name, Task, Address string
 	// InTask means that it is registered only while its task runs.
 	InTask bool
-	// Filtered means that a copy whose port does not answer is left out. Only Consul does that, given a check.
-	Filtered bool
+	// InNomad means that Nomad is its provider, and not Consul. Checked means that it has a check.
+	InNomad, Checked bool
 }
 
 // Check is a check of a service.

@@ -128,7 +128,7 @@ func advise(vips []vip.VIP, nodeID string, nodes []nomad.Node, requests map[stri
 		if requests != nil {
 			a.Request = &share.Request{}
 			for _, name := range append([]string{v.Name}, v.FormerNames...) {
-				r := share.Request{Serial: requests[name].Serial, Paused: requests[name].Paused}
+				r := share.Request{Serial: requests[name].Serial, PauseSerial: requests[name].PauseSerial, Paused: requests[name].Paused}
 				if requests[name].NodeID == nodeID {
 					r.Target = share.ThisHost
 				}

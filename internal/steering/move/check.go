@@ -145,6 +145,9 @@ func check(hosts []host, target host) error {
 }
 
 func checkNotPaused(hosts []host, target host) error {
+	if deaf := namesOf(hosts, func(h host) bool { return h.Paused && h.holds && !h.Report.Advised }); deaf != nil {
+		return Refusal(fmt.Sprintf("steering is paused on %s, which cannot be resumed now: %s", vip.Abridge(deaf), vip.UnheardRequest))
+	}
 	if paused := namesOf(hosts, func(h host) bool { return h.Paused && (h.holds || h.ID == target.ID) }); paused != nil {
 		return Refusal(fmt.Sprintf("steering is paused on %s: run `nomad-vip resume %s` first", vip.Abridge(paused), target.declared.Name))
 	}

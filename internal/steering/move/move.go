@@ -27,7 +27,7 @@ type Cluster interface {
 	Nodes(context.Context, remote.Block) ([]nomad.Node, uint64, error)
 	MoveRequests(ctx context.Context, namespace string, block remote.Block) (map[string]nomad.MoveRequest, uint64, error)
 	RequestMove(ctx context.Context, namespace, name, nodeID string, replaces uint64) (uint64, error)
-	SetPaused(ctx context.Context, namespace string, names []string, paused bool) error
+	SetPaused(ctx context.Context, namespace, name string, paused bool) error
 	ForceLease(ctx context.Context, namespace, path, allocation string) (time.Duration, error)
 }
 

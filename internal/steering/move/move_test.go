@@ -91,7 +91,7 @@ func (c *cluster) RequestMove(_ context.Context, _, _, nodeID string, _ uint64) 
 }
 
 // SetPaused is heard by the hosts that have a watcher.
-func (c *cluster) SetPaused(_ context.Context, _ string, _ []string, paused bool) error {
+func (c *cluster) SetPaused(_ context.Context, _, _ string, paused bool) error {
 	c.paused = paused
 	for _, h := range c.hosts {
 		if h.Report.Advised {
@@ -128,6 +128,7 @@ func TestAMoveThatCannotWorkChangesNothing(t *testing.T) {
 		"n1 cannot give it up: the disk is full":                          func(n1, _ *host) { n1.Steering, n1.Problem = vip.SteeringAvoided, "the disk is full" },
 		"its copy of db is not in step; -force":                           func(_, n2 *host) { n2.runs(verdict.OutOfStep, hostreport.LeaseBehind) },
 		"steering is paused on n1: run `nomad-vip resume web`":            func(n1, _ *host) { n1.Paused = true },
+		"n1, which cannot be resumed now: that takes a watcher":           func(n1, _ *host) { n1.Paused, n1.Report.Advised = true, false },
 		"n1 cannot give it up: no watcher":                                func(n1, _ *host) { n1.Report.Advised = false },
 	} {
 		c := newCluster()
@@ -240,7 +241,10 @@ func TestPauseAndResumeWaitForEveryHostThatSteers(t *testing.T) {
 		}
 		expect(mover.Pause, "<nil>")
 		c.hosts[1].Report.Advised = false
-		expect(mover.Resume, "n2 has not heard of it")
+		began := time.Now()
+		if expect(mover.Resume, "n2 has not heard of it"); time.Since(began) > 0 {
+			t.Error("it has waited for a host that has no watcher")
+		}
 		c.hosts[1].Ready = false
 		expect(mover.Resume, "<nil>")
 		c.hosts[0].Steering, c.hosts[2].Steering = vip.SteeringOff, vip.SteeringUntracked

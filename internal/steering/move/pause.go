@@ -16,7 +16,7 @@ func (m Mover) Pause(ctx context.Context) (string, error) {
 
 // Resume undoes Pause.
 func (m Mover) Resume(ctx context.Context) (string, error) {
-	return fmt.Sprintf("steering of %s is on", m.VIP), m.setPaused(ctx, false)
+	return fmt.Sprintf("steering of %s is not paused", m.VIP), m.setPaused(ctx, false)
 }
 
 func (m Mover) setPaused(ctx context.Context, paused bool) error {
@@ -28,24 +28,15 @@ func (m Mover) setPaused(ctx context.Context, paused bool) error {
 	if paused && !slices.ContainsFunc(hosts, steers) {
 		return Refusal("no host that is up steers it, so there is nothing to pause")
 	}
-	names := []string{m.VIP}
-	for _, h := range hosts {
-		if !paused { // it may have been paused before a rename
-			names = append(names, h.declared.FormerNames...)
-		}
-	}
-	if err := m.Cluster.SetPaused(ctx, m.Namespace, names, paused); err != nil {
+	if err := m.Cluster.SetPaused(ctx, m.Namespace, m.VIP, paused); err != nil {
 		return err
 	}
 	lags := func(h host) bool { return steers(h) && h.Paused != paused }
+	awaited := func(h host) bool { return lags(h) && h.Report.Advised } // one without a watcher will not hear
 	overtaken := func(r request) bool { return r.Paused != paused }
-	after, err := m.await(ctx, overtaken, func(now []host) bool { return !slices.ContainsFunc(now, lags) })
-	if !errors.Is(err, errTimedOut) {
-		return err
+	after, err := m.await(ctx, overtaken, func(now []host) bool { return !slices.ContainsFunc(now, awaited) })
+	if late := namesOf(after, lags); late != nil && (err == nil || errors.Is(err, errTimedOut)) {
+		return Refusal(fmt.Sprintf("the request stands, but %s has not heard of it: %s", vip.Abridge(late), vip.UnheardRequest))
 	}
-	if advised := namesOf(after, func(h host) bool { return lags(h) && h.Report.Advised }); advised != nil && !paused {
-		return Refusal(fmt.Sprintf("it is still paused on %s: resume the other VIPs of its sync group too", vip.Abridge(advised)))
-	}
-	return Refusal(fmt.Sprintf("the request stands, but %s has not heard of it within %s: that takes a watcher of this release, which a drained node lacks",
-		vip.Abridge(namesOf(after, lags)), timeout))
+	return err
 }
