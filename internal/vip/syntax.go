@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 const (
@@ -43,7 +44,11 @@ func Parse(specs []string, requireKeepalived bool) ([]VIP, error) {
 	return vips, nil
 }
 
-var interfaceName = regexp.MustCompile(`^[^\s\p{C}/:@]{1,15}$`)
+// isInterfaceName is no regular expression, since that would cost every process half a megabyte.
+func isInterfaceName(name string) bool {
+	const longest = 15
+	return name != "" && len(name) <= longest && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) || strings.ContainsRune(" /:@", r) })
+}
 
 // parseOne returns the VIP with its name as written.
 func parseOne(spec string) (VIP, error) {
@@ -62,7 +67,7 @@ func parseOne(spec string) (VIP, error) {
 			return VIP{}, errors.New("there is an address before the =: give each VIP by itself, as " + syntax)
 		}
 	}
-	if narrowed && !interfaceName.MatchString(v.Interface) {
+	if narrowed && !isInterfaceName(v.Interface) {
 		return VIP{}, fmt.Errorf("%.40q is not an interface name: write one that `ip link` lists, such as eth0", v.Interface)
 	}
 	for text := range strings.SplitSeq(list, ",") {
