@@ -267,7 +267,7 @@ func TestPackageUpgradeFrom53507d4(t *testing.T) {
 	keepalived := strings.Replace(releaseFile(t, commit, "examples/keepalived/steering.conf"), "nopreempt", "", 1)
 	u := startRelease(t, commit, keepalived, releaseFile(t, commit, "examples/nomad/client-steering.hcl")+`plugin "nomad-vip-device" {}`)
 	u.Submit(u.Parse(u.example("run")))
-	u.ports["ingress"], u.advice = ingressPort, "slow_failover slow_failover"
+	u.ports["ingress"], u.advice = ingressPort, "needs_servers slow_failover slow_failover" // the changelog has the fixes
 	u.Await("the move to n2", func() error {
 		move := u.N1.Try("nomad-vip move web n2")
 		return errors.Join(lab.Equal(move.Code, 0), lab.Equal(u.N1.TrackValue("web")+" "+u.N2.TrackValue("web"), "1 2"))
