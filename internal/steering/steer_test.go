@@ -359,3 +359,24 @@ func TestAPauseLeavesUpdatesAndFailoversWorking(t *testing.T) {
 		w.expect(t, time.Minute, 0, 0)
 	})
 }
+
+func TestAnUpdateDoesNotWaitForATrialOnAHostThatIsNotFit(t *testing.T) {
+	for b, reverts := range map[behaviour]int{{}: 0, exitsAtOnce: 1} {
+		w := newWorld(3, false, "a", "b")
+		a, unfit := w.jobs[0], w.hosts[1]
+		w.jobs[1].breakOn(unfit)
+		for range brokenAt {
+			w.request(unfit)
+			w.run(3 * time.Second)
+		}
+		w.expectHolder(t, w.hosts[0])
+		w.reset()
+		a.update(b, unfit, w.last(), w.hosts[0])
+		if w.run(40 * time.Second); !slices.Contains(w.moves, w.last().name) {
+			t.Fatalf("%v has not been tried:\n%s", b, w)
+		}
+		if w.run(2 * time.Minute); a.reverts != reverts {
+			t.Fatalf("%v was reverted %d times:\n%s", b, a.reverts, w)
+		}
+	}
+}

@@ -73,8 +73,11 @@ func reject(copies []Copy, s State) {
 // version. Its copies' Job starts with group, and version is 0 until the watcher has told it. Until then it
 // waits even if that trial has failed, since it could not be rejected, and Nomad would call it healthy.
 func (s State) AwaitsTrial(group string, version uint64) bool {
-	// While steering is paused the VIP goes to no new version, so only the holder can be trying one.
-	trying := slices.DeleteFunc(slices.Clone(s.Peers), func(p share.Peer) bool { return s.Paused && !p.Held })
+	// There is no use in waiting for a host that cannot get the VIP, unless this one could not either.
+	trying := slices.DeleteFunc(slices.Clone(s.Peers), func(p share.Peer) bool {
+		unfit := version != 0 && p.Value <= ValueNoOpinion && !s.hasBrokenCopy()
+		return !p.Held && (s.Paused || unfit)
+	})
 	return !s.Held && anyCopy(trying, func(p hostreport.Copy) bool {
 		return strings.HasPrefix(p.Job, group) && p.OnTrial && (version == 0 || version == p.Version && p.Ready())
 	})
