@@ -37,6 +37,14 @@ func awaitDoctor(l *lab.Lab, h *lab.Host, code int, findings ...string) (d inspe
 	return d
 }
 
+// releaseFindings returns those that the lab's Nomad gets whatever the set-up.
+func releaseFindings(h *lab.Host) []string {
+	if strings.Contains(h.Sh("nomad version"), "v1.11.2\n") {
+		return []string{"nomad_release_bug"}
+	}
+	return nil
+}
+
 // restartAgentWith gives the host's agent another config, which overrules the lab's.
 func restartAgentWith(h *lab.Host, client string) {
 	h.End(lab.NomadAgent, syscall.SIGTERM)

@@ -59,13 +59,13 @@ func TestCoreReportsAreOnlyLaterWithoutTheirACLRule(t *testing.T) {
 
 	s.MustMove("web n2", 0, "web has moved from n1 to n2")
 	awaitReported(s.Lab, s.N2, s.N1, "note: what is known of n1, n2 "+lagNote+"*")
-	found := awaitDoctor(s.Lab, s.N1, 0, "acl_missing: 5 to 10 s late")
-	s.Must(lab.Contains(found.Findings[0].Fix, reportsPath+"*"))
+	found := awaitDoctor(s.Lab, s.N1, 0, append(releaseFindings(s.N1), "acl_missing: 5 to 10 s late")...)
+	s.Must(lab.Contains(found.Findings[len(found.Findings)-1].Fix, reportsPath+"*"))
 
 	s.ApplyPolicy("nomad-vip", policy)
 	awaitVariable(s.Lab, s.N1, false)
 	awaitVariable(s.Lab, s.N2, true)
-	awaitDoctor(s.Lab, s.N1, 0)
+	awaitDoctor(s.Lab, s.N1, 0, releaseFindings(s.N1)...)
 	s.MustMove("web n1", 0, "web has moved from n2 to n1")
 	awaitVariable(s.Lab, s.N1, true)
 	s.Await("no note of a lag, and one variable for each node", func() error {

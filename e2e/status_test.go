@@ -78,7 +78,7 @@ func TestCoreExamplesShowNoProblemAtRestOrInAMove(t *testing.T) {
 	}
 	t.Log("\n" + awaitStatus(l, l.N2, "", 0, settled("n1", "n2")...))
 	for _, h := range []*lab.Host{l.N1, l.N2, operatorsServer(l)} {
-		if strings.Contains(h.Sh("nomad version"), "v1.11.2\n") {
+		if releaseFindings(h) != nil {
 			awaitDoctor(l, h, 0, "nomad_release_bug: after a drain")
 		} else {
 			l.Must(lab.Equal(h.Sh("nomad-vip doctor"), "ok: nothing wrong was found\n"))
