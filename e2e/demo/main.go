@@ -41,7 +41,7 @@ func follow(s *script) {
 		l.AwaitServing(followerPort, l.N2)
 	})
 	t.stop()
-	l.Await("status to be ok", func() error { return lab.Equal(l.N2.Try("nomad-vip status").Code, 0) })
+	l.Await("status to catch up", func() error { return lab.Contains(l.N2.Try("nomad-vip status").Stdout, "in_place") })
 	show(l.N2, "nomad-vip status")
 }
 
