@@ -250,7 +250,7 @@ func (l *Lab) AwaitWithin(limit time.Duration, what string, check func() error) 
 			l.t.Fatal(fmt.Sprintf("waited %s for %s: %v", limit, what, err))
 		}
 		// A check that starts a program is repeated less often, and the more so on a busy machine.
-		time.Sleep(max(pause, min(10*time.Since(checking), time.Since(began)/5, time.Second)))
+		time.Sleep(max(pause, min(10*time.Since(checking), time.Since(began)/5, time.Second, limit-time.Since(began))))
 	}
 }
 

@@ -127,20 +127,10 @@ func (t *trial) wasEnded(e TaskEvent, l life, fits func(codes []int) bool) bool 
 	return job != "" && fits([]int{1}) && (t.when(e.Host, ProgramBroken.Of(job)).touches(w) && t.was(e.Host, true, w) || t.failedTrial(e, l, job))
 }
 
-// sampleInterval is how often the lab looks at the processes of `run`.
-const sampleInterval = 200 * time.Millisecond
-
 // failedTrial reports whether a copy was of a bad version, or was waiting while a fault struck its version on trial.
 func (t *trial) failedTrial(e TaskEvent, l life, job string) bool {
 	lived := Period{l.started, e.At}
-	badBy := func(at time.Time) bool {
-		return t.when(Everyone, BadDeployed.Of(job)).touches(Period{t.round.From, at})
-	}
-	if badBy(e.At) && !t.able(e.Host, job).touches(moment(lived.From.Add(lived.length()/2))) {
-		return true
-	}
-	// The record can still show its predecessor while a process comes and goes between two samples.
-	if lived.length() < sampleInterval && badBy(t.allocation(e.Allocation)[0].At) {
+	if t.when(Everyone, BadDeployed.Of(job)).touches(Period{t.round.From, e.At}) && !t.able(e.Host, job).touches(moment(lived.From.Add(lived.length()/2))) {
 		return true
 	}
 	deployed := t.when(Everyone, Deployed.Of(job), BadDeployed.Of(job)).within(Period{t.round.From, t.allocation(e.Allocation)[0].At})
