@@ -39,7 +39,9 @@ type job struct {
 	faulty  map[*host]bool
 	stopped bool
 	// pending has the hosts that the deployment has yet to update.
-	pending     []*host
+	pending []*host
+	// restored is the version that the last revert made. Nomad does not revert it again, since that would change nothing.
+	restored    uint64
 	reverts     int
 	allocations int
 	// outage is how long clients have had no answer in all.
@@ -217,8 +219,8 @@ func (t *task) crash() {
 		return
 	}
 	delete(t.tasks, t.job)
-	if j := t.job; t.deploying && t.version == j.version {
-		j.reverts++
+	if j := t.job; t.deploying && t.version == j.version && j.version != j.restored {
+		j.reverts, j.restored = j.reverts+1, j.version+1
 		j.update(behaviour{}, slices.Concat([]*host{t.host}, slices.DeleteFunc(slices.Clone(j.hosts), func(h *host) bool { return h == t.host }))...)
 		for _, h := range j.hosts {
 			if other := h.tasks[j]; other != nil && other.behaves == (behaviour{}) {

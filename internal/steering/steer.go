@@ -129,9 +129,10 @@ func (s *State) asks(c comparison) vip.Cause {
 	return ""
 }
 
-// keeps reports whether the holder must not be preempted, as by a host whose copy has been broken.
+// keeps reports whether the holder must not be preempted: it is trying a new version or a broken copy, or another host's copy has been broken.
 func (s *State) keeps(c comparison) bool {
-	return s.Held && (slices.ContainsFunc(s.Copies, func(own Copy) bool { return own.Stage != "" && own.up() }) ||
+	trying := func(own Copy) bool { return own.up() && (own.Stage != "" || own.Broken && !own.Unsteered) }
+	return s.Held && (slices.ContainsFunc(s.Copies, trying) ||
 		anyCopy(c.peers, func(p hostreport.Copy) bool { return p.Failures >= brokenAt && p.State != hostreport.CopyDown }))
 }
 

@@ -380,3 +380,23 @@ func TestAnUpdateDoesNotWaitForATrialOnAHostThatIsNotFit(t *testing.T) {
 		}
 	}
 }
+
+func TestAMendedCopyIsNotPreemptedByAHostWhoseCopyIsDown(t *testing.T) {
+	for _, lag := range []time.Duration{byVariable, byAttribute} {
+		w := newWorld(2, true, "a")
+		w.lag = lag
+		a, mended := w.jobs[0], w.last()
+		a.breakOn(mended)
+		a.breakOn(w.hosts[0])
+		w.run(time.Minute)
+		// The first host has the higher priority, and its task is not started again.
+		for w.hosts[0].tasks[a] == nil {
+			w.run(time.Second)
+		}
+		w.hosts[0].tasks[a].setPhase(Gone)
+		delete(a.faulty, mended)
+		w.run(time.Minute)
+		w.reset()
+		w.expect(t, time.Minute, 0, 0)
+	}
+}
