@@ -23,11 +23,9 @@ func TestPlannedChangesLoseNoWrite(t *testing.T) {
 		c := start(t, kind, lab.Config{})
 		primary := c.AwaitSettled()
 		c.Must(lab.Contains(primary.Sh("nomad-vip doctor"), "ok:"))
-		registrations, _, err := c.Nomad.Services().Get(c.Name, nil)
-		c.Must(cmp.Or(err, lab.Equal(len(registrations), 2)))
-		for i, h := range c.Clients {
+		for _, h := range c.Clients {
 			active, err := h.Metric("nomad_vip_primary", `nomad_job="`+c.Name+`"`)
-			c.Must(cmp.Or(err, lab.Equal(active == 1, h == primary), lab.Equal(registrations[i].Address, lab.VIP)))
+			c.Must(cmp.Or(err, lab.Equal(active == 1, h == primary)))
 		}
 		c.lay(move, move, drain, update, jobStop, moveToALaggard, partition)
 	})
@@ -120,17 +118,28 @@ func TestAnOrdinaryDayKeepsTheLeaseAndNoServerEndsIt(t *testing.T) {
 	for _, server := range c.Servers {
 		lose(server)
 	}
+	restartAgent := func() {
+		primary.End(lab.NomadAgent, syscall.SIGTERM)
+		primary.StartNomad()
+		c.awaitRenewals(2)
+	}
 	lose(c.NomadLeader())
-	// Every server is up for this, since an agent that starts by calling a dead one can fail the allocation for its service.
-	primary.End(lab.NomadAgent, syscall.SIGTERM)
-	primary.StartNomad()
-	c.awaitRenewals(2)
+	restartAgent()
 	primary.End(lab.Plugin, syscall.SIGTERM)
 	c.awaitRenewals(2)
 	c.Must(cmp.Or(lab.Equal(c.Record().Term, term), lab.Equal(c.Streaks(primary.Name, began), 1)))
 
-	c.Servers[0].PowerOff()
-	c.Servers[1].PowerOff()
+	// An agent that starts by dialling a dead server can take longer than the lease. Its allocations must outlive that.
+	c.NomadLeader().PowerOff()
+	c.awaitRenewals(2)
+	restartAgent()
+	primary = c.AwaitSettled()
+	allocations, _, err := c.Nomad.Jobs().Allocations(c.Name, true, nil)
+	c.Must(cmp.Or(err, lab.Equal(len(allocations), 2)))
+	c.Must(lab.Equal(allocations[0].ClientStatus+" "+allocations[1].ClientStatus, "running running"))
+	c.MustHaveAll()
+
+	c.NomadLeader().PowerOff()
 	c.Await("no primary", func() error {
 		return lab.Equal(c.FirstAck(primary.Name, time.Now().Add(-3*time.Second)).IsZero(), true)
 	})

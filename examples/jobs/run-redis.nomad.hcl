@@ -89,14 +89,8 @@ job "redis" {
       }
     }
 
-    # Every copy gives the VIP, so clients find only the primary.
-    # In a task, it would keep Nomad from restarting that task while the servers are gone.
-    service {
-      name     = "redis"
-      provider = "nomad"
-      address  = format("$${attr.vip.%s.address}", var.vip)
-      port     = "redis"
-    }
+    # Clients connect to the VIP, so there is no service. One with provider = "nomad" can fail
+    # the primary's allocation when its agent restarts while a server is dead.
 
     # Gives the allocation the nomad-vip binary and the plugin's view of the VIPs.
     task "vip" {
