@@ -66,7 +66,10 @@ func (c *cluster) newlyEnded() (ended []judge.Allocation) {
 	for _, a := range allocations {
 		if live := a.DesiredStatus == "run" && (a.ClientStatus == "running" || a.ClientStatus == "pending"); !live && !c.ended[a.ID] {
 			c.ended[a.ID] = true
-			ended = append(ended, judge.Allocation{ID: a.ID, Job: a.JobID, Host: a.NodeName, Stopped: a.DesiredTransition.Migrate, Description: a.DesiredDescription})
+			ended = append(ended, judge.Allocation{
+				ID: a.ID, Job: a.JobID, Host: a.NodeName, Stopped: a.DesiredTransition.Migrate, Description: a.DesiredDescription,
+				Bad: slices.Contains(judge.SteeredJobs, a.JobID) && c.ranBadVersion(a.ID),
+			})
 		}
 	}
 	return ended

@@ -74,11 +74,21 @@ func deploying(flaw string) strike {
 
 func (c *cluster) isGood(name string) error {
 	job, err := askNomad(c, func(n *nomad.Client) (*nomad.Job, *nomad.QueryMeta, error) { return n.Jobs().Info(name, nil) })
-	if err == nil && strings.HasPrefix(job.Meta["flaw"], badMark) {
+	if err == nil && isBad(job) {
 		return fmt.Errorf("the bad version of %s has not been reverted", name)
 	}
 	return err
 }
+
+// ranBadVersion is false for an allocation that Nomad cannot show, so that its end needs another cause.
+func (c *cluster) ranBadVersion(id string) bool {
+	a, err := askNomad(c, func(n *nomad.Client) (*nomad.Allocation, *nomad.QueryMeta, error) {
+		return n.Allocations().Info(id, nil)
+	})
+	return err == nil && isBad(a.Job)
+}
+
+func isBad(job *nomad.Job) bool { return strings.HasPrefix(job.Meta["flaw"], badMark) }
 
 // reverted must come true with steering. Without it Nomad can call a version healthy that has never run.
 func reverted(t target) (d disagreements) {

@@ -121,16 +121,26 @@ func TestOnlyAFailedTrialRejectsACopy(t *testing.T) {
 			s.events("n2", "a")(second, runTask, terminated, "Exit Code: 1")
 		}
 	}
+	unseen := func(bad string) func(*scene) {
+		return func(s *scene) {
+			rejected(10.02, blow(Everyone, BadDeployed, 5))(s)
+			for _, id := range []string{"a", "b"} {
+				s.round.Ended = append(s.round.Ended, Allocation{ID: id, Job: SteeredJobs[0], Host: "n2", Bad: id == bad})
+			}
+		}
+	}
 	deployed, killed := blow(Everyone, Deployed, 5), blow("n1", ProgramKilled, 15)
 	cases{
-		"a bad version":          {rejected(20, blow(Everyone, BadDeployed, 5), during("n2", BadVersion)), passes},
-		"a good copy beside it":  {rejected(20, blow(Everyone, BadDeployed, 5)), fails(Crashes)},
-		"a good version":         {rejected(20, deployed), fails(Crashes)},
-		"one that was struck":    {rejected(20, deployed, killed), passes},
-		"struck long ago":        {rejected(90, deployed, killed), fails(Crashes)},
-		"the other job struck":   {rejected(20, deployed, blow("n1", ProgramKilled.Of(SecondJob), 15)), fails(Crashes)},
-		"a copy of the old one":  {rejected(20, blow(Everyone, Deployed, 12), killed), fails(Crashes)},
-		"a copy that is serving": {func(s *scene) { s.failOver("n1", "n2", 11); rejected(20, deployed, killed)(s) }, fails(Crashes)},
+		"a bad one, too brief to see": {unseen("a"), passes},
+		"a good one as brief":         {unseen("b"), fails(Crashes)},
+		"a bad version":               {rejected(20, blow(Everyone, BadDeployed, 5), during("n2", BadVersion)), passes},
+		"a good copy beside it":       {rejected(20, blow(Everyone, BadDeployed, 5)), fails(Crashes)},
+		"a good version":              {rejected(20, deployed), fails(Crashes)},
+		"one that was struck":         {rejected(20, deployed, killed), passes},
+		"struck long ago":             {rejected(90, deployed, killed), fails(Crashes)},
+		"the other job struck":        {rejected(20, deployed, blow("n1", ProgramKilled.Of(SecondJob), 15)), fails(Crashes)},
+		"a copy of the old one":       {rejected(20, blow(Everyone, Deployed, 12), killed), fails(Crashes)},
+		"a copy that is serving":      {func(s *scene) { s.failOver("n1", "n2", 11); rejected(20, deployed, killed)(s) }, fails(Crashes)},
 	}.run(t, steering)
 }
 

@@ -14,6 +14,8 @@ type Allocation struct {
 	Stopped bool
 	// Description is the scheduler's reason for ending it, if it did.
 	Description string
+	// Bad means that its job was a version that cannot serve. Its process may have been too brief to be seen.
+	Bad bool
 }
 
 func (a Allocation) String() string { return fmt.Sprintf("%s %.8s on %s", a.Job, a.ID, a.Host) }
