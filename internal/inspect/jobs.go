@@ -196,22 +196,26 @@ func (snap *Snapshot) lastServed(g model.Group) (last time.Time) {
 	}
 	for _, s := range snap.candidaciesOf(g) {
 		report := cmp.Or(s.node.Report, &hostreport.Report{})
-		untold := !report.Watched
+		untold, served := !report.Watched, time.Time{}
 		for _, a := range report.Allocations {
 			if a.GroupID() == g.ID() {
-				last, untold = later(last, a.Served), untold || a.Serves()
+				served, untold = later(served, a.Served), untold || a.Serves()
 			}
 		}
 		// The host has yet to say when the group stopped, so take the last moment that it may have.
 		if untold {
-			last = later(last, snap.lastEvent(g, s.node.ID))
+			served = later(served, snap.lastEvent(g, s.node.ID))
 		}
 		// On a drained node, the VIP's coming and going has started nothing.
 		if untold && (s.node.Eligible || slices.ContainsFunc(snap.Allocations, func(a model.Allocation) bool {
 			return a.Live && a.NodeID == s.node.ID && a.Group.ID() == g.ID()
 		})) {
-			last = later(last, s.Since)
+			served = later(served, s.Since)
 		}
+		if displaced, ok := displacedAt(s, snap.byVIP[s.Name]); ok && displaced.Before(served) {
+			served = displaced
+		}
+		last = later(last, served)
 	}
 	return last
 }

@@ -209,11 +209,28 @@ func TestAnOutageCountsFromWhenTheGroupLastServed(t *testing.T) {
 			all(more...)(c)
 		}
 	}
+	// n1 has just given up the VIP, on which the group still runs. n2 has had it for these terms, the last of which goes on.
+	healed := func(arrivals []time.Time, departures ...vip.Departure) func(*Snapshot) {
+		return func(c *Snapshot) {
+			moved(c, 0, 1, ago(2), vip.CauseUnknown)
+			loser, winner := c.Nodes[0].Report.VIPs["web"], c.Nodes[1].Report.VIPs["web"]
+			loser.Arrivals = []time.Time{ago(600)}
+			winner.Since, winner.Arrivals, winner.Departures = arrivals[len(arrivals)-1], arrivals, departures
+			c.Nodes[0].Report.VIPs["web"], c.Nodes[1].Report.VIPs["web"] = loser, winner
+			register(c, follower())
+			allocate(c, follower(), "n1", longAgo, "running")
+			says(c, 0, verdict.AwaitingServers, ago(2)).Served = ago(2)
+		}
+	}
 	expectRows(t, map[string]jobCase{
-		"it served between two moves": {outage(ago(5)), "n1 moving starting", ""},
-		"it last served before both":  {outage(ago(26)), "n1 stuck starting", "has not served for over 25s"},
-		"it never has":                {outage(time.Time{}), "n1 stuck starting", "has not served"},
-		"its job is new":              {outage(time.Time{}, func(c *Snapshot) { c.Jobs[1].Groups[0].Submitted = ago(1) }), "n1 moving starting", ""},
+		"it lost a short split brain":                   {healed([]time.Time{ago(20)}), "n1 moving awaiting_servers", ""},
+		"it lost a long one":                            {healed([]time.Time{ago(30)}), "n1 stuck awaiting_servers", "has not served for over 25s"},
+		"it lost a long one, to one host after another": {healed([]time.Time{ago(30), ago(20)}, vip.Departure{At: ago(21)}), "n1 stuck awaiting_servers", "has not served"},
+		"it won an earlier one":                         {healed([]time.Time{ago(300), ago(1)}, vip.Departure{At: ago(200)}), "n1 moving awaiting_servers", ""},
+		"it served between two moves":                   {outage(ago(5)), "n1 moving starting", ""},
+		"it last served before both":                    {outage(ago(26)), "n1 stuck starting", "has not served for over 25s"},
+		"it never has":                                  {outage(time.Time{}), "n1 stuck starting", "has not served"},
+		"its job is new":                                {outage(time.Time{}, func(c *Snapshot) { c.Jobs[1].Groups[0].Submitted = ago(1) }), "n1 moving starting", ""},
 		"its job has just been reverted": {outage(ago(26), func(c *Snapshot) {
 			c.Jobs[1].Groups[0].Submitted, c.Allocations[0].Group.Revision.Version = ago(1), 7
 			c.Allocations[0].Tasks = map[string]model.TaskState{"main": {State: "dead", Failed: true, At: ago(2)}}
