@@ -129,11 +129,10 @@ func (t *trial) wasEnded(e TaskEvent, l life, fits func(codes []int) bool) bool 
 
 // failedTrial reports whether a copy was of a bad version, or was waiting while a fault struck its version on trial.
 func (t *trial) failedTrial(e TaskEvent, l life, job string) bool {
-	if slices.ContainsFunc(t.round.Ended, func(a Allocation) bool { return a.ID == e.Allocation && a.Bad }) {
-		return true
-	}
 	lived := Period{l.started, e.At}
-	if t.when(Everyone, BadDeployed.Of(job)).touches(Period{t.round.From, e.At}) && !t.able(e.Host, job).touches(moment(lived.From.Add(lived.length()/2))) {
+	bad := slices.ContainsFunc(t.round.Ended, func(a Allocation) bool { return a.ID == e.Allocation && a.Bad }) ||
+		!t.able(e.Host, job).touches(moment(lived.From.Add(lived.length()/2)))
+	if bad && t.when(Everyone, BadDeployed.Of(job)).touches(Period{t.round.From, e.At}) {
 		return true
 	}
 	deployed := t.when(Everyone, Deployed.Of(job), BadDeployed.Of(job)).within(Period{t.round.From, t.allocation(e.Allocation)[0].At})

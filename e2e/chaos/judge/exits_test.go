@@ -131,16 +131,17 @@ func TestOnlyAFailedTrialRejectsACopy(t *testing.T) {
 	}
 	deployed, killed := blow(Everyone, Deployed, 5), blow("n1", ProgramKilled, 15)
 	cases{
-		"a bad one, too brief to see": {unseen("a"), passes},
-		"a good one as brief":         {unseen("b"), fails(Crashes)},
-		"a bad version":               {rejected(20, blow(Everyone, BadDeployed, 5), during("n2", BadVersion)), passes},
-		"a good copy beside it":       {rejected(20, blow(Everyone, BadDeployed, 5)), fails(Crashes)},
-		"a good version":              {rejected(20, deployed), fails(Crashes)},
-		"one that was struck":         {rejected(20, deployed, killed), passes},
-		"struck long ago":             {rejected(90, deployed, killed), fails(Crashes)},
-		"the other job struck":        {rejected(20, deployed, blow("n1", ProgramKilled.Of(SecondJob), 15)), fails(Crashes)},
-		"a copy of the old one":       {rejected(20, blow(Everyone, Deployed, 12), killed), fails(Crashes)},
-		"a copy that is serving":      {func(s *scene) { s.failOver("n1", "n2", 11); rejected(20, deployed, killed)(s) }, fails(Crashes)},
+		"a bad one, too brief to see":  {unseen("a"), passes},
+		"a good one as brief":          {unseen("b"), fails(Crashes)},
+		"a brief one of a good update": {rejected(10.02, deployed), fails(Crashes)},
+		"a bad version":                {rejected(20, blow(Everyone, BadDeployed, 5), during("n2", BadVersion)), passes},
+		"a good copy beside it":        {rejected(20, blow(Everyone, BadDeployed, 5)), fails(Crashes)},
+		"a good version":               {rejected(20, deployed), fails(Crashes)},
+		"one that was struck":          {rejected(20, deployed, killed), passes},
+		"struck long ago":              {rejected(90, deployed, killed), fails(Crashes)},
+		"the other job struck":         {rejected(20, deployed, blow("n1", ProgramKilled.Of(SecondJob), 15)), fails(Crashes)},
+		"a copy of the old one":        {rejected(20, blow(Everyone, Deployed, 12), killed), fails(Crashes)},
+		"a copy that is serving":       {func(s *scene) { s.failOver("n1", "n2", 11); rejected(20, deployed, killed)(s) }, fails(Crashes)},
 	}.run(t, steering)
 }
 
