@@ -12,11 +12,6 @@ import (
 // provenAfter is how long Active lasts before it can become Proven.
 const provenAfter = 10 * time.Second
 
-// addressWait is how long after the VIP's arrival the command's start waits for its other addresses. keepalived
-// adds hundreds in a few milliseconds, unless a busy host interrupts it.
-// The kernel takes up to 2 s to see that an IPv6 address is no duplicate.
-var addressWait = map[vip.Reason]time.Duration{vip.Absent: time.Second, vip.Tentative: 2500 * time.Millisecond}
-
 // stage is where a copy of the command is in its life.
 type stage int
 
@@ -37,10 +32,10 @@ type state struct {
 	// everRead is set by the first reading that is not Unknown.
 	everRead bool
 	// reason is the last answer about the VIP; empty before the first.
-	reason vip.Reason
-	// awaits is what the held VIP lacks, and heldAt is when it came. bindBy is set while the start waits for that.
-	awaits         vip.Reason
-	heldAt, bindBy time.Time
+	reason  vip.Reason
+	binding binding
+	// bindBy is set while the start waits for an address.
+	bindBy time.Time
 	// doubt is why the newest reading gave no answer; empty if it gave one.
 	doubt string
 	// rejected is why to fail as soon as the host does not hold the VIP, or empty.

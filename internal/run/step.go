@@ -110,9 +110,11 @@ func (t *turn) noteReading(r newReading) {
 		doubt = "the host's addresses cannot be read"
 	case declared:
 		if found.Held() && t.reason != vip.Held {
-			t.heldAt = t.now
+			t.binding = binding{heldAt: t.now}
 		}
-		t.reason, t.awaits = found.Reason, found.Awaits
+		if t.reason = found.Reason; !t.hooks { // with hooks the command also runs without the VIP
+			t.binding.observe(found.Awaits)
+		}
 	case r.Problem != "" || r.Partial:
 		doubt = "it is not among the VIPs known so far: " + cmp.Or(r.Problem, "not all have been read")
 	case first && !t.closing():
@@ -159,6 +161,9 @@ func (t *turn) noteCommandEnded(how outcome) {
 	case t.stage == running && t.mayEnd():
 		t.restarting = true
 		t.sayf("COMMAND %s as it gave up its role, which is no crash", how)
+	case t.stage == running && t.binding.explainsEnd(t.now):
+		t.restarting, t.binding.retrying = true, true
+		t.sayf("COMMAND %s, perhaps for lack of an address: it starts again once %s has them all", how, t.name)
 	case t.stage == running:
 		t.failed, t.status = true, how.status()
 		t.killEverything()
@@ -177,7 +182,7 @@ func (t *turn) noteCommandEnded(how outcome) {
 
 // settleCommand starts or stops the command, if the state calls for it.
 func (t *turn) settleCommand() {
-	starts, bindBy := t.stage == absent && t.prepared() && t.wanted() && !t.closing(), t.heldAt.Add(addressWait[t.awaits])
+	starts, bindBy := t.stage == absent && t.prepared() && t.wanted() && !t.closing(), t.binding.startAt()
 	switch t.bindBy = (time.Time{}); {
 	case starts && t.now.Before(bindBy):
 		t.bindBy = bindBy
@@ -185,8 +190,8 @@ func (t *turn) settleCommand() {
 		t.stage, t.hook = running, hook{}
 		t.do(start{role: command})
 		t.sayf("%s: %s: started COMMAND", t.name, t.reason)
-		if t.awaits != "" {
-			t.sayf("%s: one of its addresses is still %s, so COMMAND cannot bind that one", t.name, t.awaits)
+		if t.binding.lacked = t.binding.awaits != ""; t.binding.lacked {
+			t.sayf("%s: one of its addresses is still %s, so COMMAND cannot bind that one", t.name, t.binding.awaits)
 		}
 		t.beginChecks()
 	case t.stage != running:

@@ -106,26 +106,6 @@ func TestAStopHasNoLimitUntilTheVIPLeaves(t *testing.T) {
 	w.must(w.state.done() && w.state.status == 137, "but not without the VIP")
 }
 
-func TestTheStartWaitsBrieflyForEveryAddress(t *testing.T) {
-	lacking := func(reason vip.Reason) newReading {
-		r := readingOf("web", vip.Held)
-		r.States[0].Awaits = reason
-		return newReading{&r}
-	}
-	starts := func(s state, e event, at time.Duration) (state, bool) {
-		s, _ = step(s, e, time.Unix(1, 0).Add(at))
-		return s, s.stage == running
-	}
-	for reason, limit := range addressWait {
-		waiting, early := starts(newState(rules{name: "web"}), lacking(reason), 0)
-		_, once := starts(waiting, lacking(""), time.Millisecond)
-		_, anyway := starts(waiting, timePassed{}, limit)
-		if early || !once || !anyway || !waiting.wakeAt().Equal(time.Unix(1, 0).Add(limit)) {
-			t.Errorf("with an address %s it starts at once: %t; once it has all: %t; at the limit: %t", reason, early, once, anyway)
-		}
-	}
-}
-
 func TestOnlyAPlainCommandGoesOnBesideAnOrphan(t *testing.T) {
 	for r, want := range map[rules]bool{{}: true, {hooks: true}: false, {leased: true}: false} {
 		if s := (state{rules: r, reason: vip.Orphaned}); s.held() != want {
