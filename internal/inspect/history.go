@@ -100,12 +100,12 @@ func termsOf(candidacies []candidacy) (terms []term) {
 
 // displacedAt returns when a host that has lost a split brain lost its clients: the time
 // since which hosts that got the VIP after it have had it too, and have announced it.
-func displacedAt(loser candidacy, candidacies []candidacy) (at time.Time, ok bool) {
+func displacedAt(loser candidacy, terms []term) (at time.Time, ok bool) {
 	if loser.Held || len(loser.Arrivals) == 0 {
 		return at, false
 	}
 	at, arrived := loser.Since, loser.Arrivals[len(loser.Arrivals)-1]
-	for _, t := range slices.Backward(termsOf(candidacies)) {
+	for _, t := range slices.Backward(terms) {
 		lasted := t.ended.IsZero() && t.host.Held || t.ended.Add(election).After(at)
 		if lasted && t.began.After(arrived) && t.began.Before(at) && t.host.Overlaps(loser.VIP) {
 			at, ok = t.began, true

@@ -212,7 +212,7 @@ func (snap *Snapshot) lastServed(g model.Group) (last time.Time) {
 		})) {
 			served = later(served, s.Since)
 		}
-		if displaced, ok := displacedAt(s, snap.byVIP[s.Name]); ok && displaced.Before(served) {
+		if displaced, ok := displacedAt(s, snap.terms[s.Name]); ok && displaced.Before(served) {
 			served = displaced
 		}
 		last = later(last, served)

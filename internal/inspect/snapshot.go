@@ -37,8 +37,9 @@ type Snapshot struct {
 	// Host is filled in only for `doctor`.
 	Host
 
-	// addUp makes the rest. byVIP has the candidacies by the name of their VIP.
+	// addUp makes the rest. byVIP has the candidacies by the name of their VIP, and terms has their terms.
 	byVIP  map[string][]candidacy
+	terms  map[string][]term
 	rows   []jobRow
 	vips   []VIP
 	leases []Lease
@@ -46,7 +47,10 @@ type Snapshot struct {
 
 // addUp returns the snapshot with its sums.
 func (snap Snapshot) addUp() *Snapshot {
-	snap.byVIP = snap.addUpCandidacies()
+	snap.byVIP, snap.terms = snap.addUpCandidacies(), map[string][]term{}
+	for name, candidacies := range snap.byVIP {
+		snap.terms[name] = termsOf(candidacies)
+	}
 	snap.addReportedRuns()
 	snap.rows = snap.addUpJobs()
 	snap.leases = snap.addUpLeases()
