@@ -247,7 +247,7 @@ func TestAProgramCanBindEveryAddressOfItsVIP(t *testing.T) {
 	// On a busy host the last address can come after the program has failed to bind it.
 	l.N1.Spawn("late", "nomad-vip", "run", "-vip", "slow=203.0.113.1,203.0.113.2", "slow", "--", "busybox", "httpd", "-f", "-p", "203.0.113.2:82")
 	l.N1.Sh("ip address add 203.0.113.1/32 dev eth0")
-	l.Await("the program to fail", func() error { return lab.Contains(l.N1.Log("late"), "COMMAND exited with status 1") })
+	l.Await("the program to fail", func() error { return lab.Contains(l.N1.Log("late"), "for lack of 203.0.113.2") })
 	l.N1.Sh("ip address add 203.0.113.2/32 dev eth0")
 	awaitBound(l.N1, "203.0.113.2:82")
 }

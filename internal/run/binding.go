@@ -1,6 +1,7 @@
 package run
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -18,16 +19,19 @@ const addressTimeout = 10 * time.Second
 // binding tracks whether the command can bind every address of the VIP, from the VIP's arrival on.
 type binding struct {
 	heldAt time.Time
-	// awaits is why an address cannot be bound now, or empty.
-	awaits vip.Reason
+	// awaits is why an address cannot be bound now, or empty. address is the last that could not be.
+	awaits  vip.Reason
+	address netip.Addr
 	// lacked means that one could not be bound at some time since the command last started.
 	lacked bool
 	// retrying means that the command has ended after that.
 	retrying bool
 }
 
-func (b *binding) observe(awaits vip.Reason) {
-	b.awaits, b.lacked = awaits, b.lacked || awaits != ""
+func (b *binding) observe(s vip.State) {
+	if b.awaits = s.Awaits; b.awaits != "" {
+		b.address, b.lacked = s.Awaited, true
+	}
 }
 
 // startAt returns the time before which the command should not start.
@@ -39,6 +43,6 @@ func (b *binding) startAt() time.Time {
 }
 
 // explainsEnd reports whether a late address may be why the command has ended, which is then no crash.
-func (b *binding) explainsEnd(now time.Time) bool {
-	return b.lacked && now.Before(b.heldAt.Add(addressTimeout))
+func (b *binding) explainsEnd(how outcome, now time.Time) bool {
+	return b.lacked && how.wait.ExitStatus() > 0 && now.Before(b.heldAt.Add(addressTimeout))
 }

@@ -54,6 +54,8 @@ func TestAnEndForLackOfAnAddressIsNoCrashUntilTheTimeout(t *testing.T) {
 		"it came just before the exit": {[]at{{0, missing}, {time.Second, wake}, {time.Second, complete}, {time.Second, exit}, {time.Second, gone}}, 2, false},
 		"the VIP is leaving":           {[]at{{0, complete}, {0, missing}, {0, exit}, {0, gone}}, 1, false},
 		"it had every address":         {[]at{{0, missing}, {0, complete}, {0, exit}}, 1, true},
+		"it was killed":                {[]at{{0, missing}, {time.Second, wake}, {time.Second, ended{command, killed}}}, 1, true},
+		"it succeeded":                 {[]at{{0, missing}, {time.Second, wake}, {time.Second, ended{command, succeeded}}}, 1, true},
 		"it ran well without one":      {[]at{{0, missing}, {time.Second, wake}, {addressTimeout, exit}}, 1, true},
 	} {
 		s, starts := newState(rules{name: "web"}), 0

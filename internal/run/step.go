@@ -113,7 +113,7 @@ func (t *turn) noteReading(r newReading) {
 			t.binding = binding{heldAt: t.now}
 		}
 		if t.reason = found.Reason; !t.hooks { // with hooks the command also runs without the VIP
-			t.binding.observe(found.Awaits)
+			t.binding.observe(found)
 		}
 	case r.Problem != "" || r.Partial:
 		doubt = "it is not among the VIPs known so far: " + cmp.Or(r.Problem, "not all have been read")
@@ -161,9 +161,10 @@ func (t *turn) noteCommandEnded(how outcome) {
 	case t.stage == running && t.mayEnd():
 		t.restarting = true
 		t.sayf("COMMAND %s as it gave up its role, which is no crash", how)
-	case t.stage == running && t.binding.explainsEnd(t.now):
+	case t.stage == running && t.binding.explainsEnd(how, t.now):
 		t.restarting, t.binding.retrying = true, true
-		t.sayf("COMMAND %s, perhaps for lack of an address: it starts again once %s has them all", how, t.name)
+		t.sayf("COMMAND %s, perhaps for lack of %s: it gets another try when that comes, or in %s", how, t.binding.address,
+			t.binding.heldAt.Add(addressTimeout).Sub(t.now).Round(time.Second))
 	case t.stage == running:
 		t.failed, t.status = true, how.status()
 		t.killEverything()
@@ -191,7 +192,7 @@ func (t *turn) settleCommand() {
 		t.do(start{role: command})
 		t.sayf("%s: %s: started COMMAND", t.name, t.reason)
 		if t.binding.lacked = t.binding.awaits != ""; t.binding.lacked {
-			t.sayf("%s: one of its addresses is still %s, so COMMAND cannot bind that one", t.name, t.binding.awaits)
+			t.sayf("%s: %s is still %s, so COMMAND cannot bind it", t.name, t.binding.address, t.binding.awaits)
 		}
 		t.beginChecks()
 	case t.stage != running:

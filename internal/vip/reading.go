@@ -103,8 +103,9 @@ type State struct {
 	OtherPrefixes []netip.Prefix `json:"other_prefixes,omitempty"`
 	// Elsewhere lists the addresses that have a copy on a link where they do not count.
 	Elsewhere []netip.Addr `json:"elsewhere,omitempty"`
-	// Awaits is Absent or Tentative if the VIP is held, but that keeps a program from binding one of its addresses.
-	Awaits Reason `json:"awaits,omitempty"`
+	// Awaits is Absent or Tentative if the VIP is reachable, but that keeps a program from binding its address Awaited.
+	Awaits  Reason     `json:"awaits,omitempty"`
+	Awaited netip.Addr `json:"awaited,omitzero"`
 	// LinkFault means that a link which its vrrp_instance tracks is down or missing.
 	LinkFault bool `json:"link_fault,omitempty"`
 	// Since is when Held last changed, or was first read.

@@ -1,7 +1,7 @@
 package monitor
 
 import (
-	"cmp"
+	"net/netip"
 	"slices"
 
 	"github.com/nomadvip/nomad-vip/internal/vip"
@@ -14,13 +14,7 @@ var nearestFirst = []vip.Reason{vip.Held, vip.Orphaned, vip.Tentative, vip.DADFa
 // evaluate is the definition of "holds".
 func evaluate(h kernel.Host, v vip.VIP) vip.State {
 	best := vip.State{VIP: v, Reason: vip.Absent}
-	var awaits vip.Reason
 	for _, ip := range v.Addresses {
-		if copies := h.Addresses[ip]; len(copies) == 0 {
-			awaits = cmp.Or(awaits, vip.Absent)
-		} else if !slices.ContainsFunc(copies, func(a kernel.Address) bool { return !a.Tentative || a.DADFailed }) {
-			awaits = vip.Tentative
-		}
 		for _, addr := range h.Addresses[ip] {
 			reason := judge(h, v, addr)
 			switch reason {
@@ -35,13 +29,27 @@ func evaluate(h kernel.Host, v vip.VIP) vip.State {
 			}
 		}
 	}
-	if best.Held() {
-		best.Awaits = awaits
+	if best.Reachable() {
+		best.Awaits, best.Awaited = unbindable(h, v)
 	}
 	if v.Instance != nil {
 		best.LinkFault = slices.ContainsFunc(v.Instance.TrackedLinks, func(name string) bool { return !linkWorks(h, name) })
 	}
 	return best
+}
+
+// unbindable returns the last of a VIP's addresses that is tentative, or else the last that is absent, and which it is.
+func unbindable(h kernel.Host, v vip.VIP) (why vip.Reason, last netip.Addr) {
+	for _, ip := range v.Addresses {
+		switch copies := h.Addresses[ip]; {
+		case slices.ContainsFunc(copies, func(a kernel.Address) bool { return !a.Tentative || a.DADFailed }):
+		case len(copies) > 0:
+			why, last = vip.Tentative, ip
+		case why != vip.Tentative:
+			why, last = vip.Absent, ip
+		}
+	}
+	return why, last
 }
 
 func linkWorks(h kernel.Host, name string) bool {

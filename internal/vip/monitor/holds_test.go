@@ -68,8 +68,12 @@ func TestAHeldVIPSaysWhatKeepsAnAddressFromBeingBound(t *testing.T) {
 		"192.0.2.9@eth0 fe80::9@eth0+tentative+dadfailed": "",
 		"192.0.2.9@eth0 fe80::9@eth0":                     "",
 	} {
-		if got := evaluate(hostWith(host), viptest.MustParse("192.0.2.9,fe80::9")[0]).Awaits; got != want {
-			t.Errorf("%s: got %q, want %q", host, got, want)
+		for _, orphan := range []bool{false, true} {
+			h, v := hostWith(host), viptest.MustParse("192.0.2.9,fe80::9")[0]
+			h.VRRP, v.RequireKeepalived = "", orphan
+			if got := evaluate(h, v); got.Awaits != want || (got.Awaited.String() == "fe80::9") != (want != "") {
+				t.Errorf("%s, orphaned %t: got %q for %s, want %q", host, orphan, got.Awaits, got.Awaited, want)
+			}
 		}
 	}
 }
