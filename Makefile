@@ -44,6 +44,8 @@ dist: ## write zips, debs, rpms and SHA256SUMS to dist/; takes VERSION and ARCHE
 
 test: lint unit alerts e2e ## lint, unit tests, the alert rules and the end-to-end scenarios (root)
 
+# A shared cache would replay the findings of another checkout, whose paths no exclusion matches.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## go build, go vet and golangci-lint
 	@scripts/tools.sh lint
 	go build ./...
