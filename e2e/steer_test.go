@@ -88,7 +88,7 @@ func (s *steered) playEveryRow(check func(holder *lab.Host)) {
 	s.Submit(s.SteeredJob(fmt.Sprint("count = ", len(s.Clients)-1, "\n") + lab.Constraint("${node.unique.name}", "!=", "n1")))
 	s.Await("the VIP to leave n1", func() error { return lab.Equal(s.N1.Has(lab.VIP), false) })
 	s.AwaitServing(lab.SteeredPort, s.Holder())
-	s.Must(lab.Equal(s.N1.TrackValue("web"), "0"))
+	s.N1.AwaitTrackValue("web", "0") // a sync group's FAULT lasts until its last address has gone
 	s.submitEverywhere()
 	holder := settle()
 

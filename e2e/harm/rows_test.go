@@ -135,11 +135,7 @@ func otherJobStopped(w *twins) {
 	w.install(w.apps)
 	w.install(w.others)
 	w.awaitFit()
-	stop := func(purge bool) {
-		w.others.each(func(a *app) {
-			_, _, err := w.Nomad.Jobs().Deregister(a.name, purge, nil)
-			w.Must(err)
-		})
+	awaitEnd := func() {
 		for _, h := range w.Clients {
 			w.Await("the other job to end on "+h.Name, func() error { return lab.Equal(len(h.PIDs(`nomad-vip run .*/other\.starts`)), 0) })
 		}
@@ -151,7 +147,13 @@ func otherJobStopped(w *twins) {
 		w.awaitFit()
 	}
 	w.compare("another job is stopped", func() {
-		w.mustMoveAtMost(0, func() { stop(false) })
+		w.mustMoveAtMost(0, func() {
+			w.others.each(func(a *app) {
+				_, _, err := w.Nomad.Jobs().Deregister(a.name, false, nil)
+				w.Must(err)
+			})
+			awaitEnd()
+		})
 		moveAndClear()
 	})
 
@@ -161,7 +163,10 @@ func otherJobStopped(w *twins) {
 	w.compare("a crashing job is purged", func() {
 		// With preemption, the VIP returns to n1 once nothing counts against that host.
 		returns := map[bool]int32{true: 1}[w.preempt && w.Holder() != w.N1]
-		w.mustMoveAtMost(returns, func() { stop(true) })
+		w.mustMoveAtMost(returns, func() {
+			w.Purge(w.others[0].name, w.others[1].name)
+			awaitEnd()
+		})
 		moveAndClear()
 	})
 }

@@ -1,6 +1,11 @@
 package lab
 
-import nomad "github.com/hashicorp/nomad/api"
+import (
+	"fmt"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+)
 
 // Idler returns a service job that only sleeps, with more HCL in its job, group and task blocks.
 func (l *Lab) Idler(name, job, group, task string) *nomad.Job {
@@ -24,6 +29,22 @@ func (l *Lab) Idler(name, job, group, task string) *nomad.Job {
     }
   }
 }`)
+}
+
+// Purge purges jobs, and returns once every client has heard of that. A purge only deletes allocations, which a
+// client that is between two queries misses until one of its others changes. So a short job is run on each.
+func (l *Lab) Purge(jobs ...string) {
+	l.t.Helper()
+	for _, job := range jobs {
+		_, _, err := l.Nomad.Jobs().Deregister(job, true, nil)
+		l.Must(err)
+	}
+	brief := l.Idler(fmt.Sprint("after-purge-", time.Now().UnixMilli()), `type = "sysbatch"`, "", "")
+	brief.TaskGroups[0].Tasks[0].Config["args"] = []string{"true"}
+	l.Submit(brief)
+	for _, h := range l.Clients {
+		h.AwaitTask(*brief.ID, "t", "dead")
+	}
 }
 
 // Constraint returns a constraint block.

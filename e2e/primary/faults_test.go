@@ -200,8 +200,7 @@ func (c cluster) awaitRenewals(n uint64) {
 }
 
 func (c cluster) stopJob() {
-	_, _, err := c.Nomad.Jobs().Deregister(c.Name, true, nil)
-	c.Must(err)
+	c.Purge(c.Name)
 	for _, h := range c.Clients {
 		c.Await("the copy on "+h.Name+" to end", func() error { return lab.Equal(len(h.PIDs(supervisor)), 0) })
 	}
