@@ -34,15 +34,18 @@ func (b *binding) observe(s vip.State) {
 	}
 }
 
+// deadline returns when a missing address no longer excuses the command, or delays it.
+func (b *binding) deadline() time.Time { return b.heldAt.Add(addressTimeout) }
+
 // startAt returns the time before which the command should not start.
 func (b *binding) startAt() time.Time {
 	if b.retrying && b.awaits != "" {
-		return b.heldAt.Add(addressTimeout)
+		return b.deadline()
 	}
 	return b.heldAt.Add(addressWait[b.awaits])
 }
 
 // explainsEnd reports whether a late address may be why the command has ended, which is then no crash.
 func (b *binding) explainsEnd(how outcome, now time.Time) bool {
-	return b.lacked && how.wait.ExitStatus() > 0 && now.Before(b.heldAt.Add(addressTimeout))
+	return b.lacked && how.wait.ExitStatus() > 0 && now.Before(b.deadline())
 }

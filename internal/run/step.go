@@ -164,7 +164,7 @@ func (t *turn) noteCommandEnded(how outcome) {
 	case t.stage == running && t.binding.explainsEnd(how, t.now):
 		t.restarting, t.binding.retrying = true, true
 		t.sayf("COMMAND %s, perhaps for lack of %s: it gets another try when that comes, or in %s", how, t.binding.address,
-			t.binding.heldAt.Add(addressTimeout).Sub(t.now).Round(time.Second))
+			t.binding.deadline().Sub(t.now).Round(time.Second))
 	case t.stage == running:
 		t.failed, t.status = true, how.status()
 		t.killEverything()
