@@ -14,6 +14,7 @@ import (
 
 	"github.com/nomadvip/nomad-vip/e2e/lab"
 	"github.com/nomadvip/nomad-vip/internal/inspect"
+	"github.com/nomadvip/nomad-vip/internal/lease"
 )
 
 // A fault undoes itself. It may lose no write, unless it says so with MayHaveLost.
@@ -104,7 +105,7 @@ var moveToALaggard = fault{"a move to a copy whose link is down", func(c cluster
 		c.awaitPrimary(primary)
 	}
 	// Nor is it promoted when keepalived gives it the VIP.
-	c.awaitRenewals(8)
+	c.awaitRenewals(16 * time.Second)
 	if len(c.Clients) == 2 {
 		c.MoveVIP(laggard)
 		c.awaitPrimary(primary)
@@ -119,7 +120,7 @@ var partition = fault{"a VRRP partition", func(c cluster, primary *lab.Host) {
 	c.Await("both to have the VIP", func() error { return lab.Equal(rival.Has(lab.VIP), true) })
 	c.AwaitHolder(primary)
 	c.AwaitWrite()
-	c.awaitRenewals(6)
+	c.awaitRenewals(12 * time.Second)
 	c.Must(lab.Equal(rival.Has(lab.VIP), false))
 	rival.Heal()
 	c.Must(lab.Equal(c.AwaitSettled(), primary))
@@ -156,7 +157,7 @@ var damagedRecord = fault{"a deleted and a damaged record", func(c cluster, prim
 	term := c.Record().Term
 	for _, command := range []string{"purge " + c.LeasePath(), "put -force " + c.LeasePath() + " lease=garbage"} {
 		primary.Sh("nomad var " + command)
-		c.awaitRenewals(2)
+		c.awaitRenewals(4 * time.Second)
 	}
 	c.Must(lab.Equal(c.Record().Term, term))
 
@@ -193,8 +194,9 @@ func (c cluster) dies(kill func(), successors ...*lab.Host) {
 	c.t.Logf("%d unreplicated writes were lost", c.MayHaveLost(began.Add(-unreplicated), ended))
 }
 
-// awaitRenewals waits while the primary renews its lease, which it does every 2 s.
-func (c cluster) awaitRenewals(n uint64) {
+// awaitRenewals waits until the primary has renewed its lease as often as it does in the time given.
+func (c cluster) awaitRenewals(worth time.Duration) {
+	n := uint64(worth / lease.RenewEvery)
 	until := c.Record().Count + n
 	c.Await(fmt.Sprint(n, " renewals"), func() error { return lab.Equal(c.Record().Count >= until, true) })
 }

@@ -87,7 +87,7 @@ func TestOnlyForcePromotesACopyThatIsBehind(t *testing.T) {
 		primary := c.AwaitSettled()
 		laggard, began := c.Other(primary), time.Now()
 		c.cutReplication(laggard, primary)
-		c.awaitRenewals(8)
+		c.awaitRenewals(16 * time.Second)
 		if !primaryLives {
 			primary.PowerOff()
 			c.awaitNoCopyInStep(laggard)
@@ -109,7 +109,7 @@ func TestAnOrdinaryDayKeepsTheLeaseAndNoServerEndsIt(t *testing.T) {
 	// One of the three is the leader, and one is the server that the primary's agent talks to.
 	lose := func(server *lab.Host) {
 		server.PowerOff()
-		c.awaitRenewals(2)
+		c.awaitRenewals(4 * time.Second)
 		server.PowerOn()
 		c.Await("three healthy servers", func() error {
 			return lab.Equal(server.Try(`nomad operator api /v1/operator/autopilot/health | grep -c '"FailureTolerance":1'`).Code, 0)
@@ -121,17 +121,17 @@ func TestAnOrdinaryDayKeepsTheLeaseAndNoServerEndsIt(t *testing.T) {
 	restartAgent := func() {
 		primary.End(lab.NomadAgent, syscall.SIGTERM)
 		primary.StartNomad()
-		c.awaitRenewals(2)
+		c.awaitRenewals(4 * time.Second)
 	}
 	lose(c.NomadLeader())
 	restartAgent()
 	primary.End(lab.Plugin, syscall.SIGTERM)
-	c.awaitRenewals(2)
+	c.awaitRenewals(4 * time.Second)
 	c.Must(cmp.Or(lab.Equal(c.Record().Term, term), lab.Equal(c.Streaks(primary.Name, began), 1)))
 
 	// An agent that starts by dialling a dead server can take longer than the lease. Its allocations must outlive that.
 	c.NomadLeader().PowerOff()
-	c.awaitRenewals(2)
+	c.awaitRenewals(4 * time.Second)
 	restartAgent()
 	primary = c.AwaitSettled()
 	allocations, _, err := c.Nomad.Jobs().Allocations(c.Name, true, nil)

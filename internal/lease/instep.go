@@ -2,8 +2,8 @@ package lease
 
 import "time"
 
-// window is how many of a dead primary's renewals, 10 s of them, a copy may have missed and still be in step.
-const window = 5
+// window is how many of a dead primary's renewals a copy may have missed and still be in step.
+const window = uint64(10 * time.Second / RenewEvery)
 
 // progress is what this process has seen of its copy's replication.
 type progress struct {
@@ -95,7 +95,7 @@ func (s State) exempt() bool {
 // InStep reports whether the copy's data is good enough for a primary.
 func (s State) InStep() bool {
 	r := s.rebuilt()
-	return s.exempt() || r.History == "" || s.Note.History == r.History && s.Note.Count >= r.Floor
+	return s.exempt() || (r.History == "" || s.Note.History == r.History) && s.Note.Count >= r.Floor
 }
 
 // waitsUntil is how long a copy that has restarted since it was in step leaves the lease

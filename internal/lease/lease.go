@@ -17,8 +17,10 @@ const (
 	Default = 15 * time.Second
 	// Shortest leaves time for a second try at each renewal.
 	Shortest = 5 * time.Second
+	// RenewEvery leaves the default lease 11.75 s for each renewal. An agent answers nothing for
+	// the 10 s in which it dials a dead server, as it often does after the leader's death.
+	RenewEvery = time.Second
 
-	renewEvery = 2 * time.Second
 	// A write that has no answer is sent again after resendAfter, and one that has failed after retryAfter.
 	resendAfter = time.Second
 	retryAfter  = 250 * time.Millisecond
@@ -170,7 +172,7 @@ func (s *State) Decide(in Input) (write Stored, ok bool) {
 		s.rivalled, s.yieldUntil = 0, time.Time{}
 	case !in.HasVIP:
 		s.rivalled = 0
-	case s.rivalled >= 2 && !s.Yields(): // one may have been on its way when the VIP moved
+	case s.rivalled >= 3 && !s.Yields(): // a holder that had lost the VIP would have said so by now
 		s.yieldUntil = in.Now.Add(yieldFor)
 	}
 	if !s.Known() || in.Now.Before(s.writeAt) || errors.Is(s.problem, ErrLaterFormat) || s.Foreign() {
@@ -194,9 +196,12 @@ func (s State) next(in Input) (r Record, write bool) {
 		// Nobody takes a lease that is missing. Its holder may not have noticed yet.
 		r = s.rebuilt()
 		r.Stage, r.Duration = Unknown, max(r.Duration, s.Duration)
+		if errors.Is(s.problem, ErrDamaged) { // so the job is not new, and a copy that has noted nothing is not in step
+			r.Floor = max(r.Floor, 1)
+		}
 		return r, true
 	case holds && (in.Wanted || in.Exposed):
-		write = r.Stage != in.Stage || !in.Now.Before(s.renewed.Add(renewEvery))
+		write = r.Stage != in.Stage || !in.Now.Before(s.renewed.Add(RenewEvery))
 		r.Stage = in.Stage
 	case holds && s.served:
 		r.Stage, write = in.Ending, true
@@ -218,7 +223,7 @@ func (s State) next(in Input) (r Record, write bool) {
 // WakeAt returns the next time at which an answer of the State may change by itself, or zero.
 func (s State) WakeAt(now time.Time) (first time.Time) {
 	for _, at := range []time.Time{
-		s.writeAt, s.renewed.Add(renewEvery), s.after(85), s.KillAt(), s.expiresAt(),
+		s.writeAt, s.renewed.Add(RenewEvery), s.after(85), s.KillAt(), s.expiresAt(),
 		s.seenAt.Add(silentAfter), s.heardAt.Add(cutOffAfter), s.yieldUntil, s.waitsUntil(),
 	} {
 		if at.After(now) && (first.IsZero() || at.Before(first)) {

@@ -62,7 +62,7 @@ type host struct {
 
 func newCluster(t *testing.T, seed uint64, r rules) *cluster {
 	r.name, r.killSignal, r.killTimeout, r.leased = "web", syscall.SIGTERM, 5*time.Second, true
-	c := &cluster{t: t, random: rand.New(rand.NewPCG(seed, 0)), rules: r, mayLack: 5, raftIndex: 1}
+	c := &cluster{t: t, random: rand.New(rand.NewPCG(seed, 0)), rules: r, mayLack: int(10 * time.Second / lease.RenewEvery), raftIndex: 1}
 	for i := range 3 {
 		h := &host{cluster: c, name: fmt.Sprint("n", i+1), rate: 0.985 + 0.03*c.random.Float64(), offset: c.upTo(time.Hour) + time.Hour, has: -1}
 		c.hosts = append(c.hosts, h)

@@ -149,6 +149,33 @@ func TestALostRecordPromotesNoEmptyCopy(t *testing.T) {
 	}
 }
 
+func TestADamagedRecordIsNotANewJob(t *testing.T) {
+	for _, primaryReturns := range []bool{true, false} {
+		c, n1, n2, _ := settled(t)
+		for _, h := range c.hosts {
+			h.crash()
+		}
+		c.store("garbage")
+		n2.note, n2.has = lease.Note{}, -1
+		c.moveVIP(n2)
+		n2.start()
+		c.pass(time.Hour)
+		c.must(c.primary() == nil && n2.state.reported.Obstacle == verdict.OutOfStep, "an empty copy waits, however long")
+
+		next := n1
+		if primaryReturns {
+			n1.start()
+			c.moveVIP(n1)
+		} else {
+			record, _ := lease.Decode[lease.Record](c.variable.Text)
+			record.Forced, c.served, next = n2.name, 0, n2
+			c.store(lease.Encode(record))
+		}
+		c.pass(time.Minute)
+		c.must(c.primary() == next, "until a copy with data returns, or it is forced")
+	}
+}
+
 func TestDataFromBeforeAFreshStartIsNotOverwritten(t *testing.T) {
 	c, n1, n2, _ := settled(t)
 	for _, h := range c.hosts {
@@ -179,8 +206,10 @@ func TestARestoredBackupIsNotTheLastPrimary(t *testing.T) {
 func TestAHostThatHasTheVIPBesideThePrimaryYields(t *testing.T) {
 	c, n1, n2, _ := settled(t)
 	n2.setVIP(true)
-	c.pass(4500 * time.Millisecond)
-	c.must(n2.state.reported.Yields && c.primary() == n1, "after two renewals")
+	c.pass(1900 * time.Millisecond)
+	c.must(!n2.state.reported.Yields, "not while the primary may be giving way")
+	c.pass(1600 * time.Millisecond)
+	c.must(n2.state.reported.Yields && c.primary() == n1, "after three renewals")
 	n2.setVIP(false)
 	c.pass(20 * time.Second)
 	c.must(n2.state.reported.Yields, "it does not come straight back")
@@ -199,4 +228,18 @@ func TestWithNoServerThereIsNoPrimary(t *testing.T) {
 	n1.cutOff = false
 	c.pass(time.Second)
 	c.must(n1.active, "it goes on as soon as they are back")
+}
+
+// After the leader's death an agent may dial it for 10 s, whenever that falls between two renewals. Its calls are then slow.
+func TestADialOfADeadServerIsBorne(t *testing.T) {
+	for phase := time.Duration(0); phase < 3*time.Second; phase += 50 * time.Millisecond {
+		c, n1, _, _ := settled(t)
+		c.pass(phase)
+		for _, n1.cutOff = range []bool{true, false} {
+			for range 110 {
+				c.pass(100 * time.Millisecond)
+				c.must(n1.active, "the primary bears 11 s with no answer")
+			}
+		}
+	}
 }
