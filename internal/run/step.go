@@ -195,11 +195,11 @@ func (t *turn) settleCommand() {
 			t.sayf("%s: %s is still %s, so COMMAND cannot bind it", t.name, t.binding.address, t.binding.awaits)
 		}
 		t.beginChecks()
-	case t.stage != running:
+	case t.stage != running && !t.stopsGracefullyInVain():
 	case t.failed:
 		t.endCommand(t.killSignal)
 		t.sayf("%v: stopping COMMAND with %s", t.err, signalName(t.killSignal))
-	// A -stop-signal is as a rule a graceful one, which would wait for connections that cannot end once the VIP has left.
+	// Without the VIP a -stop-signal would be in vain, so the next case applies.
 	case t.stop != 0 && !t.holdsStop() && (t.wanted() || t.stop != t.stopSignal):
 		t.endCommand(t.stop)
 		t.sayf("%s: %s: passed %s on to COMMAND", t.name, t.reason, signalName(t.stop))
@@ -218,6 +218,12 @@ func (t *turn) settleCommand() {
 		t.killEverything()
 		t.sayf("COMMAND or what it started still ran after %s: killed", t.killTimeout)
 	}
+}
+
+// stopsGracefullyInVain reports whether the VIP has just left a command that has had only its -stop-signal.
+// That is as a rule a graceful one, which waits for connections that can no longer end.
+func (t *turn) stopsGracefullyInVain() bool {
+	return t.stage == ending && t.asked == t.stopSignal && t.asked != t.killSignal && !t.wanted() && t.killAt.IsZero() && !t.killed
 }
 
 func (t *turn) endCommand(signal syscall.Signal) {

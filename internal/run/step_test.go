@@ -106,6 +106,19 @@ func TestAStopHasNoLimitUntilTheVIPLeaves(t *testing.T) {
 	w.must(w.state.done() && w.state.status == 137, "but not without the VIP")
 }
 
+func TestAGracefulStopEndsWhenTheVIPLeaves(t *testing.T) {
+	for _, steer := range []bool{false, true} {
+		w := newWorld(t, rules{stopSignal: syscall.SIGINT, steer: steer})
+		w.move(vip.Held)
+		w.stop()
+		w.must(w.asked != steer, "only -steer holds the signal back")
+		w.pass(time.Second)
+		w.must(steer || w.state.asked == syscall.SIGINT, "it is graceful while clients can still come")
+		w.move(vip.Absent)
+		w.must(w.state.asked == w.killSignal, "and no longer")
+	}
+}
+
 func TestOnlyAPlainCommandGoesOnBesideAnOrphan(t *testing.T) {
 	for r, want := range map[rules]bool{{}: true, {hooks: true}: false, {leased: true}: false} {
 		if s := (state{rules: r, reason: vip.Orphaned}); s.held() != want {
