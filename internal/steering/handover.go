@@ -55,20 +55,22 @@ type Handover struct {
 }
 
 // decideHandover returns the Handover after one step.
-func (s *State) decideHandover(c comparison, in Input, wasHeld, live bool) Handover {
+func (s *State) decideHandover(c comparison, in Input, before State, live bool) Handover {
 	h, now := s.Handover, in.Now
 	if h.Fault != "" && (!s.Held || !now.Before(h.FaultAt.Add(FaultLimit))) {
 		h.Fault, h.Ignored = "", s.Held
 	}
 	h.Ignored = h.Ignored && s.Held && !in.Repaired
-	forget := in.Repaired || h.Ignored && now.Sub(h.FaultAt) >= firstRetry || !wasHeld && now.Sub(h.FaultAt) >= workedAfter
+	forget := in.Repaired || h.Ignored && now.Sub(h.FaultAt) >= firstRetry || !before.Held && now.Sub(h.FaultAt) >= workedAfter
 	for _, p := range c.peers {
 		if p.Arrived.After(h.LastArrival) {
 			h.LastArrival, forget = p.Arrived, true
 		}
 	}
 	h.Tried = slices.DeleteFunc(slices.Clone(h.Tried), func(id string) bool {
-		return forget || !slices.ContainsFunc(c.peers, func(p share.Peer) bool { return p.ID == id })
+		// A host that stopped being fit during its election lost it for that reason, which is no sign of a FAULT.
+		lapsed := now.Sub(h.FaultAt) < attribute.Lag && isFit(before.Peers, id) && !isFit(c.peers, id)
+		return forget || lapsed || !slices.ContainsFunc(c.peers, func(p share.Peer) bool { return p.ID == id })
 	})
 
 	wanted := func(p share.Peer) bool { return !s.Paused && s.wants(c, p, live) }
@@ -114,6 +116,10 @@ func (s *State) decideHandover(c comparison, in Input, wasHeld, live bool) Hando
 		}
 	}
 	return h
+}
+
+func isFit(peers []share.Peer, id string) bool {
+	return slices.ContainsFunc(peers, func(p share.Peer) bool { return p.ID == id && p.Value >= valueFit })
 }
 
 func (h Handover) releaseDeadline() time.Time { return h.ReleaseAt.Add(share.ReleaseLimit + settle) }

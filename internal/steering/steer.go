@@ -81,19 +81,19 @@ type State struct {
 
 // Step returns the state after in. It must be called on every change, at WakeAt, and about once a second.
 func Step(s State, in Input) State {
-	wasHeld := s.Held
+	before := s
 	s.Held, s.Followers = in.Held, in.Followers
 	live := s.hearAdvice(in.Advice)
 	s.Copies = updateCopies(s, in)
 
 	c := s.compare(live)
-	s.Chosen = s.Chosen && !s.Ineligible && (s.Held || c.fit() && !wasHeld)
+	s.Chosen = s.Chosen && !s.Ineligible && (s.Held || c.fit() && !before.Held)
 	s.Asks, s.Better = s.asks(c), live && c.holder != nil && c.beats(c.self, *c.holder)
-	s.setValue(c, live && !s.Held && c.holder == nil, wasHeld, in.Now)
+	s.setValue(c, live && !s.Held && c.holder == nil, before.Held, in.Now)
 	s.Shown = s.shown(c)
 	rivalled := s.hasPrimary() && live && slices.ContainsFunc(c.peers, func(p share.Peer) bool { return p.Held })
 	s.Rivalled, s.Announce = rivalled, s.Held && (rivalled || s.Rivalled)
-	s.Handover = s.decideHandover(c, in, wasHeld, live)
+	s.Handover = s.decideHandover(c, in, before, live)
 	return s
 }
 

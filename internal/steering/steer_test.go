@@ -333,6 +333,31 @@ func TestAHostThatDidNotTakeTheVIPIsNotTriedAgainWhileSomethingServes(t *testing
 	w.expectHolder(t, n2)
 }
 
+// keepalived puts its timer back when its priority changes, so the old holder is elected again.
+func TestAHostThatStoppedBeingFitDuringItsElectionIsTriedAgain(t *testing.T) {
+	for name, spoil := range map[string]func(*host){
+		"its copy is killed": func(h *host) { h.tasks[h.jobs[0]].crash() },
+		"it is ineligible for a while": func(h *host) {
+			h.eligible = false
+			h.adviseAll()
+			h.after(5*time.Second, func() { h.eligible = true })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(2, false, "a")
+			n1, n2 := w.hosts[0], w.hosts[1]
+			n1.tasks[w.jobs[0]].crash()
+			w.after(10*time.Millisecond, func() { spoil(n2) })
+			w.expect(t, time.Minute, 1, 4*advert)
+			w.expectHolder(t, n1)
+
+			n1.setDrained(true)
+			w.expect(t, time.Minute, 1, handover)
+			w.expectHolder(t, n2)
+		})
+	}
+}
+
 func TestABackupThatWaitsToTakeOverKeepsItsPriority(t *testing.T) {
 	w := newWorld(2, false, "a", "b")
 	w.hosts[1].eligible = false
