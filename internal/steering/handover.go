@@ -49,7 +49,9 @@ type Handover struct {
 	// Ignored means that keepalived kept the VIP through the last one.
 	Ignored bool `json:"Ignored"`
 	// Tried has the hosts that did not take it then. A script may have put them in FAULT, which nobody can see.
+	// Blind means that no reports were coming, so one of them may have taken it, or have had a reason not to.
 	Tried []string `json:"TriedPeers"`
+	Blind bool     `json:"Blind,omitempty"`
 	// LastArrival is the newest that any peer has reported.
 	LastArrival time.Time `json:"LastArrival"`
 }
@@ -61,7 +63,7 @@ func (s *State) decideHandover(c comparison, in Input, before State, live bool) 
 		h.Fault, h.Ignored = "", s.Held
 	}
 	h.Ignored = h.Ignored && s.Held && !in.Repaired
-	forget := in.Repaired || h.Ignored && now.Sub(h.FaultAt) >= firstRetry || !before.Held && now.Sub(h.FaultAt) >= workedAfter
+	forget := in.Repaired || h.Blind && live || h.Ignored && now.Sub(h.FaultAt) >= firstRetry || !before.Held && now.Sub(h.FaultAt) >= workedAfter
 	for _, p := range c.peers {
 		if p.Arrived.After(h.LastArrival) {
 			h.LastArrival, forget = p.Arrived, true
@@ -109,6 +111,7 @@ func (s *State) decideHandover(c comparison, in Input, before State, live bool) 
 		h.Releasing, h.RefusedAt, h.Refused = "", now, true
 	case !s.hasRelease(share.ReleaseNeeded):
 		h.Fault, h.Releasing, h.FaultAt, h.BetterSince, h.IdleSince, h.Tried = h.Releasing, "", now, time.Time{}, time.Time{}, nil
+		h.Blind = !live
 		for _, p := range c.peers {
 			if wanted(p) {
 				h.Tried = append(h.Tried, p.ID)

@@ -37,8 +37,9 @@ type world struct {
 	// moves has each host that the VIP has come to.
 	moves []string
 	log   []string
-	// onFault is called when a host has been put in FAULT.
-	onFault func(*host)
+	// onFault is called when a host has been put in FAULT. leftInFault means that a plugin has been killed then.
+	onFault     func(*host)
+	leftInFault bool
 }
 
 type event struct {

@@ -101,7 +101,7 @@ func TestAnyHistorySettlesOnAHostThatServes(t *testing.T) {
 		"stop keepalived":  func(h *host) { h.setKeepalived(false) },
 		"start keepalived": func(h *host) { h.setKeepalived(true) },
 		"kill the plugin in its next handover": func(h *host) {
-			h.onFault = func(faulted *host) { faulted.plugin, h.onFault = false, nil }
+			h.onFault = func(faulted *host) { faulted.plugin, h.onFault, h.leftInFault = false, nil, true }
 		},
 	}
 	maps.Copy(actions, restarts)
@@ -129,6 +129,8 @@ func TestAnyHistorySettlesOnAHostThatServes(t *testing.T) {
 		switch {
 		case len(w.moves) > 0:
 			t.Fatalf("it does not settle:\n%s", w)
+		case len(w.holder().state.Tried) > 0 && !w.leftInFault:
+			t.Fatalf("%s would not try %s again, though no host was in a FAULT that it could not see:\n%s", w.holder().name, w.holder().state.Tried, w)
 		case (a.outage > 0 || b.outage > 0) && !stalemate && (a.outage > 0 || !slices.ContainsFunc(sound.state.Copies, func(c Copy) bool { return c.Broken })):
 			t.Fatalf("%s could serve both jobs:\n%s", sound.name, w)
 		}

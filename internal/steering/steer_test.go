@@ -358,6 +358,26 @@ func TestAHostThatStoppedBeingFitDuringItsElectionIsTriedAgain(t *testing.T) {
 	}
 }
 
+func TestAHandoverOnOldReportsIsNotHeldAgainstAHost(t *testing.T) {
+	w := newWorld(2, false, "a", "b")
+	n1, n2 := w.hosts[0], w.hosts[1]
+	w.noServers = true
+	n1.tasks[w.jobs[0]].crash()
+	w.expect(t, 5*time.Second, 1, handover, handover)
+	n2.setKeepalived(false)
+	w.expect(t, time.Minute, 1, advert, advert)
+
+	// n2 has forgotten that it had the VIP, as after a reboot.
+	n2.arrived = time.Time{}
+	n2.setKeepalived(true)
+	w.run(time.Minute)
+	w.noServers = false
+	w.run(time.Minute)
+	w.jobs[0].breakOn(n1)
+	w.expect(t, time.Minute, 1, handover, handover)
+	w.expectHolder(t, n2)
+}
+
 func TestABackupThatWaitsToTakeOverKeepsItsPriority(t *testing.T) {
 	w := newWorld(2, false, "a", "b")
 	w.hosts[1].eligible = false
