@@ -63,17 +63,7 @@ func (s *State) decideHandover(c comparison, in Input, before State, live bool) 
 		h.Fault, h.Ignored = "", s.Held
 	}
 	h.Ignored = h.Ignored && s.Held && !in.Repaired
-	forget := in.Repaired || h.Blind && live || h.Ignored && now.Sub(h.FaultAt) >= firstRetry || !before.Held && now.Sub(h.FaultAt) >= workedAfter
-	for _, p := range c.peers {
-		if p.Arrived.After(h.LastArrival) {
-			h.LastArrival, forget = p.Arrived, true
-		}
-	}
-	h.Tried = slices.DeleteFunc(slices.Clone(h.Tried), func(id string) bool {
-		// A host that stopped being fit during its election lost it for that reason, which is no sign of a FAULT.
-		lapsed := now.Sub(h.FaultAt) < attribute.Lag && isFit(before.Peers, id) && !isFit(c.peers, id)
-		return forget || lapsed || !slices.ContainsFunc(c.peers, func(p share.Peer) bool { return p.ID == id })
-	})
+	h.forgetTries(*s, before, in, live)
 
 	wanted := func(p share.Peer) bool { return !s.Paused && s.wants(c, p, live) }
 	untried := slices.ContainsFunc(c.peers, func(p share.Peer) bool { return wanted(p) && !slices.Contains(h.Tried, p.ID) })
@@ -119,6 +109,27 @@ func (s *State) decideHandover(c comparison, in Input, before State, live bool) 
 		}
 	}
 	return h
+}
+
+// forgetTries lets a host be tried again if its last try proves nothing, or another is worth the risk.
+func (h *Handover) forgetTries(s, before State, in Input, live bool) {
+	age := in.Now.Sub(h.FaultAt)
+	worked := !before.Held && age >= workedAfter
+	for _, p := range s.Peers {
+		if p.Arrived.After(h.LastArrival) {
+			h.LastArrival, worked = p.Arrived, true
+		}
+	}
+	provesNothing := in.Repaired || h.Ignored && age >= firstRetry || h.Blind && live
+	// A drain leaves nothing to restart in place.
+	if worked || provesNothing || s.Drained && !before.Drained {
+		h.Tried = nil
+	}
+	h.Tried = slices.DeleteFunc(slices.Clone(h.Tried), func(id string) bool {
+		// A host that stopped being fit during its election lost it for that reason, which is no sign of a FAULT.
+		lapsed := age < attribute.Lag && isFit(before.Peers, id) && !isFit(s.Peers, id)
+		return lapsed || !slices.ContainsFunc(s.Peers, func(p share.Peer) bool { return p.ID == id })
+	})
 }
 
 func isFit(peers []share.Peer, id string) bool {

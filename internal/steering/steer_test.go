@@ -333,6 +333,18 @@ func TestAHostThatDidNotTakeTheVIPIsNotTriedAgainWhileSomethingServes(t *testing
 	w.expectHolder(t, n2)
 }
 
+func TestADrainTriesAHostAgainThatDidNotTakeTheVIP(t *testing.T) {
+	w := newWorld(2, false, "a")
+	n1, n2 := w.hosts[0], w.hosts[1]
+	n2.hiddenFault, n1.eligible = true, false
+	w.expect(t, long, 1, 4*time.Second)
+	n2.reconfigure(func() { n2.hiddenFault = false })
+	w.expect(t, long, 0, 0)
+	n1.setDrained(true)
+	w.expect(t, long, 1, handover)
+	w.expectHolder(t, n2)
+}
+
 // keepalived puts its timer back when its priority changes, so the old holder is elected again.
 func TestAHostThatStoppedBeingFitDuringItsElectionIsTriedAgain(t *testing.T) {
 	for name, spoil := range map[string]func(*host){
