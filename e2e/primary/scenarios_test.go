@@ -101,6 +101,33 @@ func TestOnlyForcePromotesACopyThatIsBehind(t *testing.T) {
 	}
 }
 
+func TestACopyFromBeforeAFreshStartKeepsItsDataUntilItIsToldToRejoin(t *testing.T) {
+	c := start(t, database.Redis, lab.Config{})
+	old := c.AwaitSettled()
+	empty := c.Other(old)
+	c.stopJob()
+	old.Sh("nomad var put -force " + c.LeasePath() + " lease=garbage && nomad node eligibility -disable -self")
+	empty.Erase(c.Volume())
+	c.MoveVIP(empty)
+	c.Submit(c.Job())
+	c.awaitNoCopyInStep(empty)
+	empty.Sh("nomad-vip move -force web " + empty.Name)
+	c.awaitPrimary(empty)
+
+	checksums := "find " + c.Volume() + " -type f -name '*.aof' | sort | xargs -r cksum"
+	data := old.Sh(checksums)
+	old.Sh("nomad node eligibility -enable -self")
+	c.AwaitLease("status to say what to do", func(_ inspect.Lease, s inspect.Status) error {
+		return lab.Contains(fmt.Sprint(s.ProblemCodes, s.Problems), "foreign_data", "delete nomad-vip.*.state", "nomad alloc restart")
+	})
+	c.Must(lab.Equal(old.Try("nomad-vip move -force web "+old.Name).Code, 2))
+	c.Must(cmp.Or(lab.Contains(data, ".aof"), lab.Equal(old.Sh(checksums), data)))
+
+	old.Sh("rm " + c.Volume() + `/nomad-vip.*.state && nomad alloc restart "$(nomad job allocs -t '{{range .}}{{if and (eq .NodeName "` +
+		old.Name + `") (eq .ClientStatus "running")}}{{.ID}}{{end}}{{end}}' redis)"`)
+	c.Must(lab.Equal(c.AwaitSettled(), empty))
+}
+
 func TestAnOrdinaryDayKeepsTheLeaseAndNoServerEndsIt(t *testing.T) {
 	c := start(t, database.Redis, lab.Config{Servers: 3})
 	primary, began := c.AwaitSettled(), time.Now()

@@ -36,6 +36,7 @@ var details = map[verdict.Reason]string{
 	verdict.BackingOff:       "stopping or restarting it has not helped: see the watcher's log, and look for a VIP that flaps",
 	verdict.NotReady:         "its -ready or its -demote does not pass: see `nomad alloc logs`",
 	verdict.OutOfStep:        "its data is behind the last primary's, so it is not promoted",
+	verdict.ForeignData:      "its data is from before the job began afresh: save it, delete nomad-vip.*.state in its -state-dir, and run `nomad alloc restart`",
 	verdict.AwaitingLease:    "another copy holds the lease, or may: see whether two hosts have the VIP",
 	verdict.LeaseUnknown:     "Nomad's servers do not answer it or refuse it, so it cannot have the lease: see `nomad alloc logs -stderr`",
 	verdict.Unreported:       "its `run` has not said whether it serves: give the group a share task, or replace the allocation if it has one",

@@ -2,7 +2,6 @@ package run
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/nomadvip/nomad-vip/internal/hostreport"
@@ -24,8 +23,10 @@ const (
 
 // obstacles explains each in the log.
 var obstacles = map[verdict.Reason]string{
-	verdict.NotReady:      "this copy is not ready until -ready passes",
-	verdict.OutOfStep:     "this copy may lack writes that the last primary had, so it is not promoted",
+	verdict.NotReady:  "this copy is not ready until -ready passes",
+	verdict.OutOfStep: "this copy may lack writes that the last primary had, so it is not promoted",
+	verdict.ForeignData: "the job began afresh after its lease's record was lost, and replication would overwrite this copy's data: " +
+		"save that, delete nomad-vip.*.state in -state-dir, and restart the task",
 	verdict.AwaitingLease: "another copy may hold the lease, or have later data",
 	verdict.LeaseUnknown:  "Nomad's servers do not answer or refuse, so this copy cannot have the lease",
 }
@@ -42,8 +43,7 @@ type primary struct {
 	mayEndUntil time.Time
 	handover    handover
 
-	lease    lease.State
-	notePath string
+	lease lease.State
 	// eligible, leaseWakeAt and deadline are the lease's answers at the last step.
 	eligible              bool
 	leaseWakeAt, deadline time.Time
@@ -97,9 +97,8 @@ func (t *turn) noteLease(e leaseRead) {
 	before := t.lease.Problem()
 	t.lease.Observe(e.Stored, e.askedAt, t.now)
 	switch problem := t.lease.Problem(); {
-	case t.lease.Foreign():
-		t.fail(fmt.Errorf("this copy's data is not from the job's present primary, which began afresh after the lease's record was lost: "+
-			"save the data, and then delete %s to let replication overwrite it", t.notePath))
+	case t.lease.Foreign() && t.stage != absent:
+		t.fail(errors.New(obstacles[verdict.ForeignData]))
 	case problem != nil && !errors.Is(problem, before):
 		t.sayf("the lease's record cannot be used, since %v: no copy may take the lease for a while", problem)
 	}
@@ -216,7 +215,7 @@ func (t *turn) leaseState() hostreport.LeaseState {
 		return ""
 	case t.lease.Held(t.now):
 		return hostreport.LeaseHeld
-	case t.lease.CutOff(t.now):
+	case t.lease.CutOff(t.now), t.lease.Foreign():
 		return ""
 	case t.lease.InStep() && t.obstacle() != verdict.NotReady:
 		return hostreport.LeaseInStep
@@ -227,6 +226,8 @@ func (t *turn) leaseState() hostreport.LeaseState {
 // obstacle returns why the copy is not ready, or not active on the holder, other than by its program's fault.
 func (t *turn) obstacle() verdict.Reason {
 	switch {
+	case t.lease.Foreign() && !t.closing():
+		return verdict.ForeignData
 	case t.closing() || t.entitled != t.backup || !t.prepared():
 		return ""
 	case t.leased && t.lease.CutOff(t.now):

@@ -189,7 +189,11 @@ func TestDataFromBeforeAFreshStartIsNotOverwritten(t *testing.T) {
 	starts := c.starts + 1
 	n1.start()
 	c.pass(time.Second)
-	c.must(c.primary() == n2 && slices.Equal(n1.exits, []int{1}) && c.starts == starts, "its run exits, and never starts the command")
+	c.must(c.primary() == n2 && c.starts == starts, "its run does not start the command")
+	c.moveVIP(n1)
+	c.pass(time.Hour)
+	c.must(n1.pids[command] == 0, "not even with the VIP")
+	c.must(n1.exits == nil && n1.state.reported.Obstacle == verdict.ForeignData, "it waits and says why, since an exit could fail a deployment for good")
 }
 
 func TestARestoredBackupIsNotTheLastPrimary(t *testing.T) {

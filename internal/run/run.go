@@ -58,7 +58,7 @@ func Run(config Config) (exitStatus int, err error) {
 			return 1, fmt.Errorf("cannot set the timers that enforce the lease: %w", err)
 		}
 		signal.Notify(l.resumed, syscall.SIGCONT)
-		s.lease, s.notePath = l.keeper.first, l.keeper.notePath
+		s.lease = l.keeper.first
 		defer l.keeper.start()()
 	}
 	for !s.done() {

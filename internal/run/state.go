@@ -79,7 +79,7 @@ func (s *state) held() bool {
 // prepared reports whether the command may start as soon as it is wanted.
 // A standby would overwrite its data, so it waits to see whose data the lease is for.
 func (s *state) prepared() bool {
-	return s.reason != "" && s.verification.passedOnce && (!s.leased || s.lease.Known())
+	return s.reason != "" && s.verification.passedOnce && (!s.leased || s.lease.Known() && !s.lease.Foreign())
 }
 
 // wanted reports whether the command should run.

@@ -48,6 +48,7 @@ const (
 
 	NotReady      Reason = "not_ready"      // its -ready fails
 	OutOfStep     Reason = "out_of_step"    // its data is not good enough for a primary
+	ForeignData   Reason = "foreign_data"   // its data is from before the job began afresh, and replication would overwrite it
 	AwaitingLease Reason = "awaiting_lease" // another copy's lease stands, or the last primary may yet return
 	LeaseUnknown  Reason = "lease_unknown"  // Nomad's servers do not answer it, or refuse it
 )
@@ -79,7 +80,7 @@ func (r Reason) Progress() Progress {
 	case InPlace, FollowOff, Active, Standby, Ready, Running:
 		return Settled
 	case NoDestination, DeploymentHalted, FollowInvalid, GateNotPrestart, VIPUnwatched, VIPAmbiguous, BackingOff, CrashLoop,
-		NoRoom, ConstraintUnmet, NoHostNetwork, ServersStale, Unplaced, NoCopy, LeaseUnknown:
+		NoRoom, ConstraintUnmet, NoHostNetwork, ServersStale, Unplaced, NoCopy, LeaseUnknown, ForeignData:
 		return Stuck
 	default:
 		return Moving

@@ -23,7 +23,7 @@ const (
 )
 
 // obstacles are the reasons that a `run` may give for itself.
-var obstacles = []verdict.Reason{verdict.AwaitingLease, verdict.NotReady, verdict.OutOfStep, verdict.LeaseUnknown}
+var obstacles = []verdict.Reason{verdict.AwaitingLease, verdict.NotReady, verdict.OutOfStep, verdict.LeaseUnknown, verdict.ForeignData}
 
 // runReason is the word for a `run` in a phase.
 func runReason(run share.Run, reading *vip.Reading) verdict.Reason {
