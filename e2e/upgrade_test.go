@@ -354,16 +354,19 @@ func TestPackageUpgradeKeepsTheRedisExamplesData(t *testing.T) {
 	c.AwaitWrite()
 
 	primary, stopped := c.Holder(), time.Now()
-	c.N1.Sh("nomad job stop -detach redis")
+	steps := regexp.MustCompile("(?s)`(nomad-vip pause web)`.*?`(cp -r DIR.*?)`.*?`(nomad-vip resume web)`").FindStringSubmatch(c.File("CHANGELOG.md"))
+	pause, copyData, resume := steps[1], steps[2], steps[3]
+	c.N1.Sh(pause + " && nomad job stop -detach redis")
 	c.AwaitRunning("redis")
-	step := regexp.MustCompile("`(cp -r DIR.*?)`").FindStringSubmatch(c.File("CHANGELOG.md"))[1]
 	allocations, err := c.Allocations("redis")
 	c.Must(errors.Join(err, lab.Equal(len(allocations), 2)))
 	for _, h := range c.Clients {
 		i := slices.IndexFunc(allocations, func(a *nomad.AllocationListStub) bool { return a.NodeName == h.Name })
-		h.Sh(strings.Replace(step, "DIR", "/opt/nomad/data/alloc/"+allocations[i].ID, 1))
+		h.Sh(strings.Replace(copyData, "DIR", "/opt/nomad/data/alloc/"+allocations[i].ID, 1))
 	}
 	c.Submit(c.Job())
+	c.AwaitWrite()
+	c.N1.Sh(resume)
 	c.Must(lab.Equal(c.AwaitSettled(), primary))
 	c.Must(lab.Equal(c.FirstAck("", time.Time{}).Before(stopped), true))
 	c.MustHaveAll()
