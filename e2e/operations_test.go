@@ -128,7 +128,8 @@ func TestOperationsDrainNodesAndAddAVIP(t *testing.T) {
 		l.Must(cmp.Or(err, lab.Contains(metrics, "nomad_vip_held")))
 	}
 
-	n3, good := l.Clients[2], lab.UnhurriedConf(t)
+	// At 98, n3's timer would run out only 7 ms after n2's, and on a busy machine either could be elected.
+	n3, good := l.Clients[2], edit(l, lab.UnhurriedConf(t), "@n3 priority 98", "@n3 priority 10")
 
 	// The jobs arrive while n2 has a mistake in its file, and n3 has never had a good one.
 	l.N2.Write(lab.KeepalivedConf, good+"}}{\n")

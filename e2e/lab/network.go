@@ -139,13 +139,14 @@ func (h *Host) String() string {
 func (h *Host) delayed() bool { return h.lab.config.Delay > 0 && h.isClient() }
 
 // addDelay gives the host a bridge of its own, and joins that to the switch through wirefilter. Not every kernel has netem.
+// Both programs stand for a wire, so they must not queue for the CPU behind the agents.
 func (h *Host) addDelay() {
 	l := h.lab
 	l.Switch.Sh(fmt.Sprintf(`set -e
 		ip link add br-%[1]s type bridge mcast_snooping 0 && ip link set br-%[1]s up
 		ip tuntap add near-%[1]s mode tap && ip link set near-%[1]s master br-%[1]s up
 		ip tuntap add far-%[1]s mode tap && ip link set far-%[1]s master br0 up
-		vde_switch --daemon --hub --tap near-%[1]s --sock /tmp/%[1]s </dev/null >/dev/null 2>&1`, h.Name))
+		nice -n -20 vde_switch --daemon --hub --tap near-%[1]s --sock /tmp/%[1]s </dev/null >/dev/null 2>&1`, h.Name))
 	l.Switch.Spawn("wirefilter", "sh", "-c",
-		fmt.Sprintf("sleep infinity | wirefilter -v /tmp/%[1]s:tap://far-%[1]s -d %d", h.Name, (l.config.Delay/2).Milliseconds()))
+		fmt.Sprintf("sleep infinity | nice -n -20 wirefilter -v /tmp/%[1]s:tap://far-%[1]s -d %d", h.Name, (l.config.Delay/2).Milliseconds()))
 }

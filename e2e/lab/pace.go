@@ -14,9 +14,9 @@ import (
 const (
 	// fewLabs may run on any machine.
 	fewLabs = 2
-	// spareIdle is the share of the CPUs that must have been idle for idleWindow.
-	spareIdle  = 0.25
-	idleWindow = 1500 * time.Millisecond
+	// spareIdle is the share of the CPUs that must have been idle for idleWindow. A lab's load comes in bursts, so a short lull says little.
+	spareIdle  = 0.35
+	idleWindow = 3 * time.Second
 	spareKiB   = 2 << 20
 )
 
