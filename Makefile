@@ -61,12 +61,13 @@ alerts: ## test the Prometheus examples
 	.tools/bin/promtool check config examples/prometheus/prometheus.yml
 	.tools/bin/promtool test rules examples/prometheus/alerts_test.yml
 
-# The packages are built only if RUN picks a scenario that installs them.
+# Two Go packages run at a time. With more, the others starve the databases, whose leases and hooks have time limits.
+# The debs and rpms are built only if RUN picks a scenario that installs them.
 picked = $(shell grep -ohP '^func \KTestPackage\w+' e2e/$(1)_test.go | grep -E -e '$(RUN)')
 e2e: lab $(if $(call picked,upgrade),releases origins) $(if $(call picked,package),origins) ## the scenarios on real agents; RUN=regexp picks some (root)
 	@scripts/tools.sh prometheus
 	@scripts/tools.sh apt /usr/bin/systemd-analyze:systemd /usr/bin/unzip:unzip
-	$(LAB) -tags e2e -timeout 60m -p 4 -parallel $(LABS) -run '$(RUN)' ./e2e/... ./internal/keepalived ./internal/steering/setup ./internal/vip/kernel
+	$(LAB) -tags e2e -timeout 60m -p 2 -parallel $(LABS) -run '$(RUN)' ./e2e/... ./internal/keepalived ./internal/steering/setup ./internal/vip/kernel
 
 demo: lab ## a drain, a crash and an update on three hosts, with what a client sees (root)
 	@go build -o bin/demo ./e2e/demo
