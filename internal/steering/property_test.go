@@ -129,10 +129,10 @@ func TestAnyHistorySettlesOnAHostThatServes(t *testing.T) {
 		switch {
 		case len(w.moves) > 0:
 			t.Fatalf("it does not settle:\n%s", w)
-		case len(w.holder().state.Tried) > 0 && !w.leftInFault:
-			t.Fatalf("%s would not try %s again, though no host was in a FAULT that it could not see:\n%s", w.holder().name, w.holder().state.Tried, w)
 		case (a.outage > 0 || b.outage > 0) && !stalemate && (a.outage > 0 || !slices.ContainsFunc(sound.state.Copies, func(c Copy) bool { return c.Broken })):
 			t.Fatalf("%s could serve both jobs:\n%s", sound.name, w)
+		case len(w.holder().state.Tried) > 0 && !w.leftInFault:
+			t.Fatalf("%s would not try %s again, though no host was in a FAULT that it could not see:\n%s", w.holder().name, w.holder().state.Tried, w)
 		}
 	})
 }

@@ -362,6 +362,9 @@ func TestAHostThatStoppedBeingFitDuringItsElectionIsTriedAgain(t *testing.T) {
 			w.after(10*time.Millisecond, func() { spoil(n2) })
 			w.expect(t, time.Minute, 1, 4*advert)
 			w.expectHolder(t, n1)
+			if tried := n1.state.Tried; len(tried) > 0 { // a drain would try it in any case
+				t.Fatalf("n1 would not try %s again:\n%s", tried, w)
+			}
 
 			n1.setDrained(true)
 			w.expect(t, time.Minute, 1, handover)
