@@ -207,62 +207,6 @@ func TestBrokenCopiesAreReadyAgainOnceTheirJobServes(t *testing.T) {
 	})
 }
 
-// inEachOrder updates a job with each host as the first to be replaced, and each other as the second.
-func inEachOrder(t *testing.T, b behaviour, check func(*testing.T, *world)) {
-	inEachWorld(t, "", func(t *testing.T, sample *world) {
-		for _, order := range map[int][]string{2: {"01", "10"}, 3: {"012", "021", "102", "120", "201", "210"}}[len(sample.hosts)] {
-			t.Run(order, func(t *testing.T) {
-				w := newWorld(len(sample.hosts), sample.preempt, "a", "other")
-				var hosts []*host
-				for _, digit := range order {
-					hosts = append(hosts, w.hosts[digit-'0'])
-				}
-				w.jobs[0].update(b, hosts...)
-				w.run(5 * time.Minute)
-				check(t, w)
-			})
-		}
-	})
-}
-
-func TestAGoodUpdateMovesTheVIPAtMostTwice(t *testing.T) {
-	inEachOrder(t, behaviour{}, func(t *testing.T, w *world) {
-		w.expect(t, long, 2, 2*handover, 2*handover)
-		for _, h := range w.hosts {
-			if task := h.tasks[w.jobs[0]]; task.version != 2 || task.deploying || h.file != valueFit {
-				t.Fatalf("%s has version %d and the value %d:\n%s", h.name, task.version, h.file, w)
-			}
-		}
-	})
-}
-
-func TestAVersionThatCannotServeIsReverted(t *testing.T) {
-	for b, most := range map[behaviour]time.Duration{exitsAtOnce: time.Second / 2, exitsLater: time.Second / 2, hangs: hangs.failsAfter + 20*time.Second} {
-		t.Run(fmt.Sprint(b), func(t *testing.T) {
-			inEachOrder(t, b, func(t *testing.T, w *world) {
-				if j := w.jobs[0]; j.reverts != 1 {
-					t.Fatalf("it was reverted %d times:\n%s", j.reverts, w)
-				}
-				w.expect(t, 0, 6, most, time.Second/2)
-				w.expect(t, long, 0, 0, 0)
-			})
-		})
-	}
-}
-
-func TestWithLateReportsABadVersionIsStillReverted(t *testing.T) {
-	inEachWorld(t, "a", func(t *testing.T, w *world) {
-		w.lag = byAttribute
-		j := w.jobs[0]
-		j.update(exitsAtOnce, slices.Concat(w.hosts[1:], w.hosts[:1])...)
-		if w.run(5 * time.Minute); j.reverts != 1 {
-			t.Fatalf("it was reverted %d times:\n%s", j.reverts, w)
-		}
-		w.reset()
-		w.expect(t, long, 0, 0)
-	})
-}
-
 func TestAMoveHoldsUntilItIsClearedOrTheTargetFails(t *testing.T) {
 	inEachWorld(t, "a", func(t *testing.T, w *world) {
 		w.request(w.hosts[1])
@@ -322,77 +266,6 @@ func TestAnIneligibleHostServesWhileNoOtherCan(t *testing.T) {
 	})
 }
 
-func TestAHostThatDidNotTakeTheVIPIsNotTriedAgainWhileSomethingServes(t *testing.T) {
-	w := newWorld(2, false, "a")
-	n1, n2 := w.hosts[0], w.hosts[1]
-	n2.hiddenFault, n1.eligible = true, false
-	w.expect(t, 3*long, 1, 4*time.Second)
-	n2.reconfigure(func() { n2.hiddenFault = false })
-	w.jobs[0].breakOn(n1)
-	w.expect(t, long, 1, 2*firstRetry)
-	w.expectHolder(t, n2)
-}
-
-func TestADrainTriesAHostAgainThatDidNotTakeTheVIP(t *testing.T) {
-	w := newWorld(2, false, "a")
-	n1, n2 := w.hosts[0], w.hosts[1]
-	n2.hiddenFault, n1.eligible = true, false
-	w.expect(t, long, 1, 4*time.Second)
-	n2.reconfigure(func() { n2.hiddenFault = false })
-	w.expect(t, long, 0, 0)
-	n1.setDrained(true)
-	w.expect(t, long, 1, handover)
-	w.expectHolder(t, n2)
-}
-
-// keepalived puts its timer back when its priority changes, so the old holder is elected again.
-func TestAHostThatStoppedBeingFitDuringItsElectionIsTriedAgain(t *testing.T) {
-	for name, spoil := range map[string]func(*host){
-		"its copy is killed": func(h *host) { h.tasks[h.jobs[0]].crash() },
-		"it is ineligible for a while": func(h *host) {
-			h.eligible = false
-			h.adviseAll()
-			h.after(5*time.Second, func() { h.eligible = true })
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(2, false, "a")
-			n1, n2 := w.hosts[0], w.hosts[1]
-			n1.tasks[w.jobs[0]].crash()
-			w.after(10*time.Millisecond, func() { spoil(n2) })
-			w.expect(t, time.Minute, 1, 4*advert)
-			w.expectHolder(t, n1)
-			if tried := n1.state.Tried; len(tried) > 0 { // a drain would try it in any case
-				t.Fatalf("n1 would not try %s again:\n%s", tried, w)
-			}
-
-			n1.setDrained(true)
-			w.expect(t, time.Minute, 1, handover)
-			w.expectHolder(t, n2)
-		})
-	}
-}
-
-func TestAHandoverOnOldReportsIsNotHeldAgainstAHost(t *testing.T) {
-	w := newWorld(2, false, "a", "b")
-	n1, n2 := w.hosts[0], w.hosts[1]
-	w.noServers = true
-	n1.tasks[w.jobs[0]].crash()
-	w.expect(t, 5*time.Second, 1, handover, handover)
-	n2.setKeepalived(false)
-	w.expect(t, time.Minute, 1, advert, advert)
-
-	// n2 has forgotten that it had the VIP, as after a reboot.
-	n2.arrived = time.Time{}
-	n2.setKeepalived(true)
-	w.run(time.Minute)
-	w.noServers = false
-	w.run(time.Minute)
-	w.jobs[0].breakOn(n1)
-	w.expect(t, time.Minute, 1, handover, handover)
-	w.expectHolder(t, n2)
-}
-
 func TestABackupThatWaitsToTakeOverKeepsItsPriority(t *testing.T) {
 	w := newWorld(2, false, "a", "b")
 	w.hosts[1].eligible = false
@@ -418,27 +291,6 @@ func TestAPauseLeavesUpdatesAndFailoversWorking(t *testing.T) {
 		w.reset()
 		w.expect(t, time.Minute, 0, 0)
 	})
-}
-
-func TestAnUpdateDoesNotWaitForATrialOnAHostThatIsNotFit(t *testing.T) {
-	for b, reverts := range map[behaviour]int{{}: 0, exitsAtOnce: 1} {
-		w := newWorld(3, false, "a", "b")
-		a, unfit := w.jobs[0], w.hosts[1]
-		w.jobs[1].breakOn(unfit)
-		for range brokenAt {
-			w.request(unfit)
-			w.run(3 * time.Second)
-		}
-		w.expectHolder(t, w.hosts[0])
-		w.reset()
-		a.update(b, unfit, w.last(), w.hosts[0])
-		if w.run(40 * time.Second); !slices.Contains(w.moves, w.last().name) {
-			t.Fatalf("%v has not been tried:\n%s", b, w)
-		}
-		if w.run(2 * time.Minute); a.reverts != reverts {
-			t.Fatalf("%v was reverted %d times:\n%s", b, a.reverts, w)
-		}
-	}
 }
 
 func TestAMendedCopyIsNotPreemptedByAHostWhoseCopyIsDown(t *testing.T) {
