@@ -214,7 +214,7 @@ func TestAnotherStopSignalHandsTheVIPOver(t *testing.T) {
 	l.AwaitRunning("ingress", l.Clients...)
 	l.SettleOn(l.N1)
 	l.Must(lab.Equal(strings.Contains(l.N1.Try("nomad-vip doctor").Stdout, "run_stop_signal"), false))
-	l.N1.Sh(`nomad alloc restart -task haproxy "$(nomad job allocs -t '{{range .}}{{if and (eq .NodeName "n1") (eq .ClientStatus "running")}}{{.ID}}{{end}}{{end}}' ingress)"`)
+	l.N1.Sh("nomad alloc restart -task haproxy " + l.N1.RunningAllocation("ingress"))
 	awaitStderr(l, l.N1, "ingress", "haproxy", "SIGUSR1: waiting for web to leave this host")
 	l.N1.AwaitEvent("ingress", "haproxy", "Exit Code: 0")
 	l.AwaitServing(ingressPort, l.N2)

@@ -204,6 +204,15 @@ func (h *Host) Task(job, task string) (*nomad.TaskState, error) {
 	return nil, cmp.Or(err, fmt.Errorf("%s has no task %s of %s yet", h.Name, task, job))
 }
 
+// RunningAllocation returns the ID of the job's allocation that runs on the host, which must have one.
+func (h *Host) RunningAllocation(job string) string {
+	h.lab.t.Helper()
+	allocations, err := h.lab.Allocations(job)
+	i := slices.IndexFunc(allocations, func(a *nomad.AllocationListStub) bool { return a.NodeName == h.Name && a.ClientStatus == "running" })
+	h.lab.Must(cmp.Or(err, Equal(i >= 0, true)))
+	return allocations[i].ID
+}
+
 // AwaitTask waits until a task is pending, running or dead, and returns its state.
 func (h *Host) AwaitTask(job, task, want string) *nomad.TaskState {
 	h.lab.t.Helper()

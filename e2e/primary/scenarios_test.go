@@ -123,8 +123,7 @@ func TestACopyFromBeforeAFreshStartKeepsItsDataUntilItIsToldToRejoin(t *testing.
 	c.Must(lab.Equal(old.Try("nomad-vip move -force web "+old.Name).Code, 2))
 	c.Must(cmp.Or(lab.Contains(data, ".aof"), lab.Equal(old.Sh(checksums), data)))
 
-	old.Sh("rm " + c.Volume() + `/nomad-vip.*.state && nomad alloc restart "$(nomad job allocs -t '{{range .}}{{if and (eq .NodeName "` +
-		old.Name + `") (eq .ClientStatus "running")}}{{.ID}}{{end}}{{end}}' redis)"`)
+	old.Sh("rm " + c.Volume() + "/nomad-vip.*.state && nomad alloc restart " + old.RunningAllocation(c.Name))
 	c.Must(lab.Equal(c.AwaitSettled(), empty))
 }
 
